@@ -14,6 +14,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/kubesweep/kubesweep/internal/kubeapi"
+	"github.com/kubesweep/kubesweep/internal/phrase"
 )
 
 // heldBy says what an object's own metadata shows of why it is still there.
@@ -61,7 +62,7 @@ func explain(ctx context.Context, pass *Pass, stragglers []Item) map[types.UID]s
 			found = append(found, "blocked by "+describeNodes(blocking))
 		}
 		if len(graph.unread) > 0 {
-			found = append(found, count(len(graph.unread), "kind")+" could not be read for what else is in the way")
+			found = append(found, phrase.Count(len(graph.unread), "kind")+" could not be read for what else is in the way")
 		}
 		if len(found) > 0 {
 			obstacles[item.ref.UID] = strings.Join(found, "; ")
@@ -130,5 +131,5 @@ func describeNodes(nodes []*node) string {
 		names = append(names, name)
 	}
 	slices.Sort(names)
-	return some(names)
+	return phrase.Some(names)
 }

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"k8s.io/utils/clock"
+
+	"github.com/kubesweep/kubesweep/internal/phrase"
 )
 
 const (
@@ -71,7 +73,7 @@ func AtMost(n int) Limit { return Limit{objects: n, set: true} }
 
 func (l Limit) check(objects int) error {
 	if l.set && objects > l.objects {
-		return fmt.Errorf("%s would be deleted or changed, and the limit is %d", count(objects, "object"), l.objects)
+		return fmt.Errorf("%s would be deleted or changed, and the limit is %d", phrase.Count(objects, "object"), l.objects)
 	}
 	return nil
 }
@@ -170,11 +172,4 @@ func failedReport(dryRun bool, err error) *Report {
 	report := newReport(dryRun)
 	report.Errors = []error{err}
 	return report
-}
-
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }

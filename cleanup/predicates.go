@@ -12,9 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/kubesweep/kubesweep/internal/kubeapi"
+	"github.com/kubesweep/kubesweep/internal/phrase"
 )
 
 // Immediately spells out "no delay" wherever a zero duration means "never" or "the default".
@@ -100,18 +100,16 @@ func Elapsed(pass *Pass, event string, at time.Time, period time.Duration) Verdi
 	switch due, age := at.Add(period), pass.now.Sub(at); {
 	case period <= 0:
 		return Verdict{decision: keep, reason: event + ", and no period is set for that", unset: true}
-	case at.UTC().Year() <= 1970:
+	case !kubeapi.IsSet(at):
 		return Unknown("%s, but there is no record of when", event)
 	case period == Immediately && age >= 0:
-		return Match("%s %s ago", event, human(age))
+		return Match("%s %s ago", event, phrase.Duration(age))
 	case !pass.now.Before(due):
-		return Match("%s %s ago (limit %s)", event, human(age), human(period))
+		return Match("%s %s ago (limit %s)", event, phrase.Duration(age), phrase.Duration(period))
 	default:
-		return KeepUntil(due, "%s %s ago, due in %s", event, human(age), human(due.Sub(pass.now)))
+		return KeepUntil(due, "%s %s ago, due in %s", event, phrase.Duration(age), phrase.Duration(due.Sub(pass.now)))
 	}
 }
-
-func human(d time.Duration) string { return duration.HumanDuration(max(d, 0)) }
 
 // Condition matches if status.conditions holds the condition with that status. An object that
 // does not report the condition, or reports it for an older generation, is Unknown.

@@ -9,6 +9,8 @@ import (
 	"sync"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
+
+	"github.com/kubesweep/kubesweep/internal/phrase"
 )
 
 // preflight is all that can stop a sequence before it has planned or written anything.
@@ -90,5 +92,5 @@ func reviewAccess(ctx context.Context, cluster *Cluster, needed grants) (failure
 	for _, g := range missing.minimal() {
 		actions = appendNew(actions, g.verb+" "+g.resource.String())
 	}
-	return &PermissionError{Missing: missing.permissions(), summary: some(actions)}
+	return &PermissionError{Missing: missing.permissions(), summary: phrase.Some(actions)}
 }

@@ -9,6 +9,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/kubesweep/kubesweep/internal/phrase"
 )
 
 // Sequence runs pipelines in order. It advances only when a step is done: all that the step
@@ -237,7 +239,7 @@ func stoppedAt(step Step, done *Report, rest []Step) error {
 	if stuck > 0 {
 		left = fmt.Sprintf(" (%d protected, %d unknown, %d failed)", done.Counts[Protected]-len(done.spared), done.Counts[Undecided], done.Counts[Failed])
 	}
-	return fmt.Errorf("step %q is not done%s, so these were not started: %s", step.Name, left, some(names))
+	return fmt.Errorf("step %q is not done%s, so these were not started: %s", step.Name, left, phrase.Some(names))
 }
 
 func inStep(step Step, err error) error { return fmt.Errorf("step %q: %w", step.Name, err) }

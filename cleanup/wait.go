@@ -5,20 +5,18 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kubesweep/kubesweep/internal/kubeapi"
+	"github.com/kubesweep/kubesweep/internal/phrase"
 )
 
 const (
 	firstPoll   = 25 * time.Millisecond
 	slowestPoll = time.Second
 	explainTime = 5 * time.Second
-	// namedStragglers is how many of them the error names. The entries have all.
-	namedStragglers = 5
 )
 
 // wait polls until the terminating objects are gone. It needs no watch.
@@ -85,15 +83,7 @@ func stragglersError(waiting map[types.UID]*result, interrupted bool) error {
 	if interrupted {
 		ending = "was cut short"
 	}
-	return fmt.Errorf("the wait %s with %s %w: %s", ending, count(len(refs), "object"), ErrStillTerminating, some(details))
-}
-
-// some joins the first few of a list.
-func some(list []string) string {
-	if len(list) <= namedStragglers {
-		return strings.Join(list, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(list[:namedStragglers], ", "), len(list)-namedStragglers)
+	return fmt.Errorf("the wait %s with %s %w: %s", ending, phrase.Count(len(refs), "object"), ErrStillTerminating, phrase.Some(details))
 }
 
 // sleep reports false if the context ended first.

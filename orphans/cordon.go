@@ -9,10 +9,10 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/kubesweep/kubesweep/cleanup"
-	"github.com/kubesweep/kubesweep/internal/evidence"
+	"github.com/kubesweep/kubesweep/internal/kubeapi"
+	"github.com/kubesweep/kubesweep/internal/phrase"
 )
 
 // StrandedCordon matches a Node that system-upgrade-controller cordoned and never uncordoned.
@@ -93,7 +93,7 @@ func (s StrandedCordon) Judge(ctx context.Context, pass *cleanup.Pass, item clea
 // only an upper bound, but it shows up a taint that was removed and came back with a new time.
 func cordonedSince(node *corev1.Node) (since time.Time, dated bool) {
 	for _, taint := range node.Spec.Taints {
-		if taint.Key == corev1.TaintNodeUnschedulable && taint.TimeAdded != nil && evidence.IsSet(taint.TimeAdded.Time) {
+		if taint.Key == corev1.TaintNodeUnschedulable && taint.TimeAdded != nil && kubeapi.IsSet(taint.TimeAdded.Time) {
 			since, dated = taint.TimeAdded.Time, true
 		}
 	}
@@ -112,7 +112,7 @@ func describeCordon(now, since time.Time, dated bool) string {
 	if since.IsZero() {
 		return "cordoned at an unrecorded time"
 	}
-	text := fmt.Sprintf("cordoned since %s (%s ago)", since.UTC().Format(time.RFC3339), duration.HumanDuration(max(now.Sub(since), 0)))
+	text := fmt.Sprintf("cordoned since %s (%s ago)", since.UTC().Format(time.RFC3339), phrase.Duration(now.Sub(since)))
 	if !dated {
 		text += " or earlier"
 	}

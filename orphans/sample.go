@@ -1,9 +1,6 @@
 package orphans
 
-import (
-	"fmt"
-	"strings"
-)
+import "github.com/kubesweep/kubesweep/internal/phrase"
 
 const sampleSize = 10
 
@@ -20,10 +17,4 @@ func (s sample) with(name string) sample {
 	return s
 }
 
-func (s sample) String() string {
-	text := strings.Join(s.names, ", ")
-	if more := s.count - len(s.names); more > 0 {
-		text += fmt.Sprintf(" and %d more", more)
-	}
-	return text
-}
+func (s sample) String() string { return phrase.Sample(s.names, s.count) }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/kubesweep/kubesweep/cleanup"
 	"github.com/kubesweep/kubesweep/internal/evidence"
+	"github.com/kubesweep/kubesweep/internal/kubeapi"
 )
 
 // What system-upgrade-controller writes.
@@ -93,7 +94,7 @@ func cordonSteps(ctx context.Context, pass *cleanup.Pass) (map[types.UID]time.Ti
 	return steps, evidence.Each(ctx, pass, pods, func(pod *corev1.Pod) {
 		job, _ := evidence.JobOf(pod)
 		for _, step := range pod.Status.InitContainerStatuses {
-			if ran := step.State.Terminated; isCordonStep(step.Name) && ran != nil && evidence.IsSet(ran.StartedAt.Time) {
+			if ran := step.State.Terminated; isCordonStep(step.Name) && ran != nil && kubeapi.IsSet(ran.StartedAt.Time) {
 				if first, known := steps[job.UID]; !known || ran.StartedAt.Time.Before(first) {
 					steps[job.UID] = ran.StartedAt.Time
 				}
@@ -153,7 +154,7 @@ func (r upgradeRun) blame(node *corev1.Node, since time.Time, trusted []string) 
 		return cleanup.Keep("Job %s looks like an upgrade, but is outside the upgrade namespaces %s", r.job, trusted)
 	case !r.cordons:
 		return cleanup.Keep("upgrade Job %s has no cordon or drain step", r.job)
-	case since.IsZero() || r.hash == "" || !evidence.IsSet(r.start) || !evidence.IsSet(r.end):
+	case since.IsZero() || r.hash == "" || !kubeapi.IsSet(r.start) || !kubeapi.IsSet(r.end):
 		return cleanup.Keep("too little is on record to tie the cordon to upgrade Job %s", r.job)
 	case hash == r.hash:
 		return cleanup.Keep("it bears the hash of upgrade Job %s, so the controller uncordoned it and someone else cordoned it again", r.job)

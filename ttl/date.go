@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/kubesweep/kubesweep/internal/evidence"
+	"github.com/kubesweep/kubesweep/internal/kubeapi"
 )
 
 // labelTime is RFC 3339 without the colons, which a label cannot hold.
@@ -36,7 +36,7 @@ func parseDate(text string) (time.Time, error) {
 // parseTime tries layouts in turn. It refuses what a template or a script writes for "unset".
 func parseTime(text, example string, layouts ...string) (time.Time, error) {
 	for _, layout := range layouts {
-		if at, err := time.Parse(layout, text); err == nil && !evidence.IsSet(at) {
+		if at, err := time.Parse(layout, text); err == nil && !kubeapi.IsSet(at) {
 			return time.Time{}, errors.New("a time in or before 1970 looks like one that was never set")
 		} else if err == nil {
 			return at, nil

@@ -10,10 +10,10 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/kubesweep/kubesweep/cleanup"
 	"github.com/kubesweep/kubesweep/internal/evidence"
+	"github.com/kubesweep/kubesweep/internal/phrase"
 )
 
 // Marks matches the objects whose TTL marks have all run out. An object without a mark is kept.
@@ -176,15 +176,13 @@ func (m mark) judge(now, start time.Time, running cleanup.Verdict) cleanup.Verdi
 	case end.IsZero() && !running.IsMatch():
 		return running
 	case end.IsZero():
-		end, what = start.Add(m.period), fmt.Sprintf("%s %s ago, so %s", running.Reason(), human(now.Sub(start)), what)
+		end, what = start.Add(m.period), fmt.Sprintf("%s %s ago, so %s", running.Reason(), phrase.Duration(now.Sub(start)), what)
 	}
 	if now.Before(end) {
-		return cleanup.KeepUntil(end, "%s runs out in %s", what, human(end.Sub(now)))
+		return cleanup.KeepUntil(end, "%s runs out in %s", what, phrase.Duration(end.Sub(now)))
 	}
-	return cleanup.Match("%s ran out %s ago", what, human(now.Sub(end)))
+	return cleanup.Match("%s ran out %s ago", what, phrase.Duration(now.Sub(end)))
 }
-
-func human(d time.Duration) string { return duration.HumanDuration(max(d, 0)) }
 
 // allRunOut is the verdict of the mark that lasts longest. A Match gives every mark's reason.
 func allRunOut(verdicts []cleanup.Verdict) cleanup.Verdict {

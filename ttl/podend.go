@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubesweep/kubesweep/internal/evidence"
+	"github.com/kubesweep/kubesweep/internal/kubeapi"
 )
 
 // podEnd works out when a Pod ended, for which the API has no field. It returns zero if nothing
@@ -19,20 +20,20 @@ func podEnd(pod *corev1.Pod) time.Time {
 		switch ended, running := container.State.Terminated, container.State.Running; {
 		case ended != nil:
 			lastExit, lastStart = evidence.Latest(lastExit, ended.FinishedAt.Time), evidence.Latest(lastStart, ended.StartedAt.Time)
-			lost = lost || !evidence.IsSet(ended.FinishedAt.Time)
+			lost = lost || !kubeapi.IsSet(ended.FinishedAt.Time)
 		case running != nil:
 			lastStart, lost = evidence.Latest(lastStart, running.StartedAt.Time), true
 		}
 	}
 
 	disrupted := transition(pod, corev1.DisruptionTarget, corev1.ConditionTrue)
-	if !lost && evidence.IsSet(lastExit) {
+	if !lost && kubeapi.IsSet(lastExit) {
 		return evidence.Latest(lastExit, disrupted)
 	}
 	stopped := evidence.Latest(disrupted,
 		transition(pod, corev1.PodReady, corev1.ConditionFalse), transition(pod, corev1.PodReadyToStartContainers, corev1.ConditionFalse))
 	switch {
-	case evidence.IsSet(stopped):
+	case kubeapi.IsSet(stopped):
 		return evidence.Latest(stopped, lastExit, lastStart)
 	case len(containers) == 0 && pod.Status.Reason != "":
 		return lastStatusWrite(pod) // the kubelet rejected it, and wrote nothing but a reason

@@ -75,7 +75,7 @@ func (c Since) start(item cleanup.Item) (time.Time, cleanup.Verdict) {
 }
 
 func started(event string, at time.Time) (time.Time, cleanup.Verdict) {
-	if !evidence.IsSet(at) {
+	if !kubeapi.IsSet(at) {
 		return time.Time{}, cleanup.Unknown("%s, but there is no record of when", event)
 	}
 	return at, cleanup.Match("%s", event)

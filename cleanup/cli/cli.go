@@ -21,6 +21,7 @@ import (
 	"os"
 	"os/signal"
 	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/go-logr/logr"
@@ -97,9 +98,15 @@ func exit(streams Streams, name string, errs ...error) int {
 		if err == nil || errors.Is(err, errHelp) {
 			continue
 		}
+		lines := []string{err.Error()}
 		// Only this error has lines that are ours; in any other they may come from the cluster.
-		_, multiline := errors.AsType[*cleanup.PermissionError](err)
-		fmt.Fprintf(streams.Err, "%s: %s\n", name, escape(err.Error(), multiline))
+		if _, multiline := errors.AsType[*cleanup.PermissionError](err); multiline {
+			lines = strings.Split(strings.TrimSuffix(err.Error(), "\n"), "\n")
+		}
+		fmt.Fprint(streams.Err, name, ": ")
+		for _, line := range lines {
+			fmt.Fprintln(streams.Err, Escape(line))
+		}
 
 		code = max(code, exitFailure)
 		if _, usage := errors.AsType[usageError](err); usage || errors.Is(err, cleanup.ErrInvalid) || errors.Is(err, cleanup.ErrRefused) {

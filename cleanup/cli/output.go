@@ -8,13 +8,13 @@ import (
 	"io"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 	"text/tabwriter"
 	"unicode"
 	"unicode/utf16"
 
 	"github.com/kubesweep/kubesweep/cleanup"
+	"github.com/kubesweep/kubesweep/internal/phrase"
 )
 
 const (
@@ -114,16 +114,4 @@ func writeJSON(out io.Writer, report *cleanup.Report) error {
 
 // Escape makes text from a cluster or a file safe for a terminal or a log: control characters,
 // line breaks among them, are spelled as Go escapes.
-func Escape(text string) string { return escape(text, false) }
-
-func escape(text string, keepLines bool) string {
-	var escaped strings.Builder
-	for _, r := range text {
-		if unicode.IsPrint(r) || (keepLines && r == '\n') {
-			escaped.WriteRune(r)
-		} else {
-			escaped.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
-	}
-	return escaped.String()
-}
+func Escape(text string) string { return phrase.Printable(text) }

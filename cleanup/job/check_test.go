@@ -39,7 +39,7 @@ func TestPlaceGivesAReasonPerNode(t *testing.T) {
 
 	placement := job.Place(pod, nodes)
 	assert.True(t, placement.Impossible())
-	assert.Equal(t, "c0, c1, c2, c3, c4, and 2 more: is cordoned; other: does not match the Pod's node selector or affinity; "+
+	assert.Equal(t, "c0, c1, c2, c3, c4 and 2 more: is cordoned; other: does not match the Pod's node selector or affinity; "+
 		"small: has less cpu than the Pod requests; tainted: has the taint gpu:NoSchedule", placement.String())
 	assert.False(t, job.Place(pod, nil).Impossible())
 

@@ -11,6 +11,8 @@ import (
 	resourcehelper "k8s.io/component-helpers/resource"
 	scheduling "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+
+	"github.com/kubesweep/kubesweep/internal/phrase"
 )
 
 // Placement sorts nodes by whether they can take a Pod.
@@ -40,17 +42,13 @@ func (p Placement) Impossible() bool { return len(p.Eligible) == 0 && len(p.Refu
 
 // String gives the refusals, as in "a, b: cordoned; c: has the taint gpu:NoSchedule".
 func (p Placement) String() string {
-	const namesShown = 5
 	byReason := map[string][]string{}
 	for _, name := range slices.Sorted(maps.Keys(p.Refusals)) {
 		byReason[p.Refusals[name]] = append(byReason[p.Refusals[name]], name)
 	}
 	var groups []string
 	for reason, names := range byReason {
-		if more := len(names) - namesShown; more > 0 {
-			names = append(names[:namesShown], fmt.Sprintf("and %d more", more))
-		}
-		groups = append(groups, strings.Join(names, ", ")+": "+reason)
+		groups = append(groups, phrase.Some(names)+": "+reason)
 	}
 	slices.Sort(groups)
 	return strings.Join(groups, "; ")

@@ -40,9 +40,6 @@ func IsAmong(pass *cleanup.Pass, resource cleanup.Resource, spellings []cleanup.
 	})
 }
 
-// IsSet tells a real time from the zero time and from 1970, which runtimes write for unset.
-func IsSet(at time.Time) bool { return at.UTC().Year() > 1970 }
-
 // Latest returns the latest of some times, or zero if there are none.
 func Latest(times ...time.Time) (latest time.Time) {
 	for _, at := range times {

@@ -9,6 +9,8 @@ import (
 	"path"
 	"strconv"
 	"strings"
+
+	"github.com/kubesweep/kubesweep/internal/phrase"
 )
 
 const (
@@ -198,7 +200,7 @@ func neededBy(err error, name, role string, depth int) error {
 
 // quoted makes spaces and invisible characters in a name visible.
 func quoted(name string) string {
-	if name == "" || strings.Contains(name, " ") || printable(name) != name {
+	if name == "" || strings.Contains(name, " ") || phrase.Printable(name) != name {
 		return strconv.Quote(name)
 	}
 	return name

@@ -19,6 +19,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/yaml"
 	sigsyaml "sigs.k8s.io/yaml"
+
+	"github.com/kubesweep/kubesweep/internal/phrase"
 )
 
 const (
@@ -49,7 +51,9 @@ type Workload struct {
 }
 
 // String reads like "CronJob ci/cleanup".
-func (w Workload) String() string { return printable(w.Kind + " " + path.Join(w.Namespace, w.Name)) }
+func (w Workload) String() string {
+	return phrase.Printable(w.Kind + " " + path.Join(w.Namespace, w.Name))
+}
 
 // Read adds the objects in up to 64 MiB of YAML or JSON, as kubectl and helm template print
 // them: several documents, Lists, comments, and Windows encodings. Unrelated kinds are skipped.

@@ -7,8 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 	"sync"
 	"time"
 
@@ -16,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/lru"
 
+	"github.com/kubesweep/kubesweep/internal/phrase"
 	"github.com/kubesweep/kubesweep/registry"
 )
 
@@ -85,9 +84,10 @@ func (s subject) finding(on platform, success string, err error, warnings ...str
 	if isObstacle(err) {
 		finding.Answer = registry.Fails
 	}
-	finding.Reason = printable(finding.Reason)
+	// Images and registries supply parts of these.
+	finding.Reason = phrase.Printable(finding.Reason)
 	for _, warning := range warnings {
-		finding.Warnings = append(finding.Warnings, printable(warning))
+		finding.Warnings = append(finding.Warnings, phrase.Printable(warning))
 	}
 	return finding
 }
@@ -157,19 +157,6 @@ func (s subject) unlessPreloaded(err error) error {
 		}
 	}
 	return err
-}
-
-// printable escapes control characters, since images and registries supply parts of a reason.
-func printable(text string) string {
-	var out strings.Builder
-	for _, r := range text {
-		if strconv.IsPrint(r) {
-			out.WriteRune(r)
-		} else {
-			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
-	}
-	return out.String()
 }
 
 func sameImage(a, b string) bool {
