@@ -37,6 +37,16 @@ func invalid(err error) error {
 
 func refused(err error) error { return fmt.Errorf("%w: %w", ErrRefused, err) }
 
+// dropRefusals is for the errors of a run that has written, of which ErrRefused and ErrInvalid
+// would promise too much.
+func dropRefusals(errs []error) {
+	for i, err := range errs {
+		if errors.Is(err, ErrRefused) || errors.Is(err, ErrInvalid) {
+			errs[i] = errors.New(err.Error())
+		}
+	}
+}
+
 // recovered runs a caller's stage, turning its panic into an error.
 func recovered(stage string, call func()) (err error) {
 	defer func() {

@@ -297,3 +297,18 @@ func TestReportObserversAndLogs(t *testing.T) {
 	assert.JSONEq(t, `{"entries":[{"apiVersion":"v1","kind":"ConfigMap","namespace":"`+w.ns+`","name":"old","uid":"`+string(old.GetUID())+
 		`","outcome":"deleted","reason":"labels match old"}],"counts":{"deleted":1,"kept":1},"errors":[],"warnings":[],"dryRun":false}`, string(document))
 }
+
+func TestNoErrorAfterAWriteClaimsThatNothingWasWritten(t *testing.T) {
+	w := newWorld(t)
+	victim := w.configMap("victim")
+	pipeline := w.deleteAll()
+	pipeline.Deleter = deleterFunc{cleanup.Needs{Deletes: cleanup.Background}, func(ctx context.Context, target *cleanup.Target) error {
+		return errors.Join(target.Delete(ctx, cleanup.Delete{Cascade: cleanup.Background}), cleanup.ErrRefused, cleanup.ErrInvalid)
+	}}
+
+	_, err := pipeline.Run(t.Context(), w.cluster)
+	w.AssertGone(t, victim)
+	require.ErrorContains(t, err, "refused")
+	assert.NotErrorIs(t, err, cleanup.ErrRefused)
+	assert.NotErrorIs(t, err, cleanup.ErrInvalid)
+}

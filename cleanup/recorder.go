@@ -170,7 +170,7 @@ func (r *recorder) report(now time.Time) *Report {
 	for _, res := range r.results {
 		report.Entries = append(report.Entries, res.entry(r.step))
 		report.Counts[res.outcome]++
-		if res.wrote {
+		if res.wrote || res.unsure {
 			report.written.Insert(res.ref.UID)
 		}
 		if res.spared {

@@ -28,7 +28,6 @@ func (q Sequence) removeSelf(ctx context.Context, cluster *Cluster, report *Repo
 		if report.Counts[Protected]--; report.Counts[Protected] == 0 {
 			delete(report.Counts, Protected)
 		}
-		done.Errors = withoutRefusal(done.Errors)
 		report.absorb(done)
 	}
 }

@@ -151,9 +151,6 @@ func (q Sequence) execute(ctx context.Context, cluster *Cluster, mode sequenceMo
 			s.Wait = forever // the step's deadline ends it
 		}
 		done := runStep(ctx, step, s)
-		if len(report.written) > 0 {
-			done.Errors = withoutRefusal(done.Errors)
-		}
 		report.absorb(done)
 		if len(done.Errors) > 0 || done.unfinished() > len(done.spared) {
 			if err := stoppedAt(step, done, q.Steps[i+1:]); err != nil {
@@ -212,17 +209,6 @@ func (q Sequence) plan(ctx context.Context, cluster *Cluster, observed bool) *Re
 		report.Errors = append(report.Errors, refused(err))
 	}
 	return report
-}
-
-// withoutRefusal is for errors that come after a write, when ErrRefused and ErrInvalid would
-// promise too much.
-func withoutRefusal(errs []error) []error {
-	for i, err := range errs {
-		if errors.Is(err, ErrRefused) || errors.Is(err, ErrInvalid) {
-			errs[i] = errors.New(err.Error())
-		}
-	}
-	return errs
 }
 
 // stoppedAt says which steps were not started. Waiting for a later Advance is no error.

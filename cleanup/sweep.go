@@ -67,6 +67,9 @@ func (s sweep) run(ctx context.Context) *Report {
 	}
 
 	report := s.record.report(s.clock().Now())
+	if len(report.written)+len(s.spent) > 0 {
+		dropRefusals(report.Errors)
+	}
 	if s.Preview && s.dryRun && s.pass != nil {
 		preview(ctx, s.pass, report)
 	}
