@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-
-	"k8s.io/client-go/kubernetes/scheme"
 )
 
 // PredicateFunc makes a predicate of a function that judges by metadata alone.
@@ -57,8 +55,8 @@ func validateType[T Object](resource Resource) error {
 	if err != nil {
 		return err
 	}
-	kinds, _, _ := scheme.Scheme.ObjectKinds(object)
-	if known, _ := resource.guess(); len(kinds) > 0 && known != nil && known.Kind != kinds[0].Kind {
+	kind := kindOf(object).Kind
+	if known, _ := resource.guess(); kind != "" && known != nil && known.Kind != kind {
 		return fmt.Errorf("%s cannot be judged as %T", resource, object)
 	}
 	return nil

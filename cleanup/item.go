@@ -84,8 +84,8 @@ func As[T Object](item Item) (T, error) {
 		return none, err
 	}
 	kind := item.resource.GroupVersionKind()
-	if kinds, _, err := scheme.Scheme.ObjectKinds(converted); err == nil && kinds[0] != kind {
-		return none, fmt.Errorf("%s is not a %s of %s", item.ref, kinds[0].Kind, kinds[0].GroupVersion())
+	if wanted := kindOf(converted); wanted.Kind != "" && wanted != kind {
+		return none, fmt.Errorf("%s is not a %s of %s", item.ref, wanted.Kind, wanted.GroupVersion())
 	}
 	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(item.object)
 	if err != nil {
@@ -98,6 +98,25 @@ func As[T Object](item Item) (T, error) {
 	}
 	converted.GetObjectKind().SetGroupVersionKind(kind)
 	return converted, nil
+}
+
+// kindOf returns the kind that an object's Go type or its own fields show, if any.
+func kindOf(object Object) schema.GroupVersionKind {
+	if kinds, _, err := scheme.Scheme.ObjectKinds(object); err == nil {
+		return kinds[0]
+	}
+	if stated := object.GetObjectKind().GroupVersionKind(); stated.Group != metav1.GroupName {
+		return stated
+	}
+	return schema.GroupVersionKind{}
+}
+
+// checkKind keeps an object from standing for its namesake of another kind.
+func checkKind(resource *kubeapi.Resource, name string, kind schema.GroupKind) error {
+	if kind.Kind == "" || kind == resource.GroupVersionKind().GroupKind() {
+		return nil
+	}
+	return fmt.Errorf("%s %q is not one of the %s", kind, name, resource)
 }
 
 func newObject[T Object]() (T, error) {

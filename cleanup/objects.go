@@ -17,6 +17,7 @@ func Objects[T Object](resource Resource, list ...T) Selector {
 		var ref Ref
 		if value := reflect.ValueOf(object); value.IsValid() && (value.Kind() != reflect.Pointer || !value.IsNil()) {
 			ref = Ref{Namespace: object.GetNamespace(), Name: object.GetName(), UID: object.GetUID()}
+			ref.APIVersion, ref.Kind = kindOf(object).ToAPIVersionAndKind()
 		}
 		selector.refs = append(selector.refs, ref)
 	}
@@ -37,9 +38,12 @@ func (o objects) Needs() (Needs, error) {
 	return selects(Read{Resource: o.resource})
 }
 
-// validateAgainst finds the mistakes that only show once the resource's scope is known.
+// validateAgainst finds the mistakes that only show once the resource is resolved.
 func (o objects) validateAgainst(resource *kubeapi.Resource) error {
 	for _, ref := range o.refs {
+		if err := checkKind(resource, ref.Name, ref.groupKind()); err != nil {
+			return err
+		}
 		if resource.Namespaced != (ref.Namespace != "") {
 			return fmt.Errorf("%s %q: an object has a namespace exactly if its resource is namespaced", resource, ref.Name)
 		}
@@ -75,7 +79,7 @@ func (o objects) reselect(ctx context.Context, pass *Pass, refs []Ref) iter.Seq2
 	}
 	given := map[Ref]bool{}
 	for _, ref := range o.refs {
-		given[ref] = true
+		given[Ref{Namespace: ref.Namespace, Name: ref.Name, UID: ref.UID}] = true
 	}
 	narrowed := objects{resource: o.resource}
 	for _, ref := range refsOf(resource, refs) {

@@ -141,7 +141,7 @@ func TestABuiltInKindFromAnUnstructuredStoreHasItsOwnType(t *testing.T) {
 		return cleanup.Match("%T", item.Object())
 	})
 	report, err := pipeline.Plan(t.Context(), w.cluster)
-	assert.EqualError(t, err, `Widget "stray" is not a ConfigMap of v1`)
+	assert.EqualError(t, err, `Widget.example.com "stray" is not one of the configmaps`)
 	assert.Equal(t, map[string]string{"generic": "*v1.ConfigMap"}, kubetest.Reasons(report.Entries))
 }
 
@@ -285,4 +285,22 @@ func TestAnExpiredPageTokenResumesCandidatesButNotEvidence(t *testing.T) {
 	report, err := pipeline.Run(t.Context(), w.cluster)
 	assert.True(t, apierrors.IsResourceExpired(err), err)
 	assert.Equal(t, outcomes{"tick": cleanup.Undecided}, kubetest.Outcomes(report.Entries))
+}
+
+func TestAnObjectOfAnotherKindNeverStandsForItsNamesake(t *testing.T) {
+	w := newWorld(t)
+	namesake := w.configMap("shared")
+	store := cache.NewStore(cache.MetaNamespaceKeyFunc)
+	require.NoError(t, store.Add(w.secret("shared")))
+	for _, selector := range []cleanup.Selector{
+		cleanup.Objects(cleanup.ConfigMaps, &corev1.Secret{ObjectMeta: kubetest.Meta(w.ns, "shared")}),
+		cleanup.Objects(cleanup.ConfigMaps, kubetest.Custom("v1", "Secret", w.ns, "shared")),
+		cleanup.FromStore(cleanup.ConfigMaps, store),
+	} {
+		pipeline := w.deleteAll()
+		pipeline.Selector = selector
+		_, err := pipeline.Run(t.Context(), w.cluster)
+		assert.ErrorContains(t, err, `Secret "shared" is not one of the configmaps`)
+	}
+	w.AssertKept(t, namesake)
 }

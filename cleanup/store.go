@@ -60,6 +60,9 @@ func (p *Pass) Item(resource Resource, object Object) (Item, error) {
 	if object.GetUID() == "" || object.GetResourceVersion() == "" {
 		return Item{}, fmt.Errorf("%s %q has no UID and resourceVersion, so it was not read from a server", served, object.GetName())
 	}
+	if err := checkKind(served, object.GetName(), kindOf(object).GroupKind()); err != nil {
+		return Item{}, err
+	}
 	if generic, ok := object.(*unstructured.Unstructured); ok {
 		if generic.GroupVersionKind() != served.GroupVersionKind() {
 			return Item{}, fmt.Errorf("%s %q is not a %s of %s", generic.GetKind(), object.GetName(), served.Kind, served.GroupVersionKind().GroupVersion())
