@@ -69,7 +69,8 @@ func policyFor(object Object, cascade Cascade) metav1.DeletionPropagation {
 	return metav1.DeletionPropagation(cascade)
 }
 
-// confirmDelete finds out what became of a DELETE whose reply was lost.
+// confirmDelete finds out what became of a DELETE whose reply was lost. If it has not landed yet,
+// the next pass looks again.
 func (t *Target) confirmDelete(ctx context.Context, lost error) (Object, error) {
 	for found := range t.pass.lookUp(ctx, t.item.resource, []Ref{t.item.ref}, t.pass.wantsWhole(t.item.resource)) {
 		if !t.dryRun && found.err == nil && (found.gone() || found.item.terminating()) {

@@ -9,10 +9,10 @@ import (
 	"strings"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/discovery"
 
 	"github.com/kubesweep/kubesweep/cleanup"
+	"github.com/kubesweep/kubesweep/internal/kubeapi"
 )
 
 // Program is a command that runs one pipeline or sequence.
@@ -163,7 +163,7 @@ func (p Program) execute(ctx context.Context, flags *commonFlags, task cleanup.T
 // identity that may not look gets no warning.
 func missingNamespaces(ctx context.Context, client *discovery.DiscoveryClient, namespaces []string) (warnings []string) {
 	for _, name := range namespaces {
-		if apierrors.IsNotFound(client.RESTClient().Get().AbsPath("/api/v1/namespaces", name).MaxRetries(0).Do(ctx).Error()) {
+		if kubeapi.IsAbsent(client.RESTClient().Get().AbsPath("/api/v1/namespaces", name).MaxRetries(0).Do(ctx).Error(), name) {
 			warnings = append(warnings, fmt.Sprintf("namespace %q does not exist", name))
 		}
 	}

@@ -20,6 +20,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/kubesweep/kubesweep/cleanup"
+	"github.com/kubesweep/kubesweep/internal/kubeapi"
 )
 
 var errJobGone = errors.New("the Job was deleted or replaced")
@@ -70,11 +71,12 @@ func (c api) create(ctx context.Context, object cleanup.Object) error {
 }
 
 // delete deletes that very UID. It is no error if the name is free, or belongs to a successor.
+// A pipeline would not do: it needs to list, and would spare the Job's own account and roles.
 func (c api) delete(ctx context.Context, ref cleanup.Ref) error {
 	err := c.resource(ref).Delete(ctx, ref.Name, metav1.DeleteOptions{
 		Preconditions: &metav1.Preconditions{UID: &ref.UID}, PropagationPolicy: new(metav1.DeletePropagationBackground),
 	})
-	if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
+	if err != nil && !kubeapi.IsAbsent(err, ref.Name) && !apierrors.IsConflict(err) {
 		return fmt.Errorf("delete %s: %w", ref, err)
 	}
 	return nil
@@ -100,7 +102,7 @@ func (c api) patchJob(ctx context.Context, job cleanup.Ref, patch jobPatch) erro
 	if err == nil {
 		_, err = c.batch.Jobs(job.Namespace).Patch(ctx, job.Name, types.MergePatchType, body, metav1.PatchOptions{})
 	}
-	if cause, _ := apierrors.StatusCause(err, metav1.CauseTypeFieldValueInvalid); apierrors.IsNotFound(err) || cause.Field == "metadata.uid" {
+	if kubeapi.IsAbsent(err, job.Name) || kubeapi.IsUIDMismatch(err) {
 		err = errJobGone
 	}
 	if err != nil {

@@ -205,6 +205,23 @@ func TestAFailedCreationIsRolledBack(t *testing.T) {
 	assert.Empty(t, f.left())
 }
 
+func TestAProxys404IsNotGone(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	f.started()
+	for _, verb := range []string{"get", "delete"} {
+		f.launcher.Config = kubetest.NewProxy(t, f.Config, func(request kubetest.Request, w http.ResponseWriter, r *http.Request, forward http.Handler) {
+			if request.Verb == verb {
+				http.NotFound(w, r)
+				return
+			}
+			forward.ServeHTTP(w, r)
+		}).Config
+		require.ErrorContains(t, f.launcher.Remove(t.Context(), f.spec), "could not find the requested resource", verb)
+		assert.ElementsMatch(t, everything, f.left())
+	}
+}
+
 // enterPod gives the test the Pod's environment and returns its credentials.
 func (f *fixture) enterPod(pod *corev1.Pod) *rest.Config {
 	for _, variable := range pod.Spec.Containers[0].Env {

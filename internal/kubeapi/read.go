@@ -100,7 +100,7 @@ func resumeToken(err error) string {
 func (c *Client) Get(ctx context.Context, resource *Resource, namespace, name string, whole bool) (Object, bool, error) {
 	body, err := send(ctx, c.request(http.MethodGet, resource, namespace).Name(name).
 		SetHeader("Accept", accept(resource, whole, "PartialObjectMetadata")))
-	if isAbsent(err, name) {
+	if IsAbsent(err, name) {
 		return nil, false, nil
 	}
 	var object Object
@@ -113,8 +113,8 @@ func (c *Client) Get(ctx context.Context, resource *Resource, namespace, name st
 	return object, true, nil
 }
 
-// isAbsent tells a missing object from a missing resource or a proxy's 404, which IsNotFound does not.
-func isAbsent(err error, name string) bool {
+// IsAbsent tells a missing object from a missing resource or a proxy's 404, which IsNotFound does not.
+func IsAbsent(err error, name string) bool {
 	var status apierrors.APIStatus
 	if !apierrors.IsNotFound(err) || apierrors.IsUnexpectedServerError(err) || !errors.As(err, &status) {
 		return false

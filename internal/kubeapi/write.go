@@ -136,9 +136,9 @@ func isHeld(resource *Resource, object Object) bool {
 func classify(err error, name string, attempts int) error {
 	var status apierrors.APIStatus
 	switch {
-	case isAbsent(err, name):
+	case IsAbsent(err, name):
 		return ErrAbsent
-	case apierrors.IsConflict(err), isUIDMismatch(err):
+	case apierrors.IsConflict(err), IsUIDMismatch(err):
 		return fmt.Errorf("%w: %w", ErrChanged, err)
 	case attempts == 0 && errors.Is(err, ErrNotSent):
 		return err
@@ -150,8 +150,8 @@ func classify(err error, name string, attempts int) error {
 	return fmt.Errorf("%w; %w", err, ErrUncertain)
 }
 
-// isUIDMismatch recognises a patch of a recreated object, which fails validation, not a precondition.
-func isUIDMismatch(err error) bool {
+// IsUIDMismatch recognises a patch of a recreated object, which fails validation, not a precondition.
+func IsUIDMismatch(err error) bool {
 	cause, ok := apierrors.StatusCause(err, metav1.CauseTypeFieldValueInvalid)
 	return ok && cause.Field == "metadata.uid"
 }
