@@ -72,6 +72,7 @@ func (f Finished) judgeJob(ctx context.Context, pass *cleanup.Pass, job *batchv1
 	case pod != "":
 		return cleanup.KeepUntil(pass.Now().Add(recheckLivePod), "%s, but its Pod %s has not ended", due.Reason(), pod)
 	}
+	evidence.NoteDue(ctx, pass, job)
 	return due
 }
 

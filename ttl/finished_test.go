@@ -61,6 +61,16 @@ func TestAJobWithALivePodIsKept(t *testing.T) {
 	w.expect(cleanup.Jobs, finished, pairs{"owner": "kept: .*Pod replacement has not ended", "labelled": "kept: .*Pod released", "idle": "deleted"})
 }
 
+func TestReapingJobsListsThemOnce(t *testing.T) {
+	w := newWorld(t)
+	w.Create(t, testcluster.Job(w.ns, "done", batchv1.JobComplete, day))
+	proxy := kubetest.NewProxy(t, w.Config, nil)
+	w.config = proxy.Config
+
+	w.expect(cleanup.Jobs, finished, pairs{"done": "deleted"})
+	assert.Equal(t, map[string]int{"list jobs": 1, "list pods": 1, "delete jobs": 1}, proxy.Counts())
+}
+
 func TestAJobIsUndecidedIfItsPodsCannotBeRead(t *testing.T) {
 	w := newWorld(t)
 	job := testcluster.Job(w.ns, "done", batchv1.JobComplete, day)

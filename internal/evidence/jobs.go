@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"strings"
+	"sync"
 	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -95,8 +96,24 @@ func StateOf(ctx context.Context, pass *cleanup.Pass, ref JobRef) (JobState, err
 		if job, found := index[named]; found && (ref.UID == "" || ref.UID == job.uid) {
 			return job.state, nil
 		}
+		if uid, due := dueJobs(ctx, pass).Load(named); due && (ref.UID == "" || ref.UID == uid) {
+			return JobFinished, nil
+		}
 	}
 	return JobGone, nil
+}
+
+// NoteDue records a finished Job that this pass may delete. Otherwise its Pod, if judged a moment
+// later, would look orphaned and get a DELETE of its own beside the cascade.
+func NoteDue(ctx context.Context, pass *cleanup.Pass, job metav1.Object) {
+	dueJobs(ctx, pass).Store(jobsKey{Namespace: job.GetNamespace(), Name: job.GetName()}, job.GetUID())
+}
+
+type dueJobsKey struct{}
+
+func dueJobs(ctx context.Context, pass *cleanup.Pass) *sync.Map {
+	jobs, _ := cleanup.Evidence(ctx, pass, dueJobsKey{}, func(context.Context) (*sync.Map, error) { return new(sync.Map), nil })
+	return jobs
 }
 
 func indexJobs(ctx context.Context, pass *cleanup.Pass, key jobsKey) (jobIndex, error) {
@@ -115,7 +132,7 @@ func indexJobs(ctx context.Context, pass *cleanup.Pass, key jobsKey) (jobIndex, 
 	})
 }
 
-// LivePods is the read behind [LivePodOf], which needs [Jobs] too.
+// LivePods is the read behind [LivePodOf].
 func LivePods() cleanup.Read {
 	return cleanup.Read{Resource: cleanup.Pods, Fields: "status.phase!=Succeeded,status.phase!=Failed"}
 }
@@ -125,11 +142,6 @@ type livePodsKey struct{}
 // LivePodOf names one Pod of a Job that has not ended, or returns "".
 func LivePodOf(ctx context.Context, pass *cleanup.Pass, job metav1.Object) (string, error) {
 	index, err := cleanup.Evidence(ctx, pass, livePodsKey{}, func(ctx context.Context) (map[JobRef]string, error) {
-		// Jobs are indexed before the first one goes. Otherwise a Pod that is judged meanwhile would
-		// look orphaned, and get a DELETE of its own beside the cascade.
-		if _, err := indexJobs(ctx, pass, jobsKey{}); err != nil {
-			return nil, err
-		}
 		index := map[JobRef]string{}
 		return index, Each(ctx, pass, LivePods(), func(pod cleanup.Object) {
 			if ref, found := JobOf(pod); found {
