@@ -107,6 +107,8 @@ func TestReferencesOfClusterConfiguration(t *testing.T) {
 {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: g}, subjects: [{kind: Group, name: "system:serviceaccounts:team"}]}
 ---
 {apiVersion: v1, kind: PersistentVolumeClaim, metadata: {namespace: team, name: c}, spec: {dataSourceRef: {kind: PersistentVolumeClaim, namespace: ci, name: by-clone}}}
+---
+{apiVersion: certificates.k8s.io/v1beta1, kind: PodCertificateRequest, metadata: {namespace: ci, name: r}, spec: {serviceAccountName: by-request}}
 `) {
 		cluster.Objects = append(cluster.Objects, object)
 	}
@@ -116,6 +118,7 @@ func TestReferencesOfClusterConfiguration(t *testing.T) {
 		"ConfigMap, metadata: {namespace: ci, name: x, labels: {a: b}}":         "keep: may be used by ValidatingAdmissionPolicyBinding b",
 		"Secret, metadata: {namespace: ci, name: by-policy, labels: {a: b}}":    "match",
 		"ServiceAccount, metadata: {namespace: ci, name: by-flowschema}":        "keep: is used by FlowSchema",
+		"ServiceAccount, metadata: {namespace: ci, name: by-request}":           "keep: is used by PodCertificateRequest",
 		"ServiceAccount, metadata: {namespace: team, name: x}":                  "keep: may be used by ClusterRoleBinding",
 		"ServiceAccount, metadata: {namespace: ci, name: x}":                    "match",
 		"PersistentVolumeClaim, metadata: {namespace: ci, name: by-clone}":      "keep: is used by PersistentVolumeClaim team/c",
