@@ -19,30 +19,41 @@ import (
 	"github.com/kubesweep/kubesweep/internal/testcluster"
 )
 
+// settings are the same for every scenario.
+type settings struct {
+	rounds int
+	// programs and profiles are folders. Without the second, no profiles are taken.
+	programs, profiles string
+}
+
 func main() {
+	var s settings
 	only := flag.String("only", "", "run the scenarios whose names match this pattern")
-	rounds := flag.Int("rounds", 3, "how often each contender runs")
+	flag.IntVar(&s.rounds, "rounds", 3, "how often each contender runs")
+	flag.StringVar(&s.profiles, "profiles", "", "run ours once more after each race, and save the servers' CPU profiles in this `folder`")
 	flag.Parse()
 	log.SetLogger(logr.Discard())
-	if err := run(*only, *rounds); err != nil {
+	if err := run(*only, s); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
 }
 
-func run(only string, rounds int) (err error) {
+func run(only string, s settings) (err error) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	defer stop()
 	pattern, err := regexp.Compile(only)
 	if err != nil {
 		return err
 	}
-	programs, err := os.MkdirTemp("", "kubesweep-bench-")
-	if err != nil {
+	if s.rounds < 1 {
+		return errors.New("-rounds must be at least 1")
+	}
+	if s.programs, err = os.MkdirTemp("", "kubesweep-bench-"); err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, os.RemoveAll(programs)) }()
-	if err := build(ctx, programs); err != nil {
+	defer func() { err = errors.Join(err, os.RemoveAll(s.programs)) }()
+	if err := build(ctx, s.programs); err != nil {
 		return err
 	}
 
@@ -50,7 +61,7 @@ func run(only string, rounds int) (err error) {
 	for _, scenario := range scenarios() {
 		if pattern.MatchString(scenario.name) {
 			fmt.Printf("\n%s: %s (Kubernetes %s)\n", scenario.name, scenario.summary, testcluster.Version())
-			if err := inArena(ctx, programs, rounds, scenario.run); err != nil {
+			if err := inArena(ctx, s, scenario.run); err != nil {
 				return fmt.Errorf("%s: %w", scenario.name, err)
 			}
 			ran = true

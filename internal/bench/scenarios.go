@@ -140,7 +140,7 @@ func bystander(ctx context.Context, a arena) error {
 			go func() { seen <- a.readLatencies(reading) }()
 			run, err := a.measure(ctx, janitor(fmt.Sprint("--workers=", workers)))
 			stop()
-			rates[workers], latencies[workers] = append(rates[workers], n/run.seconds), append(latencies[workers], <-seen...)
+			rates[workers], latencies[workers] = append(rates[workers], n/run.wall), append(latencies[workers], <-seen...)
 			if err != nil {
 				return err
 			}

@@ -41,6 +41,8 @@ type Cluster struct {
 	Config *rest.Config
 	// Kubeconfig is the path of a file with the same credentials.
 	Kubeconfig string
+	// EtcdURL serves etcd's metrics and profiles.
+	EtcdURL string
 
 	env        *envtest.Environment
 	supervisor *supervisor
@@ -82,7 +84,7 @@ func (c *Cluster) startAPIServer(options Options) error {
 		return err
 	}
 	apiServer.Out, apiServer.Err = c.supervisor.log, c.supervisor.log
-	etcd.Configure().Set("quota-backend-bytes", "8589934592")
+	etcd.Configure().Set("quota-backend-bytes", "8589934592").Enable("enable-pprof")
 	// Without an address the server looks for a default route, which a sandbox may lack.
 	apiServer.Configure().Set("advertise-address", "127.0.0.1").Set("endpoint-reconciler-type", "none")
 	for name, value := range options.APIServerFlags {
@@ -100,7 +102,7 @@ func (c *Cluster) startAPIServer(options Options) error {
 	if err != nil {
 		return err
 	}
-	c.Config, c.Kubeconfig = config, filepath.Join(dir, "kubeconfig")
+	c.Config, c.Kubeconfig, c.EtcdURL = config, filepath.Join(dir, "kubeconfig"), etcd.URL.String()
 	return os.WriteFile(c.Kubeconfig, c.env.KubeConfig, 0o600)
 }
 

@@ -1,5 +1,5 @@
-// Command measure runs a command with its output discarded, and prints its wall time in seconds
-// and its peak memory in bytes.
+// Command measure runs a command with its output discarded, and prints its wall time and CPU time
+// in seconds, and its peak memory in bytes.
 //
 // It is a process of its own, and a small one, because Linux starts a child's peak at its parent's.
 package main
@@ -27,5 +27,6 @@ func main() {
 	if runtime.GOOS == "linux" {
 		peak *= 1024
 	}
-	fmt.Println(elapsed.Seconds(), peak)
+	cpu := command.ProcessState.UserTime() + command.ProcessState.SystemTime()
+	fmt.Println(elapsed.Seconds(), cpu.Seconds(), peak)
 }
