@@ -3,13 +3,17 @@ export KUBE_VERSION ?=
 
 GOLANGCI_LINT ?= golangci-lint
 # Each package starts its own control plane, so few run at once. Their tests mostly wait for it.
-TEST_FLAGS ?= -race -p 2 -parallel 6 -timeout 20m
+# Vetting is left to lint.
+TEST_FLAGS ?= -race -vet=off -p 2 -parallel 6 -timeout 20m
 
 .PHONY: test lint bench apidiff newest-client outside
 
 test: ## Run all tests but the end-to-end ones
 	go test $(TEST_FLAGS) ./...
 
+# These are the settings of e2e and outside, so that the three compile Kubernetes once between them.
+lint: export CGO_ENABLED = 0
+lint: export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 lint:
 	go vet -tags e2e,outside ./...
 	$(GOLANGCI_LINT) run
