@@ -14,7 +14,8 @@ import (
 )
 
 const (
-	defaultWorkers = 32
+	// defaultWorkers is where more stop paying, and only slow other clients; see docs/performance.md.
+	defaultWorkers = 48
 	maxWorkers     = 1024
 )
 
@@ -50,7 +51,7 @@ type Pipeline struct {
 	// Wait is how long to wait for terminating objects to go, after the last write. The context's
 	// deadline bounds it too. Zero does not wait.
 	Wait time.Duration
-	// Workers is how many objects are judged and written at once: up to 1,024, and 32 if zero.
+	// Workers is how many objects are judged and written at once: up to 1,024, and 48 if zero.
 	Workers int
 	// IgnoreMissing makes a selected resource that the cluster does not serve a warning, not an error.
 	IgnoreMissing bool

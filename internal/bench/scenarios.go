@@ -128,7 +128,7 @@ func reaping(ctx context.Context, a arena) error {
 
 func bystander(ctx context.Context, a arena) error {
 	const n = 3000
-	choices := []int{8, 16, 32, 64, 128}
+	choices := []int{8, 16, 32, 48, 64, 128}
 	rates, latencies := map[int][]float64{}, map[int][]float64{}
 	for range a.rounds {
 		for _, workers := range choices {
