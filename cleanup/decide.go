@@ -17,6 +17,8 @@ func (s *sweep) decide(ctx context.Context, item Item) result {
 
 	res := result{ref: item.ref, verdict: s.judge(ctx, item)}
 	switch {
+	case res.verdict.protects:
+		res.outcome = Protected
 	case res.verdict.IsKeep():
 		res.outcome = Kept
 	case res.verdict.IsUnknown():
@@ -40,7 +42,7 @@ func (s *sweep) judge(ctx context.Context, item Item) Verdict {
 		return Unknown("%v", err)
 	}
 	if s.needs.Applies != nil {
-		return junction{decisive: keep, otherwise: match, predicates: []Predicate{s.needs.Applies, s.Predicate}}.Judge(ctx, s.pass, item)
+		return allOf{s.needs.Applies, s.Predicate}.Judge(ctx, s.pass, item)
 	}
 	return judge(ctx, s.pass, s.Predicate, item)
 }

@@ -24,6 +24,15 @@ const (
 
 func (c Cascade) takesDependants() bool { return c == Background || c == Foreground }
 
+// narrowedBy returns the more careful of two cascades: Orphan takes least, and Foreground keeps an order.
+func (c Cascade) narrowedBy(other Cascade) Cascade {
+	byCare := []Cascade{Background, Foreground, Orphan}
+	if slices.Index(byCare, other) > slices.Index(byCare, c) {
+		return other
+	}
+	return c
+}
+
 // Delete is the Deleter that deletes.
 type Delete struct {
 	// Cascade is required.

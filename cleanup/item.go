@@ -47,6 +47,8 @@ type Item struct {
 	resource        *kubeapi.Resource
 	ref             Ref
 	resourceVersion string
+	// cascade is what the verdicts so far ask for, if anything.
+	cascade Cascade
 }
 
 func newItem(resource *kubeapi.Resource, object Object) Item {

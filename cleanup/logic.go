@@ -1,6 +1,7 @@
 package cleanup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -15,50 +16,97 @@ import (
 //	Match    Match    Keep  Unknown
 //	Keep     Keep     Keep  Keep
 //	Unknown  Unknown  Keep  Unknown
-func All(predicates ...Predicate) Predicate {
-	return junction{name: "All", decisive: keep, otherwise: match, predicates: slices.Clone(predicates)}
+//
+// A Keep that gets an entry, such as a [Doubt], does not end the judging: a plain Keep wins over
+// it, so that only the objects are reported that would have gone otherwise.
+func All(predicates ...Predicate) Predicate { return allOf(slices.Clone(predicates)) }
+
+type allOf []Predicate
+
+func (a allOf) Needs() (Needs, error) {
+	if len(a) == 0 {
+		return Needs{}, errors.New("an All has no predicates")
+	}
+	return NeedsOf(a...)
+}
+
+func (a allOf) Judge(ctx context.Context, pass *Pass, item Item) Verdict {
+	var reasons, unknowns []string
+	var notable Verdict
+	joined := Verdict{decision: match}
+	for _, predicate := range a {
+		switch verdict := judge(ctx, pass, predicate, item); {
+		case verdict.isNotableKeep():
+			if !notable.IsKeep() || verdict.grade == Doubtful {
+				notable = verdict
+			}
+		case verdict.IsKeep():
+			return verdict
+		case verdict.IsUnknown():
+			unknowns = appendNew(unknowns, verdict.Reason())
+		default:
+			reasons = appendNew(reasons, verdict.Reason())
+			if joined = joined.WithCascade(verdict.cascade); joined.grade != Proven {
+				joined.grade = cmp.Or(verdict.grade, joined.grade)
+			}
+			item.cascade = item.cascade.narrowedBy(verdict.cascade)
+		}
+	}
+	switch {
+	case notable.protects:
+		notable.reason, notable.grade = strings.Join(append(reasons, notable.Reason()), "; "), joined.grade
+		return notable
+	case notable.IsKeep():
+		return notable
+	case len(reasons) == 0 || len(unknowns) > 0:
+		return Verdict{reason: strings.Join(unknowns, "; ")}
+	}
+	joined.reason = strings.Join(reasons, "; ")
+	return joined
 }
 
 // Any matches if one predicate does, which ends the judging. Otherwise one Unknown makes it
-// Unknown. Any() is an error.
+// Unknown, and failing that a Keep that gets an entry, such as a [Doubt], stands. Any() is an error.
 //
 //	Any      Match  Keep     Unknown
 //	Match    Match  Match    Match
 //	Keep     Match  Keep     Unknown
 //	Unknown  Match  Unknown  Unknown
-func Any(predicates ...Predicate) Predicate {
-	return junction{name: "Any", decisive: match, otherwise: keep, predicates: slices.Clone(predicates)}
-}
+func Any(predicates ...Predicate) Predicate { return anyOf(slices.Clone(predicates)) }
 
-type junction struct {
-	name                string
-	decisive, otherwise decision
-	predicates          []Predicate
-}
+type anyOf []Predicate
 
-func (j junction) Needs() (Needs, error) {
-	if len(j.predicates) == 0 {
-		return Needs{}, errors.New("an " + j.name + " has no predicates")
+func (a anyOf) Needs() (Needs, error) {
+	if len(a) == 0 {
+		return Needs{}, errors.New("an Any has no predicates")
 	}
-	return NeedsOf(j.predicates...)
+	return NeedsOf(a...)
 }
 
-func (j junction) Judge(ctx context.Context, pass *Pass, item Item) Verdict {
-	var reasons, doubts []string
-	joined := Verdict{decision: j.otherwise}
-	for _, predicate := range j.predicates {
-		switch verdict := judge(ctx, pass, predicate, item); verdict.decision {
-		case j.decisive:
+func (a anyOf) Judge(ctx context.Context, pass *Pass, item Item) Verdict {
+	var reasons, unknowns []string
+	var notable Verdict
+	joined := Verdict{decision: keep}
+	for _, predicate := range a {
+		verdict := judge(ctx, pass, predicate, item)
+		switch {
+		case verdict.IsMatch():
 			return verdict
-		case undecided:
-			doubts = appendNew(doubts, verdict.Reason())
+		case verdict.IsUnknown():
+			unknowns = appendNew(unknowns, verdict.Reason())
+		case verdict.grade == Doubtful || (verdict.isNotableKeep() && !notable.IsKeep()):
+			notable = verdict
 		default:
 			reasons = appendNew(reasons, verdict.Reason())
-			joined.until, joined.unset = earliest(joined.until, verdict.until), joined.unset || verdict.unset
 		}
+		joined.until, joined.unset = earliest(joined.until, verdict.until), joined.unset || verdict.unset
 	}
-	if len(reasons) == 0 || len(doubts) > 0 {
-		return Verdict{reason: strings.Join(doubts, "; ")}
+	switch {
+	case len(unknowns) > 0 || len(a) == 0:
+		return Verdict{reason: strings.Join(unknowns, "; ")}
+	case notable.IsKeep():
+		notable.until, notable.unset = joined.until, joined.unset
+		return notable
 	}
 	joined.reason = strings.Join(reasons, "; ")
 	return joined
@@ -71,8 +119,8 @@ func appendNew(reasons []string, reason string) []string {
 	return append(reasons, reason)
 }
 
-// Not swaps Match and Keep, and keeps the reason. Unknown stays Unknown, and the Keep of a
-// period that is not set becomes Unknown: forgetting a duration must not match everything.
+// Not swaps Match and Keep, and keeps the reason. Unknown and a [Doubt] stay as they are. The Keep
+// of a period that is not set becomes Unknown: forgetting a duration must not match everything.
 func Not(predicate Predicate) Predicate { return not{predicate} }
 
 type not struct{ predicate Predicate }
@@ -81,7 +129,10 @@ func (n not) Needs() (Needs, error) { return NeedsOf(n.predicate) }
 
 func (n not) Judge(ctx context.Context, pass *Pass, item Item) Verdict {
 	verdict := judge(ctx, pass, n.predicate, item)
-	if verdict.unset {
+	switch {
+	case verdict.grade == Doubtful:
+		return verdict
+	case verdict.unset:
 		return Verdict{reason: verdict.reason}
 	}
 	opposite := [...]decision{undecided: undecided, keep: match, match: keep}
@@ -97,7 +148,7 @@ func (b ByResource) Needs() (Needs, error) {
 	if len(b) == 0 {
 		return Needs{}, errors.New("a ByResource has no predicates")
 	}
-	var all Needs
+	var merged Needs
 	for _, resource := range slices.Sorted(maps.Keys(b)) {
 		needs, err := NeedsOf(b[resource])
 		if err == nil {
@@ -109,9 +160,9 @@ func (b ByResource) Needs() (Needs, error) {
 		if slices.Contains(needs.Whole, AnyResource) {
 			needs.Whole = []Resource{resource}
 		}
-		all = all.And(needs).And(Needs{mentions: []Resource{resource}})
+		merged = merged.And(needs).And(Needs{mentions: []Resource{resource}})
 	}
-	return all, nil
+	return merged, nil
 }
 
 // Judge implements [Predicate].

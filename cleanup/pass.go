@@ -41,6 +41,10 @@ func openPass(ctx context.Context, cluster *Cluster, pipeline Pipeline, needs Ne
 	return pass, invalid(checkSelector(pass, pipeline.Selector))
 }
 
+// Discover is [Pass.Resources] after a new discovery. Evidence that must cover every kind starts
+// with it, so that a kind which was installed during the run is not missed.
+func (p *Pass) Discover(context.Context) ([]APIResource, error) { return p.Resources() }
+
 // Now is the time at which the pass began. Predicates use it in place of time.Now.
 func (p *Pass) Now() time.Time { return p.now }
 

@@ -40,7 +40,7 @@ func (r *result) entry(step string) Entry {
 	if r.note != "" {
 		reason += "; " + r.note
 	}
-	return Entry{Ref: r.ref, Outcome: r.outcome, Reason: reason, Step: step}
+	return Entry{Ref: r.ref, Outcome: r.outcome, Reason: reason, Grade: r.verdict.grade, Reader: r.verdict.reader, Step: step}
 }
 
 // recorder gathers a run's results from its workers and tells the observers.

@@ -29,7 +29,8 @@ const (
 	Undecided Outcome = "unknown"
 	// Failed is a match whose write failed.
 	Failed Outcome = "failed"
-	// Kept did not match. It has an entry only if it had matched earlier in the run, or in the plan.
+	// Kept did not match. It has an entry only if it is [Doubtful], is left to its controller, or
+	// had matched earlier in the run or in the plan.
 	Kept Outcome = "kept"
 )
 
@@ -38,6 +39,10 @@ type Entry struct {
 	Ref
 	Outcome Outcome `json:"outcome"`
 	Reason  string  `json:"reason"`
+	// Grade is the verdict's, if it has one.
+	Grade Grade `json:"grade,omitempty"`
+	// Reader is who may need a [Doubtful] object.
+	Reader string `json:"reader,omitempty"`
 	// Step names the step of a [Sequence].
 	Step string `json:"step,omitempty"`
 	// Dependants is what would go with a planned object, if the pipeline asks for a preview.

@@ -133,7 +133,7 @@ func (s *sweep) firstPass(ctx context.Context, holdBack bool) error {
 	}
 	s.each(ctx, func() iter.Seq2[Item, error] { return s.Selector.Select(ctx, s.pass) }, func(item Item) {
 		res := s.decide(ctx, item)
-		if !res.verdict.IsMatch() {
+		if !res.verdict.IsMatch() && !res.verdict.isNotableKeep() {
 			s.record.passOver(ctx, res)
 		} else if res := new(res); s.record.track(res) {
 			s.carryOut(ctx, item, res, holdBack)

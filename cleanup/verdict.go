@@ -12,8 +12,13 @@ type Verdict struct {
 	decision decision
 	reason   string
 	until    time.Time
-	// unset marks a Keep for want of a setting, whose opposite is no Match.
+	grade    Grade
+	reader   string
+	cascade  Cascade
+	// unset is true for a Keep for want of a setting, whose opposite is no Match.
 	unset bool
+	// protects and reported are true for the Keeps that get an entry, beside the doubtful.
+	protects, reported bool
 }
 
 type decision int
@@ -22,6 +27,18 @@ const (
 	undecided decision = iota
 	keep
 	match
+)
+
+// Grade says how strong the evidence is that an object was left behind. Most verdicts have none.
+type Grade string
+
+const (
+	// Proven has positive evidence, such as owners that are gone.
+	Proven Grade = "proven"
+	// Unreferenced means that nothing names the object, and nothing suggests that a program reads it.
+	Unreferenced Grade = "unreferenced"
+	// Doubtful means that nothing names the object, but it may be read. See [Doubt].
+	Doubtful Grade = "doubtful"
 )
 
 // Match says that the object should go. The reason is formatted as by fmt.Sprintf.
@@ -34,14 +51,44 @@ func Keep(format string, args ...any) Verdict {
 	return Verdict{decision: keep, reason: fmt.Sprintf(format, args...)}
 }
 
-// KeepUntil is a Keep that time alone may turn, which feeds [Report.RequeueAfter].
+// KeepUntil is a Keep that may become a Match at that time, which feeds [Report.RequeueAfter].
 func KeepUntil(until time.Time, format string, args ...any) Verdict {
 	return Verdict{decision: keep, reason: fmt.Sprintf(format, args...), until: until}
+}
+
+// Doubt is the Keep of an object that looks unused, but that the reader, such as "Deployment
+// shop/web", may need. It gets an entry with the grade [Doubtful], and [Not] leaves it as it is.
+// Unlike Unknown it is a lasting state, and so does not keep a report from being done.
+func Doubt(reader, format string, args ...any) Verdict {
+	return Verdict{decision: keep, reason: fmt.Sprintf(format, args...), grade: Doubtful, reader: reader}
+}
+
+// Protect is the Keep of an object that should go and must not. It is reported as [Protected].
+func Protect(format string, args ...any) Verdict {
+	return Verdict{decision: keep, reason: fmt.Sprintf(format, args...), protects: true}
 }
 
 // Unknown says that the evidence does not decide. The object stays, and is reported.
 func Unknown(format string, args ...any) Verdict {
 	return Verdict{reason: fmt.Sprintf(format, args...)}
+}
+
+// WithGrade grades a Match, where [Doubtful] makes it a [Doubt]. Other verdicts stay as they are.
+func (v Verdict) WithGrade(grade Grade) Verdict {
+	if v.IsMatch() && grade == Doubtful {
+		return Doubt("", "%s", v.reason)
+	}
+	if v.IsMatch() {
+		v.grade = grade
+	}
+	return v
+}
+
+// WithCascade has a Match deleted with the cascade that the object itself asks for. It never
+// widens a deletion: a Deleter that orphans still does.
+func (v Verdict) WithCascade(cascade Cascade) Verdict {
+	v.cascade = v.cascade.narrowedBy(cascade)
+	return v
 }
 
 // IsMatch reports whether the object should go.
@@ -56,13 +103,19 @@ func (v Verdict) IsUnknown() bool { return v.decision == undecided }
 // Reason says why. It is never empty.
 func (v Verdict) Reason() string { return cmp.Or(v.reason, "the predicate gave no reason") }
 
-// Until is when a Keep may turn, or zero.
+// Until is when a Keep may become a Match, or zero.
 func (v Verdict) Until() time.Time { return v.until }
+
+// Grade is empty unless the predicate gave one.
+func (v Verdict) Grade() Grade { return v.grade }
 
 // String reads like "keep: still running".
 func (v Verdict) String() string {
 	return [...]string{undecided: "unknown", keep: "keep", match: "match"}[v.decision] + ": " + v.Reason()
 }
+
+// isNotableKeep reports whether a Keep gets an entry.
+func (v Verdict) isNotableKeep() bool { return v.grade == Doubtful || v.protects || v.reported }
 
 // earliest returns the earlier of two times, where zero means never.
 func earliest(a, b time.Time) time.Time {
