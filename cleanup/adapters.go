@@ -36,7 +36,7 @@ func Typed[T Object](resource Resource, judge func(context.Context, *Pass, T) Ve
 		err = validateType[T](resource)
 	}
 	return rule{needs: needs, err: err, judge: func(ctx context.Context, pass *Pass, item Item) Verdict {
-		if spelling, _ := resource.spelling(); !pass.is(resource, item.resource) || !spelling.Names(item.resource) {
+		if spelling, _ := resource.parse(); !pass.is(resource, item.resource) || !spelling.Names(item.resource) {
 			return Unknown("is a %s of %s, and the predicate judges %s", item.ref.Kind, item.ref.APIVersion, resource)
 		}
 		object, err := As[T](item)
@@ -48,7 +48,7 @@ func Typed[T Object](resource Resource, judge func(context.Context, *Pass, T) Ve
 }
 
 func validateType[T Object](resource Resource) error {
-	if _, err := resource.spelling(); err != nil {
+	if _, err := resource.parse(); err != nil {
 		return err
 	}
 	object, err := newObject[T]()

@@ -169,7 +169,9 @@ func TestCascadeGuard(t *testing.T) {
 	admin := w.cluster
 	w.cluster = kubetest.Connect(t, w.UserWith(t, rights))
 
-	assert.Equal(t, outcomes{"free": cleanup.Deleted}, kubetest.Outcomes(w.run(pipeline).Entries))
+	assert.Equal(t, outcomes{
+		"free": cleanup.Deleted, "first-owner": cleanup.Protected, "second-owner": cleanup.Protected, "marked-below": cleanup.Protected, "running-below": cleanup.Protected,
+	}, kubetest.Outcomes(w.run(pipeline).Entries))
 	w.AwaitGone(t, finished)
 	w.AssertKept(t, precious...)
 	assert.Equal(t, "its cascade would take Widget "+w.ns+"/deep: bears the keep mark kubesweep.io/keep", reasons["marked-below"])
@@ -180,5 +182,5 @@ func TestCascadeGuard(t *testing.T) {
 
 	w.cluster = admin
 	pipeline.Scope, pipeline.Selector = cleanup.WholeCluster(), cleanup.Query{Resource: cleanup.Namespaces, Names: cleanup.Only(w.ns)}
-	assert.Equal(t, map[cleanup.Outcome]int{cleanup.Kept: 1}, w.run(pipeline).Counts, "but a Namespace takes its contents")
+	assert.Equal(t, map[cleanup.Outcome]int{cleanup.Protected: 1}, w.run(pipeline).Counts, "but a Namespace takes its contents")
 }

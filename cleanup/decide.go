@@ -15,7 +15,9 @@ func (s *sweep) decide(ctx context.Context, item Item) result {
 	// Read before any stage sees the object, so that none can take a mark off it.
 	protected := protection(item, s.needs.Deletes != "")
 
-	res := result{ref: item.ref, verdict: s.judge(ctx, item)}
+	judging, grounds := trackExpiry(ctx)
+	res := result{ref: item.ref, verdict: s.judge(judging, item)}
+	res.expires = grounds.time()
 	switch {
 	case res.verdict.protects:
 		res.outcome = Protected
@@ -27,8 +29,14 @@ func (s *sweep) decide(ctx context.Context, item Item) result {
 		res.outcome, res.note = Terminating, heldBy(item)
 	case protected != "":
 		res.outcome, res.note = Protected, protected
-	case s.self.includes(ctx, s.pass, item):
+	case !s.self.includes(ctx, s.pass, item):
+	case s.selfGoesLast && s.dryRun:
+		res.outcome, res.note = Planned, "this program runs on it, so it goes last"
+	default:
 		res.outcome, res.note, res.spared = Protected, "this program runs on it", true
+	}
+	if res.outcome == Protected {
+		res.ties = tiesOf(item)
 	}
 	return res
 }
@@ -57,14 +65,17 @@ func (s *sweep) carryOut(ctx context.Context, item Item, res *result, holdBack b
 		return
 	}
 
-	target := &Target{pass: s.pass, item: item}
+	target := &Target{pass: s.pass, item: item, verdict: res.verdict, expires: res.expires}
 	var err error
 	panicked := recovered("deleter", func() { err = s.Deleter.Delete(ctx, target) })
 	err = cmp.Or(target.err, err, panicked)
+	if target.patched && s.needs.Applies != nil {
+		res.patchedVersion = target.item.resourceVersion
+	}
 	res.wrote = res.wrote || target.patched || target.gone == Deleted || (target.doomed && !item.terminating())
 
 	switch outcome, note := target.outcome(); {
-	case errors.Is(err, kubeapi.ErrChanged) && target.gone == "":
+	case (errors.Is(err, kubeapi.ErrChanged) || (errors.Is(err, kubeapi.ErrExpired) && !errors.Is(err, kubeapi.ErrUncertain))) && target.gone == "":
 		res.setback = err
 	case errors.Is(err, kubeapi.ErrUncertain) && !errors.Is(err, kubeapi.ErrRepeated):
 		res.setback, res.unsure = err, true

@@ -81,7 +81,7 @@ func (c chain) Needs() (Needs, error) {
 
 func (c chain) Delete(ctx context.Context, target *Target) error {
 	for _, deleter := range c {
-		if err := deleter.Delete(ctx, target); err != nil {
+		if err := target.call(ctx, deleter); err != nil {
 			return err
 		}
 	}
@@ -90,6 +90,9 @@ func (c chain) Delete(ctx context.Context, target *Target) error {
 
 // ServerDryRun sends a Deleter's writes as dry runs: the server checks permissions, preconditions
 // and admission, and changes nothing. What it accepts is reported as [Planned].
+//
+// A Deleter of your own is not called, unless it is wrapped in [DryRunSafe]. If it deletes, a plain
+// DELETE is checked in its place.
 func ServerDryRun(deleter Deleter) Deleter { return serverDryRun{deleter} }
 
 type serverDryRun struct{ deleter Deleter }
@@ -99,5 +102,33 @@ func (s serverDryRun) Needs() (Needs, error) { return NeedsOf(s.deleter) }
 func (s serverDryRun) Delete(ctx context.Context, target *Target) error {
 	defer func(before bool) { target.dryRun = before }(target.dryRun)
 	target.dryRun = true
-	return s.deleter.Delete(ctx, target)
+	return target.call(ctx, s.deleter)
+}
+
+// DryRunSafe declares that a Deleter changes nothing but through its [Target], so that
+// [ServerDryRun] may call it.
+func DryRunSafe(deleter Deleter) Deleter { return dryRunSafe{chain{deleter}} }
+
+type dryRunSafe struct{ chain }
+
+func (d dryRunSafe) Delete(ctx context.Context, target *Target) error {
+	return d.chain[0].Delete(ctx, target)
+}
+
+// call runs a Deleter, but in a dry run only one that is known to have no side effects. It goes by
+// concrete types: a caller's Deleter that embeds one of ours would inherit any method or need.
+func (t *Target) call(ctx context.Context, deleter Deleter) error {
+	switch deleter.(type) {
+	case Delete, *Delete, Strip, *Strip, chain, serverDryRun, dryRunSafe:
+		return deleter.Delete(ctx, t)
+	}
+	if !t.dryRun {
+		return deleter.Delete(ctx, t)
+	}
+	t.skipped = true
+	needs, err := deleter.Needs()
+	if err != nil || needs.Deletes == "" {
+		return err
+	}
+	return t.Delete(ctx, Delete{Cascade: needs.Deletes})
 }

@@ -6,6 +6,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/kubesweep/kubesweep/internal/phrase"
 )
 
 // EventRecorder is client-go's events.EventRecorder, which a controller-runtime manager's
@@ -45,7 +47,7 @@ func (e Events) Observe(_ context.Context, seen Observation) {
 	if e.Regarding != nil {
 		regarding, related = e.Regarding, regarding
 	}
-	note := seen.String() + ": " + seen.Reason
+	note := phrase.Printable(seen.String() + ": " + seen.Reason)
 	e.Recorder.Eventf(regarding, related, eventType, reason, "Cleanup", "%s", strings.ToValidUTF8(note[:min(len(note), maxEventNote)], ""))
 }
 

@@ -7,12 +7,15 @@ import (
 	"time"
 )
 
-// evidenceMaxAge bounds how stale a verdict's grounds can get in a long pass.
+// evidenceMaxAge bounds the time from the first read of some evidence to a write that rests on it.
 const evidenceMaxAge = time.Minute
 
 // Evidence gathers something once and shares it between the items of a pass, such as an index of
 // Nodes. Callers with the same key wait for one gathering and get its result, failure included.
-// A result is gathered anew once it is a minute old, and never outlives the pass.
+//
+// A result never outlives the pass, and no write rests on it later than a minute after the
+// gathering began: it is gathered again, and the object judged again. If gathering alone takes
+// about that long, the result lasts for a tenth of the time that it took.
 //
 // As with a context's values, the key should be of an unexported type. The result is read
 // concurrently, so it must not be changed.
@@ -21,26 +24,78 @@ func Evidence[K comparable, T any](ctx context.Context, pass *Pass, key K, gathe
 	if !found {
 		stored, _ = pass.evidence.LoadOrStore(key, new(evidence[T]))
 	}
-	var none T
 	e, ok := stored.(*evidence[T])
 	if !ok {
+		var none T
 		return none, fmt.Errorf("the evidence key %T is in use for another type", key)
 	}
 
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.gathered.IsZero() || pass.clock.Since(e.gathered) >= evidenceMaxAge {
-		if e.value, e.err = gather(ctx); e.err != nil {
-			e.value = none // partial evidence is no evidence
-		}
-		e.gathered = pass.clock.Now()
+	if e.expires.IsZero() || !pass.clock.Now().Before(e.renewAt) {
+		e.renew(ctx, pass, gather)
+	}
+	if grounds, ok := ctx.Value(expiryKey{}).(*expiry); ok {
+		grounds.noLaterThan(e.expires)
 	}
 	return e.value, e.err
 }
 
 type evidence[T any] struct {
-	mu       sync.Mutex
-	gathered time.Time
-	value    T
-	err      error
+	mu               sync.Mutex
+	renewAt, expires time.Time
+	value            T
+	err              error
+}
+
+func (e *evidence[T]) renew(ctx context.Context, pass *Pass, gather func(context.Context) (T, error)) {
+	began := pass.clock.Now()
+	ctx, grounds := trackExpiry(ctx)
+	grounds.noLaterThan(began.Add(evidenceMaxAge))
+
+	var none T
+	if e.value, e.err = none, nil; !e.expires.IsZero() {
+		e.err = pass.keepDiscoveryCurrent(ctx)
+	}
+	if e.err == nil {
+		e.value, e.err = gather(ctx)
+	}
+	if e.err != nil {
+		e.value = none // partial evidence is no evidence
+	}
+
+	ended := pass.clock.Now()
+	took := ended.Sub(began)
+	if took > evidenceMaxAge {
+		pass.problems.warn("reading the other objects that a verdict depends on took over a minute, so a reference made meanwhile may have been missed")
+	}
+	life := max(grounds.time().Sub(ended), took/10)
+	// Renewing a little early leaves the objects that were just judged time to be written.
+	e.renewAt, e.expires = ended.Add(life-life/6), ended.Add(life)
+}
+
+// expiry is when the oldest evidence behind a verdict gets too old. It travels in the context.
+type expiry struct {
+	mu sync.Mutex
+	at time.Time
+}
+
+type expiryKey struct{}
+
+func trackExpiry(ctx context.Context) (context.Context, *expiry) {
+	grounds := new(expiry)
+	return context.WithValue(ctx, expiryKey{}, grounds), grounds
+}
+
+func (e *expiry) noLaterThan(at time.Time) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.at = earliest(e.at, at)
+}
+
+// time is zero if no evidence was used.
+func (e *expiry) time() time.Time {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.at
 }

@@ -26,7 +26,7 @@ func heldBy(item Item) string {
 	if grace := ptr.Deref(item.object.GetDeletionGracePeriodSeconds(), 0); grace > 0 {
 		holders = append(holders, fmt.Sprintf("its grace period of %ds", grace))
 	}
-	if item.Resource() == Namespaces {
+	if item.resource.IsNamespace() {
 		holders = append(holders, "the removal of its contents")
 	}
 	if len(holders) == 0 {
@@ -81,7 +81,7 @@ func namespaceConditions(ctx context.Context, pass *Pass, stragglers []Item) map
 	for _, item := range namespaces {
 		refs = append(refs, item.ref)
 	}
-	for found := range pass.lookUp(ctx, namespaces[0].resource, refs, true) {
+	for found := range pass.lookUp(ctx, kubeapi.Listing{Resource: namespaces[0].resource, Whole: true}, refs) {
 		if namespace, ok := found.item.object.(*corev1.Namespace); ok {
 			for _, condition := range namespace.Status.Conditions {
 				if condition.Status == corev1.ConditionTrue {

@@ -6,6 +6,7 @@ import (
 	"iter"
 	"maps"
 	"slices"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -45,8 +46,11 @@ func newGraph() *graph {
 // sees each object, whole where the stages need that.
 func readGraph(ctx context.Context, pass *Pass, whole []Resource, visit func(Item, *node)) *graph {
 	g := newGraph()
-	for _, broken := range pass.catalog.Broken() {
-		g.unread[broken.String()] = broken
+	if err := pass.rediscover(ctx, time.Now()); err != nil {
+		g.unread[err.Error()] = err
+	}
+	for _, gap := range pass.discoveryGaps(func(string) bool { return false }) {
+		g.unread[gap.Error()] = gap
 	}
 	for _, resource := range collectable(pass, pass.scope.namespaces()) {
 		read := Read{Whole: slices.ContainsFunc(whole, func(name Resource) bool { return pass.is(name, resource) })}
@@ -63,7 +67,7 @@ func readGraph(ctx context.Context, pass *Pass, whole []Resource, visit func(Ite
 
 // collectable lists the resources that a cascade can take in these namespaces.
 func collectable(pass *Pass, namespaces []string) []*kubeapi.Resource {
-	return slices.DeleteFunc(pass.catalog.Preferred(), func(r *kubeapi.Resource) bool {
+	return slices.DeleteFunc(pass.catalog().Preferred(), func(r *kubeapi.Resource) bool {
 		return !r.Supports(verbList, verbDelete) || (!r.Namespaced && !slices.Contains(namespaces, ""))
 	})
 }
@@ -90,6 +94,18 @@ func (g *graph) add(resource *kubeapi.Resource, item Item, err error) *node {
 	return n
 }
 
+// find returns an object's node, which for a view such as a Project is that of what it shows.
+func (g *graph) find(ref Ref) *node {
+	if n := g.nodes[ref.UID]; n != nil || ref.Kind != "Project" || !isNamespaceKind(ref.groupKind()) {
+		return n
+	}
+	namespaces := g.ofResource[string(Namespaces)]
+	if i := slices.IndexFunc(namespaces, func(n *node) bool { return n.ref.Name == ref.Name }); i >= 0 {
+		return namespaces[i]
+	}
+	return nil
+}
+
 // gaps lists the failed reads in order.
 func (g *graph) gaps() (errs []error) {
 	for _, name := range slices.Sorted(maps.Keys(g.unread)) {
@@ -100,10 +116,10 @@ func (g *graph) gaps() (errs []error) {
 
 // contents lists what goes with a Namespace or a CRD under any cascade.
 func (g *graph) contents(ref Ref) []*node {
-	switch ref.groupKind() {
-	case schema.GroupKind{Kind: "Namespace"}:
+	switch kind := ref.groupKind(); {
+	case isNamespaceKind(kind):
 		return g.inNamespace[ref.Name]
-	case schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}:
+	case isCRDKind(kind):
 		return g.ofResource[ref.Name]
 	}
 	return nil
@@ -125,7 +141,7 @@ func (g *graph) owned(owner Ref) iter.Seq[*node] {
 // own namespace and then compares UIDs, would find that object.
 func (n *node) resolves(reference metav1.OwnerReference, owner Ref) bool {
 	return reference.UID == owner.UID && reference.Name == owner.Name &&
-		schema.FromAPIVersionAndKind(reference.APIVersion, reference.Kind).GroupKind() == owner.groupKind() &&
+		schema.FromAPIVersionAndKind(reference.APIVersion, "").Group == owner.groupKind().Group && kubeapi.IsKind(reference.Kind, owner.Kind) &&
 		(owner.Namespace == "" || owner.Namespace == n.ref.Namespace)
 }
 

@@ -7,7 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// CascadeGuard keeps an object if deleting it could take along something that bears a keep mark,
+// CascadeGuard protects an object if deleting it could take along something that bears a keep mark,
 // or that one of the given predicates matches. Otherwise it matches, so put it last in an [All].
 //
 // It needs to list every kind, and is Unknown if one cannot be read. A shared dependant guards each
@@ -38,15 +38,19 @@ func (c *cascadeGuard) Judge(ctx context.Context, pass *Pass, item Item) Verdict
 	if err != nil {
 		return Unknown("its cascade cannot be checked: %v", err)
 	}
-	if g.nodes[item.ref.UID] == nil {
+	root := g.find(item.ref)
+	if root == nil {
 		return Unknown("its cascade cannot be checked: it is newer than the list of dependants")
+	}
+	if root.ref.UID != item.ref.UID && root.precious.IsMatch() {
+		return Protect("its cascade would take %s: %s", root.ref, root.precious.Reason())
 	}
 
 	verdict := Match("its cascade takes nothing protected")
-	seen := map[types.UID]bool{item.ref.UID: true}
-	for queue := []Ref{item.ref}; len(queue) > 0; queue = queue[1:] {
+	seen := map[types.UID]bool{root.ref.UID: true}
+	for queue := []Ref{root.ref}; len(queue) > 0; queue = queue[1:] {
 		taken := slices.Clone(g.contents(queue[0]))
-		if queue[0] != item.ref || pass.needs.Deletes != Orphan {
+		if queue[0] != root.ref || pass.needs.Deletes.narrowedBy(item.cascade) != Orphan {
 			taken = slices.AppendSeq(taken, g.owned(queue[0]))
 		}
 		for _, n := range taken {
@@ -54,7 +58,7 @@ func (c *cascadeGuard) Judge(ctx context.Context, pass *Pass, item Item) Verdict
 			case seen[n.ref.UID]:
 				continue
 			case n.precious.IsMatch():
-				return Keep("its cascade would take %s: %s", n.ref, n.precious.Reason())
+				return Protect("its cascade would take %s: %s", n.ref, n.precious.Reason())
 			case n.precious.IsUnknown():
 				verdict = Unknown("its cascade would take %s: %s", n.ref, n.precious.Reason())
 			}

@@ -19,7 +19,7 @@ type Kinds struct {
 	// deleted within the scope, but for CRDs, PersistentVolumes, their claims and Nodes: name
 	// those beside it to include them.
 	Resources []Resource
-	// Except leaves out resources, or whole API groups as "*.GROUP". It always wins. A name that
+	// Except leaves out resources, or as "*.GROUP" an API group and those beneath it. It always wins. A name that
 	// looks misspelled is an error, since it would widen the run.
 	Except []Resource
 	// Labels is a selector that the server applies.
@@ -70,8 +70,8 @@ func (k Kinds) each(ctx context.Context, pass *Pass, selection func(context.Cont
 
 func (k Kinds) exclusions(pass *Pass) (exclusions, error) {
 	excluded, err := parseExclusions(k.Except)
-	if err != nil {
-		return exclusions{}, err
+	if err != nil || pass.namesChecked {
+		return excluded, err
 	}
 	return excluded, excluded.check(pass)
 }
@@ -102,18 +102,13 @@ func (k Kinds) find(pass *Pass, excluded exclusions) (resources []*kubeapi.Resou
 	}
 
 	onlyIfNamed := []Resource{CustomResourceDefinitions, PersistentVolumes, PersistentVolumeClaims, Nodes}
-	for _, resource := range pass.catalog.Preferred() {
+	for _, resource := range pass.catalog().Preferred() {
 		if resource.Supports(verbList, verbDelete) && (resource.Namespaced || pass.scope.reach == wholeCluster) &&
 			!slices.Contains(onlyIfNamed, nameOf(resource)) {
 			add(resource)
 		}
 	}
-	for _, broken := range pass.catalog.Broken() {
-		if !excluded.mention(broken.Group) {
-			errs = append(errs, broken)
-		}
-	}
-	return resources, errs
+	return resources, append(errs, pass.discoveryGaps(excluded.mention)...)
 }
 
 // inParallel merges the selections of several resources.

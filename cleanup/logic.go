@@ -45,7 +45,9 @@ func (a allOf) Judge(ctx context.Context, pass *Pass, item Item) Verdict {
 		case verdict.IsUnknown():
 			unknowns = appendNew(unknowns, verdict.Reason())
 		default:
-			reasons = appendNew(reasons, verdict.Reason())
+			if verdict.reason != "" {
+				reasons = appendNew(reasons, verdict.reason)
+			}
 			if joined = joined.WithCascade(verdict.cascade); joined.grade != Proven {
 				joined.grade = cmp.Or(verdict.grade, joined.grade)
 			}
@@ -58,7 +60,7 @@ func (a allOf) Judge(ctx context.Context, pass *Pass, item Item) Verdict {
 		return notable
 	case notable.IsKeep():
 		return notable
-	case len(reasons) == 0 || len(unknowns) > 0:
+	case len(a) == 0 || len(unknowns) > 0:
 		return Verdict{reason: strings.Join(unknowns, "; ")}
 	}
 	joined.reason = strings.Join(reasons, "; ")
@@ -160,7 +162,7 @@ func (b ByResource) Needs() (Needs, error) {
 		if slices.Contains(needs.Whole, AnyResource) {
 			needs.Whole = []Resource{resource}
 		}
-		merged = merged.And(needs).And(Needs{mentions: []Resource{resource}})
+		merged = merged.And(needs).And(Needs{compared: []Resource{resource}})
 	}
 	return merged, nil
 }
@@ -185,7 +187,7 @@ func (b ByResource) Judge(ctx context.Context, pass *Pass, item Item) Verdict {
 // judge asks a predicate, taking its panic as Unknown and as a failure of the run.
 func judge(ctx context.Context, pass *Pass, predicate Predicate, item Item) (verdict Verdict) {
 	if err := recovered("predicate", func() { verdict = predicate.Judge(ctx, pass, item) }); err != nil {
-		pass.record.fail(err)
+		pass.problems.fail(err)
 		return Unknown("%v", err)
 	}
 	return verdict

@@ -26,12 +26,23 @@ func (s sighting) gone() bool { return s.err == nil && s.item.object == nil }
 
 // lookUpAll is lookUp for objects of any kinds, as metadata.
 func (p *Pass) lookUpAll(ctx context.Context, refs []Ref) iter.Seq[sighting] {
+	return p.lookUpByKind(ctx, refs, func(resource *kubeapi.Resource, refs []Ref) iter.Seq[sighting] {
+		return p.lookUp(ctx, kubeapi.Listing{Resource: resource}, refs)
+	})
+}
+
+func (p *Pass) lookUpByKind(ctx context.Context, refs []Ref, lookUp func(*kubeapi.Resource, []Ref) iter.Seq[sighting]) iter.Seq[sighting] {
 	return func(yield func(sighting) bool) {
 		for kind, refs := range groupBy(refs, Ref.groupKind) {
-			resource, err := p.catalog.ForKind(kind.WithVersion(""))
+			resource, err := p.catalog().ForKind(kind.WithVersion(""))
+			if err != nil { // only a complete discovery shows that the kind is gone
+				if err = p.rediscover(ctx, p.runBegan); err == nil {
+					resource, err = p.catalog().ForKind(kind.WithVersion(""))
+				}
+			}
 			sightings := unseen(refs, err)
 			if err == nil {
-				sightings = p.lookUp(ctx, resource, refs, false)
+				sightings = lookUp(resource, refs)
 			}
 			for found := range sightings {
 				if !yield(found) {
@@ -44,15 +55,15 @@ func (p *Pass) lookUpAll(ctx context.Context, refs []Ref) iter.Seq[sighting] {
 
 // lookUp yields one sighting for each object. It only lists, even for a single name: that needs no
 // further verb, and an empty list proves an absence where a 404 might come from anywhere.
-func (p *Pass) lookUp(ctx context.Context, resource *kubeapi.Resource, refs []Ref, whole bool) iter.Seq[sighting] {
+func (p *Pass) lookUp(ctx context.Context, template kubeapi.Listing, refs []Ref) iter.Seq[sighting] {
 	return func(yield func(sighting) bool) {
 		collections := groupBy(refs, func(ref Ref) string { return ref.Namespace })
-		if len(collections) > lookUpsByName && p.grants.allow(grant{verbList, resource.GroupResource(), "", ""}) {
+		if len(collections) > lookUpsByName && p.grants.allow(listGrant(template)) {
 			collections = map[string][]Ref{"": refs}
 		}
 		for namespace, refs := range collections {
-			listing := kubeapi.Listing{Resource: resource, Namespace: namespace, Whole: whole}
-			if len(refs) > lookUpsByName && p.grants.allow(grant{verbList, resource.GroupResource(), namespace, ""}) {
+			listing := template
+			if listing.Namespace = namespace; len(refs) > lookUpsByName && p.grants.allow(listGrant(listing)) {
 				var more bool
 				if refs, more = p.scan(ctx, listing, refs, yield); !more {
 					return

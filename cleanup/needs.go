@@ -12,6 +12,9 @@ type Needs struct {
 	Selects []Read
 	// Lists and Gets are the evidence that a stage reads with [Pass.List] and [Pass.Get].
 	Lists, Gets []Read
+	// OptionalLists are lists that a stage can do without. They add nothing to the permissions, and
+	// one that is forbidden is no failure of the run.
+	OptionalLists []Read
 	// Whole names the resources whose candidates must come with spec and status. It may hold
 	// [AnyResource]. Other candidates are read as metadata only.
 	Whole []Resource
@@ -24,8 +27,8 @@ type Needs struct {
 	// that a plan does not list them.
 	Applies Predicate
 
-	// mentions are the resources that predicates compare items with.
-	mentions []Resource
+	// compared are the resources that predicates compare items with.
+	compared []Resource
 }
 
 // NeedsOf validates stages and merges their needs, for a stage that is built from others.
@@ -47,11 +50,12 @@ func NeedsOf[S Stage](stages ...S) (Needs, error) {
 // And returns the needs of both.
 func (n Needs) And(other Needs) Needs {
 	both := Needs{
-		Selects: slices.Concat(n.Selects, other.Selects),
-		Lists:   slices.Concat(n.Lists, other.Lists),
-		Gets:    slices.Concat(n.Gets, other.Gets),
-		Whole:   slices.Concat(n.Whole, other.Whole),
-		Deletes: n.Deletes, mentions: slices.Concat(n.mentions, other.mentions),
+		Selects:       slices.Concat(n.Selects, other.Selects),
+		Lists:         slices.Concat(n.Lists, other.Lists),
+		Gets:          slices.Concat(n.Gets, other.Gets),
+		OptionalLists: slices.Concat(n.OptionalLists, other.OptionalLists),
+		Whole:         slices.Concat(n.Whole, other.Whole),
+		Deletes:       n.Deletes, compared: slices.Concat(n.compared, other.compared),
 		Patches: n.Patches || other.Patches,
 	}
 	if n.Deletes == "" || other.Deletes.takesDependants() {
@@ -73,7 +77,7 @@ func (n Needs) writes() bool { return n.Deletes != "" || n.Patches }
 func (n Needs) reads() []Read { return slices.Concat(n.Selects, n.Lists, n.Gets) }
 
 func (n Needs) validate() error {
-	for _, read := range n.reads() {
+	for _, read := range slices.Concat(n.reads(), n.OptionalLists) {
 		if err := read.validate(); err != nil {
 			return err
 		}

@@ -65,7 +65,7 @@ func (o objects) Select(ctx context.Context, pass *Pass) iter.Seq2[Item, error] 
 			if !resource.Namespaced || pass.scope.coversNamespace(ref.Namespace) {
 				covered = append(covered, ref)
 			} else {
-				pass.record.warn(fmt.Sprintf("%s %s/%s is outside the scope", resource.Kind, ref.Namespace, ref.Name))
+				pass.problems.warn(fmt.Sprintf("%s %s/%s is outside the scope", resource.Kind, ref.Namespace, ref.Name))
 			}
 		}
 		pass.reread(ctx, resource, covered)(yield)
@@ -94,7 +94,7 @@ func (o objects) reselect(ctx context.Context, pass *Pass, refs []Ref) iter.Seq2
 // reread selects objects live, in the form that the stages need.
 func (p *Pass) reread(ctx context.Context, resource *kubeapi.Resource, refs []Ref) iter.Seq2[Item, error] {
 	return func(yield func(Item, error) bool) {
-		for found := range p.lookUp(ctx, resource, refs, p.wantsWhole(resource)) {
+		for found := range p.lookUp(ctx, kubeapi.Listing{Resource: resource, Whole: p.wantsWhole(resource)}, refs) {
 			if !found.gone() && !yield(found.item, found.err) {
 				return
 			}

@@ -5,7 +5,8 @@ import (
 )
 
 // Observer follows a run as it happens. Logs, Events, metrics and progress are observers.
-// Within one run its methods are never called concurrently, and the run waits for them.
+// Within one run its methods are never called concurrently, and the run waits for them. A panic
+// makes the run's error non-nil, and the run goes on.
 type Observer interface {
 	// Observe sees every object's outcome, Kept included. An object that is waited for is seen
 	// twice: as Terminating, then as Deleted.
@@ -34,10 +35,19 @@ func (f ObserverFunc) Observe(ctx context.Context, observation Observation) { f(
 func (ObserverFunc) Finish(context.Context, *Report) {}
 
 func finish(ctx context.Context, observers []Observer, report *Report) (*Report, error) {
+	report.Errors = append(report.Errors, notifyFinish(ctx, observers, report)...)
+	return report, report.Err()
+}
+
+// notifyFinish returns the observers' panics.
+func notifyFinish(ctx context.Context, observers []Observer, report *Report) (errs []error) {
 	for _, observer := range observers {
-		if observer != nil { // the run that a nil observer made invalid ends here too
-			observer.Finish(ctx, report)
+		if observer == nil { // the run that a nil observer made invalid ends here too
+			continue
+		}
+		if err := recovered("observer", func() { observer.Finish(ctx, report) }); err != nil {
+			errs = append(errs, err)
 		}
 	}
-	return report, report.Err()
+	return errs
 }

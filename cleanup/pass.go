@@ -5,9 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/clock"
 
 	"github.com/kubesweep/kubesweep/internal/kubeapi"
@@ -16,37 +20,62 @@ import (
 // Pass is one read-only look at a cluster. It refuses reads that no stage declared, and puts
 // every read that fails into the report. It is safe for concurrent use.
 type Pass struct {
-	api     *kubeapi.Client
-	catalog *kubeapi.Catalog
-	scope   Scope
-	needs   Needs
-	grants  grants
-	clock   clock.PassiveClock
-	now     time.Time
-	record  *recorder
+	passSettings
+	api              *kubeapi.Client
+	grants, optional grants
+	now              func() time.Time
 
-	resolved sync.Map // Resource → *kubeapi.Resource
-	evidence sync.Map // the caller's key → *evidence[T]
+	discovered atomic.Pointer[kubeapi.Catalog]
+	enumerated atomic.Bool // Resources was called
+	resolved   sync.Map    // Resource → *kubeapi.Resource
+	evidence   sync.Map    // the caller's key → *evidence[T]
+	deleting   sync.Map    // types.UID → true
 }
 
-// openPass starts a pass, and finds the mistakes in a pipeline that take a cluster to show.
-func openPass(ctx context.Context, cluster *Cluster, pipeline Pipeline, needs Needs, record *recorder) (*Pass, error) {
-	pass := &Pass{
-		api: cluster.api, scope: pipeline.Scope, needs: needs, record: record,
-		clock: pipeline.clock(), now: pipeline.clock().Now(),
-	}
-	if err := pass.discover(ctx); err != nil {
-		return nil, err
-	}
-	return pass, invalid(checkSelector(pass, pipeline.Selector))
+// passSettings is what a pass needs to know of the run that opens it.
+type passSettings struct {
+	scope    Scope
+	needs    Needs
+	clock    clock.PassiveClock
+	problems problems
+	// runBegan is how old a discovery may be that has to be complete.
+	runBegan      time.Time
+	ignoredGroups []string
+	ignoreMissing bool
+	// namesChecked is true after a run's first pass: a kind that is missing later was removed, not misspelled.
+	namesChecked bool
 }
 
-// Discover is [Pass.Resources] after a new discovery. Evidence that must cover every kind starts
-// with it, so that a kind which was installed during the run is not missed.
-func (p *Pass) Discover(context.Context) ([]APIResource, error) { return p.Resources() }
+// problems takes what goes wrong in a pass to the report.
+type problems interface {
+	fail(error)
+	warn(string)
+}
 
-// Now is the time at which the pass began. Predicates use it in place of time.Now.
-func (p *Pass) Now() time.Time { return p.now }
+// openPass starts a pass, and finds the mistakes in the stages' needs that take a cluster to show.
+func openPass(ctx context.Context, cluster *Cluster, settings passSettings) (*Pass, error) {
+	pass, began := &Pass{passSettings: settings, api: cluster.api}, settings.clock.Now()
+	pass.now = sync.OnceValue(func() time.Time {
+		const worthAWarning = 10 * time.Second
+		lead := cluster.api.ClockLead()
+		if lead >= worthAWarning {
+			pass.problems.warn("this machine's clock is ahead of the API server's, so ages go by the server's")
+		}
+		return began.Add(-lead)
+	})
+	return pass, pass.resolveNeeds(ctx)
+}
+
+// Now is the time at which the pass began. Predicates use it in place of time.Now. If the local
+// clock is ahead of the API server's, it is set back by that much.
+func (p *Pass) Now() time.Time { return p.now() }
+
+// Deleting reports whether this pass has sent a DELETE for the object. Its dependants may then
+// look orphaned, although its cascade is about to take them.
+func (p *Pass) Deleting(uid types.UID) bool {
+	_, sent := p.deleting.Load(uid)
+	return sent
+}
 
 // List reads evidence, page by page. Keep marks and exclusions do not narrow it. It ends at its
 // first error, and what came before an error proves no absence.
@@ -59,7 +88,10 @@ func (p *Pass) List(ctx context.Context, read Read) iter.Seq2[Item, error] {
 		}
 		for listing := range p.listings(read, resource) {
 			for item, err := range p.list(ctx, listing) {
-				if !yield(item, p.noted(ctx, err)) || err != nil {
+				if !apierrors.IsForbidden(err) || !p.isOptional(listGrant(listing)) {
+					err = p.noted(ctx, err)
+				}
+				if !yield(item, err) || err != nil {
 					return
 				}
 			}
@@ -93,10 +125,18 @@ func (p *Pass) Get(ctx context.Context, read Read, namespace, name string) (Item
 }
 
 func (p *Pass) permit(wanted grant) error {
-	if !p.grants.allow(wanted) {
+	if !p.grants.allow(wanted) && !p.optional.allow(wanted) {
 		return fmt.Errorf("no stage declares in its Needs that it will %s %s there", wanted.verb, wanted.resource)
 	}
 	return nil
+}
+
+func (p *Pass) isOptional(wanted grant) bool {
+	return p.optional.allow(wanted) && !p.grants.allow(wanted)
+}
+
+func listGrant(listing kubeapi.Listing) grant {
+	return grant{verbList, listing.Resource.GroupResource(), listing.Namespace, listing.Name}
 }
 
 // listings splits a read into its list requests.
@@ -113,16 +153,31 @@ func (p *Pass) listings(read Read, resource *kubeapi.Resource) iter.Seq[kubeapi.
 }
 
 func (p *Pass) list(ctx context.Context, listing kubeapi.Listing) iter.Seq2[Item, error] {
-	if err := p.permit(grant{verbList, listing.Resource.GroupResource(), listing.Namespace, listing.Name}); err != nil {
+	if err := p.permit(listGrant(listing)); err != nil {
 		return only(err)
 	}
-	return listItems(ctx, p.api, listing)
+	return func(yield func(Item, error) bool) {
+		for item, err := range listItems(ctx, p.api, listing) {
+			if err != nil && ctx.Err() == nil && p.mayDoWithout(listing) {
+				p.problems.warn("ignored: " + err.Error())
+			} else if !yield(item, err) {
+				return
+			}
+		}
+	}
+}
+
+// mayDoWithout reports whether a list is of an ignored API group, and only read as one of every kind.
+func (p *Pass) mayDoWithout(listing kubeapi.Listing) bool {
+	return listing.Name == "" && p.ignores(listing.Resource.Group) && !slices.ContainsFunc(p.needs.reads(), func(read Read) bool {
+		return read.Resource != AnyResource && p.is(read.Resource, listing.Resource)
+	})
 }
 
 // noted reports a failed read. Whether a resource that is not served matters is for the stage to say.
 func (p *Pass) noted(ctx context.Context, err error) error {
 	if err != nil && ctx.Err() == nil && !errors.Is(err, ErrNotServed) {
-		p.record.fail(err)
+		p.problems.fail(err)
 	}
 	return err
 }

@@ -108,5 +108,7 @@ func TestGetTellsAMissingObjectFromAMissingResource(t *testing.T) {
 	pipeline.Predicate = twinGone(widgets)
 	assert.Equal(t, outcomes{"alone": cleanup.Planned}, kubetest.Outcomes(w.plan(pipeline).Entries))
 	pipeline.Predicate = twinGone("gadgets.example.com")
-	assert.Equal(t, map[cleanup.Outcome]int{cleanup.Undecided: 2}, w.plan(pipeline).Counts)
+	report, err := pipeline.Plan(t.Context(), w.cluster)
+	assert.ErrorIs(t, err, cleanup.ErrNotServed)
+	assert.Equal(t, map[cleanup.Outcome]int{cleanup.Undecided: 2}, report.Counts)
 }

@@ -7,6 +7,8 @@ import (
 
 	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/kubesweep/kubesweep/internal/kubeapi"
 )
 
 // periodicJitter keeps the agents of a fleet from sweeping in step.
@@ -51,7 +53,7 @@ func (p Periodic) Start(ctx context.Context) error {
 		if err != nil && ctx.Err() == nil {
 			logr.FromContextOrDiscard(ctx).Error(err, "cleanup failed")
 		}
-		if !sleep(ctx, max(pause, min(p.Every, max(time.Second, time.Since(started))))) {
+		if !kubeapi.Sleep(ctx, max(pause, min(p.Every, max(time.Second, time.Since(started))))) {
 			return nil
 		}
 	}

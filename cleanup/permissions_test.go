@@ -86,7 +86,7 @@ func TestTheOfflineTableAgreesWithTheServer(t *testing.T) {
 				continue
 			}
 			for _, alias := range append(served.ShortNames, served.Name, served.Kind) {
-				spelling, err := kubeapi.ParseSpelling(alias + "." + group)
+				spelling, err := kubeapi.ParseName(alias + "." + group)
 				require.NoError(t, err)
 				guessed, err := kubeapi.Guess(spelling)
 				require.NoError(t, err)

@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/clock"
 
 	"github.com/kubesweep/kubesweep/internal/phrase"
@@ -55,11 +57,15 @@ type Pipeline struct {
 	Workers int
 	// IgnoreMissing makes a selected resource that the cluster does not serve a warning, not an error.
 	IgnoreMissing bool
+	// IgnoreAPIGroups names API groups, or "*.PARENT" for several, that the run does without while
+	// they are down. Their objects then count neither as dependants nor as users of others. The
+	// metrics groups store nothing, and are always ignored.
+	IgnoreAPIGroups []string
 	// Preview makes Plan fill in each planned entry's Dependants. It needs to list every kind.
 	Preview bool
 	// Observers follow the run.
 	Observers []Observer
-	// Clock tells predicates the time. It is the real clock if nil.
+	// Clock tells predicates the time. It is the real clock if nil. See [Pass.Now].
 	Clock clock.PassiveClock
 }
 
@@ -140,6 +146,11 @@ func (p Pipeline) needs() (Needs, error) {
 	case slices.Contains(p.Observers, nil):
 		problem = errors.New("an observer is nil")
 	}
+	for _, group := range p.IgnoreAPIGroups {
+		if len(validation.IsDNS1123Subdomain(strings.TrimPrefix(group, "*."))) > 0 {
+			problem = cmp.Or(problem, fmt.Errorf("cannot ignore %q: name an API group, such as metrics.example.com", group))
+		}
+	}
 	if err := cmp.Or(p.Scope.validate(), problem, p.Limit.validate()); err != nil {
 		return Needs{}, invalid(err)
 	}
@@ -160,6 +171,17 @@ func (p Pipeline) needs() (Needs, error) {
 		needs.Lists = append(needs.Lists, Read{Resource: AnyResource})
 	}
 	return needs, invalid(needs.validate())
+}
+
+func (p Pipeline) openPass(ctx context.Context, cluster *Cluster, needs Needs, record *recorder, namesChecked bool) (*Pass, error) {
+	pass, err := openPass(ctx, cluster, passSettings{
+		scope: p.Scope, needs: needs, clock: p.clock(), problems: record, runBegan: record.started,
+		ignoredGroups: p.IgnoreAPIGroups, ignoreMissing: p.IgnoreMissing, namesChecked: namesChecked,
+	})
+	if err != nil {
+		return nil, err
+	}
+	return pass, invalid(checkSelector(pass, p.Selector))
 }
 
 func (p Pipeline) clock() clock.PassiveClock {

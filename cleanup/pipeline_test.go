@@ -102,7 +102,9 @@ func TestNothingMeansEverythingByAccident(t *testing.T) {
 		assert.ErrorContains(t, err, want)
 		assert.False(t, report.Done(), want)
 	}
-	assert.Empty(t, proxy.Requests())
+	requests := proxy.Counts()
+	delete(requests, "list customresourcedefinitions") // a part of discovery
+	assert.Empty(t, requests)
 }
 
 func TestDoubtKeeps(t *testing.T) {

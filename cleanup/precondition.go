@@ -47,7 +47,8 @@ func (c Precondition) validate() error {
 }
 
 func (c Precondition) check(ctx context.Context, cluster *Cluster) error {
-	pass, err := openPass(ctx, cluster, Pipeline{Scope: c.Scope}, c.Needs, newRecorder(ctx, "", true, nil))
+	record := newRecorder(ctx, "", true, nil)
+	pass, err := Pipeline{Scope: c.Scope}.openPass(ctx, cluster, c.Needs, record, false)
 	if err != nil {
 		return err
 	}
@@ -55,7 +56,7 @@ func (c Precondition) check(ctx context.Context, cluster *Cluster) error {
 	if err := recovered("precondition", func() { verdict = c.Check(ctx, pass) }); err != nil {
 		return err
 	}
-	switch failedReads := pass.record.report(pass.now).Err(); {
+	switch failedReads := record.report(pass.Now()).Err(); {
 	case verdict.IsKeep():
 		return refused(errors.New(verdict.Reason()))
 	case verdict.IsUnknown():

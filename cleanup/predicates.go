@@ -27,9 +27,9 @@ func Everything() Predicate {
 
 // Is matches the objects of the given resources.
 func Is(resources ...Resource) Predicate {
-	err := validateEach("Is", resources, func(r Resource) error { _, err := r.spelling(); return err })
+	err := validateEach("Is", resources, func(r Resource) error { _, err := r.parse(); return err })
 	resources = slices.Clone(resources)
-	return rule{err: err, needs: Needs{mentions: resources}, judge: func(_ context.Context, pass *Pass, item Item) Verdict {
+	return rule{err: err, needs: Needs{compared: resources}, judge: func(_ context.Context, pass *Pass, item Item) Verdict {
 		if slices.ContainsFunc(resources, func(resource Resource) bool { return pass.is(resource, item.resource) }) {
 			return Match("is a %s", item.ref.Kind)
 		}
@@ -97,17 +97,17 @@ func OlderThan(period time.Duration) Predicate {
 // Match once it has run out, and until then a Keep that knows when it turns. A period of zero
 // never runs out. An unset time, or one in 1970, which runtimes write for unset, is Unknown.
 func Elapsed(pass *Pass, event string, at time.Time, period time.Duration) Verdict {
-	switch due, age := at.Add(period), pass.now.Sub(at); {
+	switch due, age := at.Add(period), pass.Now().Sub(at); {
 	case period <= 0:
 		return Verdict{decision: keep, reason: event + ", and no period is set for that", unset: true}
 	case !kubeapi.IsSet(at):
 		return Unknown("%s, but there is no record of when", event)
 	case period == Immediately && age >= 0:
 		return Match("%s %s ago", event, phrase.Duration(age))
-	case !pass.now.Before(due):
+	case !pass.Now().Before(due):
 		return Match("%s %s ago (limit %s)", event, phrase.Duration(age), phrase.Duration(period))
 	default:
-		return KeepUntil(due, "%s %s ago, due in %s", event, phrase.Duration(age), phrase.Duration(due.Sub(pass.now)))
+		return KeepUntil(due, "%s %s ago, due in %s", event, phrase.Duration(age), phrase.Duration(due.Sub(pass.Now())))
 	}
 }
 

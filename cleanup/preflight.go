@@ -14,7 +14,7 @@ import (
 )
 
 // preflight is all that can stop a sequence before it has planned or written anything.
-func (q Sequence) preflight(ctx context.Context, cluster *Cluster, mode sequenceMode) error {
+func (q Sequence) preflight(ctx context.Context, cluster *Cluster, mode sequenceMode, record *recorder) error {
 	if err := q.Validate(); err != nil {
 		return err
 	}
@@ -27,19 +27,33 @@ func (q Sequence) preflight(ctx context.Context, cluster *Cluster, mode sequence
 		}
 	}
 	// Opening a pass for each step finds wrong names in late steps before the early ones run.
-	record := newRecorder(ctx, "", true, nil)
 	var granted grants
+	var missing []error
+	deletesCRDs := false
 	for _, part := range q.parts() {
-		pass, err := openPass(ctx, cluster, part.Pipeline, part.needs, record)
+		pass, err := part.openPass(ctx, cluster, part.needs, record, false)
 		if err != nil {
 			return err
 		}
-		for _, read := range part.needs.Selects {
-			if _, err := pass.resolve(read.Resource); errors.Is(err, ErrNotServed) && !part.IgnoreMissing {
+		for _, resource := range resourcesOf(part.needs.Selects) {
+			name, _ := resource.parse()
+			switch served, err := pass.resolve(resource); {
+			case err == nil:
+				deletesCRDs = deletesCRDs || (nameOf(served) == CustomResourceDefinitions && part.needs.Deletes != "")
+			case !errors.Is(err, ErrNotServed) || part.IgnoreMissing:
+			case pass.isTypo(name):
 				return err
+			default:
+				missing = append(missing, err)
 			}
 		}
 		granted = append(granted, pass.grants...)
+	}
+	for _, err := range missing {
+		if !deletesCRDs {
+			return err
+		}
+		record.warn(err.Error() + ": an earlier run may have deleted its CRD")
 	}
 	if mode != planning { // a review is a POST, and a dry run sends none
 		if err := reviewAccess(ctx, cluster, granted.minimal()); err != nil {

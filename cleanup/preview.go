@@ -30,8 +30,8 @@ func preview(ctx context.Context, pass *Pass, report *Report) {
 
 	var queue []Ref
 	for _, entry := range report.Entries {
-		if entry.Outcome == Planned {
-			c.going[entry.UID], queue = pass.needs.Deletes, append(queue, entry.Ref)
+		if cascade := report.cascades[entry.UID]; entry.Outcome == Planned && cascade != "" {
+			c.going[entry.UID], queue = cascade, append(queue, entry.Ref)
 		}
 	}
 	for ; len(queue) > 0; queue = queue[1:] {
@@ -90,7 +90,7 @@ func (c *collector) inherited(n *node, owners Cascade) Cascade {
 func (c *collector) abandoned(n *node) bool {
 	taken := false
 	for _, reference := range n.owners {
-		kind, err := c.pass.catalog.ForKind(schema.FromAPIVersionAndKind(reference.APIVersion, reference.Kind))
+		kind, err := c.pass.catalog().ForKind(schema.FromAPIVersionAndKind(reference.APIVersion, reference.Kind))
 		if err != nil || (kind.Namespaced && n.ref.Namespace == "") {
 			return false // the collector cannot look this owner up, and so never collects
 		}

@@ -19,13 +19,15 @@ func keepMarkOn(object Object) string {
 			return KeepMark
 		}
 	}
+	const flux = "kustomize.toolkit.fluxcd.io/"
 	for _, mark := range [...]struct {
 		carrier    map[string]string
 		key, value string
 	}{
 		{annotations, "helm.sh/resource-policy", "keep"},
-		{annotations, "kustomize.toolkit.fluxcd.io/prune", "disabled"},
-		{labels, "kustomize.toolkit.fluxcd.io/prune", "disabled"},
+		{annotations, flux + "prune", "disabled"}, {labels, flux + "prune", "disabled"},
+		{annotations, flux + "reconcile", "disabled"}, {labels, flux + "reconcile", "disabled"},
+		{annotations, flux + "ssa", "Ignore"}, {labels, flux + "ssa", "Ignore"},
 		{annotations, "cli-utils.sigs.k8s.io/on-remove", "keep"},
 		{annotations, "client.lifecycle.config.k8s.io/deletion", "detach"},
 		{annotations, "kapp.k14s.io/delete-strategy", "orphan"},
@@ -51,7 +53,7 @@ func protection(item Item, deletes bool) string {
 	if mark := keepMarkOn(item.object); mark != "" {
 		return "bears the keep mark " + mark
 	}
-	if name := item.ref.Name; deletes && (name == metav1.NamespaceDefault || isSystemNamespace(name)) && item.Resource() == Namespaces {
+	if name := item.ref.Name; deletes && (name == metav1.NamespaceDefault || isSystemNamespace(name)) && item.resource.IsNamespace() {
 		return "is a namespace that Kubernetes itself needs"
 	}
 	return ""

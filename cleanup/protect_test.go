@@ -29,10 +29,11 @@ func TestMarksProtect(t *testing.T) {
 			labelled(cleanup.KeepMark, ""), annotated(cleanup.KeepMark, "until Monday"), annotated(cleanup.KeepMark, "False"),
 			func(o client.Object) { labelled(cleanup.KeepMark, "false")(o); annotated(cleanup.KeepMark, "true")(o) },
 			annotated("helm.sh/resource-policy", "keep"), annotated(argo, "Validate=false, Prune=false"), annotated(argo, "Delete=confirm"),
+			annotated("kustomize.toolkit.fluxcd.io/reconcile", "disabled"), labelled("kustomize.toolkit.fluxcd.io/ssa", "ignore"),
 			labelled(flux, "Disabled"), annotated(flux, "disabled"), annotated("cli-utils.sigs.k8s.io/on-remove", "keep"),
 			annotated("client.lifecycle.config.k8s.io/deletion", "detach"), annotated("kapp.k14s.io/delete-strategy", "orphan"), labelled("kor/used", "true"),
 		},
-		cleanup.Deleted: {labelled(cleanup.KeepMark, "false"), annotated(argo, "Validate=false"), labelled(flux, "enabled"), labelled("kor/used", "false")},
+		cleanup.Deleted: {labelled(cleanup.KeepMark, "false"), annotated(argo, "Validate=false"), labelled(flux, "enabled"), annotated("kustomize.toolkit.fluxcd.io/ssa", "Merge"), labelled("kor/used", "false")},
 	} {
 		for i, mark := range marks {
 			want[w.configMap(fmt.Sprint(outcome, i), mark).GetName()] = outcome
@@ -148,7 +149,14 @@ func TestASequenceRemovesItsOwnNamespaceLast(t *testing.T) {
 	rights, err := sequence.Permissions()
 	require.NoError(t, err)
 	w, _ = runningInAJob(t, rights, w)
-	w.configMap("work")
+	victim := w.configMap("work")
+	assert.Equal(t, map[cleanup.Outcome]int{cleanup.Planned: 2}, w.plan(sequence).Counts)
+	limited := sequence
+	limited.Limit = cleanup.AtMost(1)
+	_, err = limited.Run(t.Context(), w.cluster)
+	assert.ErrorIs(t, err, cleanup.ErrRefused)
+	w.AssertKept(t, victim)
+
 	var order []string
 	sequence.Observers = []cleanup.Observer{cleanup.ObserverFunc(func(_ context.Context, o cleanup.Observation) {
 		order = append(order, o.Kind+" "+string(o.Outcome))

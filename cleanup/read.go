@@ -32,7 +32,7 @@ type Read struct {
 
 func (r Read) validate() error {
 	if r.Resource != AnyResource {
-		if _, err := r.Resource.spelling(); err != nil {
+		if _, err := r.Resource.parse(); err != nil {
 			return err
 		}
 	}

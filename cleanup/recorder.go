@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -29,6 +30,12 @@ type result struct {
 	note    string // added to the verdict's reason
 	wrote   bool
 	spared  bool
+	expires time.Time // of the evidence behind the verdict
+	// ties is set for a protected object, and collateral once it proves to go with another.
+	ties       *ties
+	collateral string
+	// patchedVersion is the resourceVersion that a patch left, if the Deleter can tell when it is needed again.
+	patchedVersion string
 	// setback is why the last write or poll did not go through, while it awaits another try.
 	setback error
 	// unsure is true if some write got no clear answer, and so may have been applied.
@@ -37,8 +44,10 @@ type result struct {
 
 func (r *result) entry(step string) Entry {
 	reason := r.verdict.Reason()
-	if r.note != "" {
-		reason += "; " + r.note
+	for _, more := range []string{r.collateral, r.note} {
+		if more != "" {
+			reason += "; " + strings.TrimPrefix(more, ", ")
+		}
 	}
 	return Entry{Ref: r.ref, Outcome: r.outcome, Reason: reason, Grade: r.verdict.grade, Reader: r.verdict.reader, Step: step}
 }
@@ -48,6 +57,7 @@ type recorder struct {
 	started   time.Time
 	step      string
 	dryRun    bool
+	cascade   Cascade // empty if nothing is deleted
 	observers []Observer
 	log       logr.Logger
 
@@ -124,7 +134,10 @@ func (r *recorder) announce(ctx context.Context, res *result) {
 		log.Info(string(entry.Outcome), "object", entry.String(), "reason", entry.Reason)
 	}
 	for _, observer := range r.observers {
-		observer.Observe(ctx, Observation{Entry: entry, Verdict: res.verdict, DryRun: r.dryRun, Wrote: res.wrote})
+		seen := Observation{Entry: entry, Verdict: res.verdict, DryRun: r.dryRun, Wrote: res.wrote}
+		if err := recovered("observer", func() { observer.Observe(ctx, seen) }); err != nil {
+			r.addFailure(err.Error(), err, 0)
+		}
 	}
 }
 
@@ -146,6 +159,10 @@ func (r *recorder) failWrite(ref Ref, err error) {
 func (r *recorder) failWith(cause string, err error, weight int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.addFailure(cause, err, weight)
+}
+
+func (r *recorder) addFailure(cause string, err error, weight int) {
 	switch i := slices.IndexFunc(r.failures, func(f *failure) bool { return f.cause == cause }); {
 	case i >= 0:
 		r.failures[i].more += weight
@@ -166,13 +183,20 @@ func (r *recorder) warn(warning string) {
 func (r *recorder) report(now time.Time) *Report {
 	report := newReport(r.dryRun)
 	maps.Copy(report.Counts, r.unlisted)
-	report.Warnings = r.warnings
+	report.Warnings = slices.Clone(r.warnings)
 	for _, res := range r.results {
 		report.Entries = append(report.Entries, res.entry(r.step))
 		report.Counts[res.outcome]++
 		if res.wrote || res.unsure {
 			report.written.Insert(res.ref.UID)
 		}
+		if r.cascade != "" && res.collateral == "" && slices.Contains([]Outcome{Planned, Terminating, Deleted}, res.outcome) {
+			report.cascades[res.ref.UID] = r.cascade.narrowedBy(res.verdict.cascade)
+		}
+		if r.step != "" && (res.verdict.IsMatch() || res.outcome == Protected) {
+			report.handled[stepObject{r.step, res.ref.UID}] = res.patchedVersion
+		}
+		report.active = report.active || res.wrote || res.outcome == Deleted || res.outcome == AlreadyGone
 		if res.spared {
 			report.spared = append(report.spared, res.entry(r.step))
 		}

@@ -1,8 +1,11 @@
 package cleanup
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
+	"maps"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -70,6 +73,17 @@ type Report struct {
 	spared []Entry
 	// written holds the objects that the run changed.
 	written sets.Set[types.UID]
+	// cascades holds the objects that the run deletes or plans to.
+	cascades map[types.UID]Cascade
+	// handled holds what a step need not do again: for good, or while it has that resourceVersion.
+	handled map[stepObject]string
+	// active is true if the run changed an object or saw one go.
+	active bool
+}
+
+type stepObject struct {
+	step string
+	uid  types.UID
 }
 
 // retryAfter is how soon a run that is not done is worth repeating.
@@ -122,20 +136,48 @@ func (r Report) MarshalJSON() ([]byte, error) {
 }
 
 func newReport(dryRun bool) *Report {
-	return &Report{Counts: map[Outcome]int{}, DryRun: dryRun, written: sets.New[types.UID]()}
+	return &Report{
+		Counts: map[Outcome]int{}, DryRun: dryRun,
+		written: sets.New[types.UID](), cascades: map[types.UID]Cascade{}, handled: map[stepObject]string{},
+	}
 }
 
-// absorb appends a step's report to a sequence's.
-func (r *Report) absorb(step *Report) {
-	r.Entries = append(r.Entries, step.Entries...)
-	r.Errors = append(r.Errors, step.Errors...)
-	for _, warning := range step.Warnings {
-		r.Warnings = appendNew(r.Warnings, warning)
+func (r *Report) warn(warning string) { r.Warnings = appendNew(r.Warnings, warning) }
+
+// absorb adds a later report, whose entries replace those of the same step and object.
+func (r *Report) absorb(later *Report) {
+	replaced := sets.New[stepObject]()
+	for _, entry := range later.Entries {
+		replaced.Insert(stepObject{entry.Step, entry.UID})
 	}
-	for outcome, count := range step.Counts {
+	steps := map[string]int{}
+	r.Entries = slices.DeleteFunc(r.Entries, func(entry Entry) bool {
+		steps[entry.Step] = cmp.Or(steps[entry.Step], len(steps)+1)
+		if !replaced.Has(stepObject{entry.Step, entry.UID}) {
+			return false
+		}
+		r.Counts[entry.Outcome]--
+		return true
+	})
+	for _, entry := range later.Entries {
+		steps[entry.Step] = cmp.Or(steps[entry.Step], len(steps)+1)
+	}
+	r.Entries = append(r.Entries, later.Entries...)
+	slices.SortStableFunc(r.Entries, func(a, b Entry) int {
+		return cmp.Or(cmp.Compare(steps[a.Step], steps[b.Step]), a.compare(b.Ref))
+	})
+	for outcome, count := range later.Counts {
 		r.Counts[outcome] += count
 	}
-	r.nextTurn = sooner(r.nextTurn, step.nextTurn)
-	r.spared = append(r.spared, step.spared...)
-	r.written = r.written.Union(step.written)
+	maps.DeleteFunc(r.Counts, func(_ Outcome, count int) bool { return count == 0 })
+
+	r.Errors = append(r.Errors, later.Errors...)
+	for _, warning := range later.Warnings {
+		r.warn(warning)
+	}
+	r.nextTurn, r.active = sooner(r.nextTurn, later.nextTurn), r.active || later.active
+	r.spared = append(r.spared, later.spared...)
+	maps.Copy(r.written, later.written)
+	maps.Copy(r.cascades, later.cascades)
+	maps.Copy(r.handled, later.handled)
 }

@@ -16,76 +16,108 @@ import (
 // that reads all kinds, always gets a new one.
 const catalogMaxAge = time.Minute
 
-// discover resolves every resource that the stages name.
-func (p *Pass) discover(ctx context.Context) (err error) {
-	reads := p.needs.reads()
-	for _, resource := range slices.Concat(p.needs.mentions, p.needs.Whole) {
-		if resource != AnyResource {
-			reads = append(reads, Read{Resource: resource})
-		}
-	}
-	if p.catalog, err = p.api.Catalog(ctx, catalogMaxAge); err != nil {
+// resolveNeeds resolves every resource that the stages name.
+func (p *Pass) resolveNeeds(ctx context.Context) error {
+	catalog, err := p.api.Catalog(ctx, catalogMaxAge)
+	if err != nil {
 		return err
 	}
-	unresolved := func(read Read) bool { _, err := p.resolve(read.Resource); return err != nil }
-	if slices.ContainsFunc(reads, unresolved) { // AnyResource never resolves
+	p.discovered.Store(catalog)
+	compared := slices.DeleteFunc(slices.Concat(p.needs.compared, p.needs.Whole), func(r Resource) bool { return r == AnyResource })
+	unresolved := func(resource Resource) bool { _, err := p.resolve(resource); return err != nil }
+	if slices.ContainsFunc(slices.Concat(resourcesOf(p.needs.reads()), compared), unresolved) { // AnyResource never resolves
 		p.resolved.Clear()
-		if p.catalog, err = p.api.Catalog(ctx, time.Since(p.record.started)); err != nil {
+		if err := p.rediscover(ctx, p.runBegan); err != nil {
 			return err
 		}
 	}
-	for _, resource := range slices.Concat(p.needs.mentions, p.needs.Whole) {
-		if spelling, err := resource.spelling(); err == nil { // AnyResource has none
-			switch _, err := p.resolve(resource); {
-			case err == nil || slices.ContainsFunc(p.needs.Selects, func(read Read) bool { return read.Resource == resource }):
-			case errors.Is(err, kubeapi.ErrAmbiguous) || p.isTypo(spelling):
-				return invalid(err)
-			default:
-				p.record.warn(err.Error())
-			}
+	if !p.namesChecked {
+		if err := p.checkNames(); err != nil {
+			return invalid(err)
 		}
 	}
-	p.grants, err = p.needs.grants(p.scope, func(resource Resource) (*kubeapi.Resource, error) {
+	resolve := func(resource Resource) (*kubeapi.Resource, error) {
 		found, err := p.resolve(resource)
 		if errors.Is(err, kubeapi.ErrAmbiguous) {
 			return nil, err
 		}
 		return found, nil // the read itself reports a missing resource, and the rest goes on
-	})
+	}
+	if p.grants, err = p.needs.grants(p.scope, resolve); err != nil {
+		return err
+	}
+	p.optional, err = Needs{Lists: p.needs.OptionalLists}.grants(p.scope, resolve)
 	return err
 }
 
-// isTypo reports whether a name resolves to nothing, and an absent or broken API group is no excuse.
-// Where a name keeps objects out of a run, its misspelling would let them in.
-func (p *Pass) isTypo(spelling kubeapi.Spelling) bool {
-	_, err := p.catalog.Find(spelling)
-	if err == nil || errors.Is(err, kubeapi.ErrAmbiguous) {
-		return false
+func (p *Pass) catalog() *kubeapi.Catalog { return p.discovered.Load() }
+
+func (p *Pass) rediscover(ctx context.Context, since time.Time) error {
+	catalog, err := p.api.CompleteCatalog(ctx, since)
+	if err == nil {
+		p.discovered.Store(catalog)
 	}
-	where, qualified := spelling.GroupVersion()
-	return !qualified || (errors.Is(err, ErrNotServed) && p.isTypoOfGroup(where.Group))
+	return err
 }
 
-// isTypoOfGroup reports whether a group cannot be an add-on's that is not installed: those have a
-// dot, and are neither a served group nor the beginning of one.
-func (p *Pass) isTypoOfGroup(group string) bool {
-	return !strings.Contains(group, ".") ||
-		slices.ContainsFunc(p.catalog.Preferred(), func(r *kubeapi.Resource) bool { return strings.HasPrefix(r.Group, group) })
+// keepDiscoveryCurrent lets evidence that was built on [Pass.Resources] see new kinds when it is renewed.
+func (p *Pass) keepDiscoveryCurrent(ctx context.Context) error {
+	if !p.enumerated.Load() {
+		return nil
+	}
+	return p.noted(ctx, p.rediscover(ctx, time.Now()))
+}
+
+// Discover is [Pass.Resources] after a new discovery. Evidence that must cover every kind starts
+// with it, so that a kind which was installed during the run is not missed.
+func (p *Pass) Discover(ctx context.Context) ([]APIResource, error) {
+	if err := p.rediscover(ctx, time.Now()); err != nil {
+		return nil, p.noted(ctx, err)
+	}
+	return p.resources()
 }
 
 // Resources lists what the cluster serves, each resource once. With an error, the list lacks the
-// API groups that are down.
+// API groups that are down, or whatever a server that is still starting has left out.
 func (p *Pass) Resources() ([]APIResource, error) {
-	var resources []APIResource
-	for _, resource := range p.catalog.Preferred() {
+	p.enumerated.Store(true)
+	return p.resources()
+}
+
+func (p *Pass) resources() (resources []APIResource, _ error) {
+	for _, resource := range p.catalog().Preferred() {
 		resources = append(resources, describeResource(resource))
 	}
-	var errs []error
-	for _, broken := range p.catalog.Broken() {
-		p.record.fail(broken)
-		errs = append(errs, broken)
+	gaps := p.discoveryGaps(func(string) bool { return false })
+	for _, gap := range gaps {
+		p.problems.fail(gap)
 	}
-	return resources, errors.Join(errs...)
+	return resources, errors.Join(gaps...)
+}
+
+// discoveryGaps says why there may be more kinds than the catalog has. API groups that are
+// excluded, ignored or store nothing leave no gap.
+func (p *Pass) discoveryGaps(excluded func(group string) bool) (gaps []error) {
+	if err := p.catalog().Incomplete(); err != nil {
+		gaps = append(gaps, err)
+	}
+	for _, broken := range p.catalog().Broken() {
+		switch {
+		case excluded(broken.Group):
+		case p.ignores(broken.Group):
+			p.problems.warn("ignored: " + broken.Error())
+		default:
+			gaps = append(gaps, broken)
+		}
+	}
+	return gaps
+}
+
+func (p *Pass) ignores(group string) bool {
+	return kubeapi.StoresNothing(group) || slices.ContainsFunc(p.ignoredGroups, func(pattern string) bool {
+		parent, wildcard := strings.CutPrefix(pattern, "*.")
+		return group == parent || (wildcard && kubeapi.InGroup(group, parent))
+	})
 }
 
 // Resolve looks a resource up. The error is [ErrNotServed] only if the cluster surely lacks it.
@@ -95,7 +127,7 @@ func (p *Pass) Resolve(resource Resource) (APIResource, error) {
 
 // ResolveKind is [Pass.Resolve] for a kind in one version, as an owner reference names it.
 func (p *Pass) ResolveKind(kind schema.GroupVersionKind) (APIResource, error) {
-	return describeFound(p.catalog.ForKind(kind))
+	return describeFound(p.catalog().ForKind(kind))
 }
 
 func describeFound(resource *kubeapi.Resource, err error) (APIResource, error) {
@@ -110,11 +142,11 @@ func (p *Pass) resolve(resource Resource) (*kubeapi.Resource, error) {
 	if found, ok := cached.(*kubeapi.Resource); ok {
 		return found, nil
 	}
-	spelling, err := resource.spelling()
+	spelling, err := resource.parse()
 	if err != nil {
 		return nil, err
 	}
-	found, err := p.catalog.Find(spelling)
+	found, err := p.catalog().Find(spelling)
 	if err == nil {
 		p.resolved.Store(resource, found)
 	}

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/kubesweep/kubesweep/internal/kubeapi"
 )
@@ -40,11 +39,11 @@ const (
 	Services                  Resource = "services"
 )
 
-func (r Resource) spelling() (kubeapi.Spelling, error) { return kubeapi.ParseSpelling(string(r)) }
+func (r Resource) parse() (kubeapi.Name, error) { return kubeapi.ParseName(string(r)) }
 
 // guess resolves the resource without a cluster.
 func (r Resource) guess() (*kubeapi.Resource, error) {
-	spelling, err := r.spelling()
+	spelling, err := r.parse()
 	if err != nil {
 		return nil, err
 	}
@@ -66,6 +65,14 @@ type APIResource struct {
 }
 
 func describeResource(r *kubeapi.Resource) APIResource {
-	builtIn := scheme.Scheme.IsGroupRegistered(r.Group) || r.Group == "apiextensions.k8s.io" || r.Group == "apiregistration.k8s.io"
-	return APIResource{Resource: nameOf(r), Kind: r.GroupVersionKind(), Namespaced: r.Namespaced, BuiltIn: builtIn, Verbs: slices.Clone(r.Verbs)}
+	return APIResource{Resource: nameOf(r), Kind: r.GroupVersionKind(), Namespaced: r.Namespaced, BuiltIn: kubeapi.IsBuiltIn(r.Group), Verbs: slices.Clone(r.Verbs)}
+}
+
+// isNamespaceKind includes OpenShift's Project, which is a view of the Namespace of its name.
+func isNamespaceKind(kind schema.GroupKind) bool {
+	return kind == schema.GroupKind{Kind: "Namespace"} || kind == schema.GroupKind{Group: "project.openshift.io", Kind: "Project"}
+}
+
+func isCRDKind(kind schema.GroupKind) bool {
+	return kind == schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}
 }

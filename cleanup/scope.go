@@ -87,7 +87,7 @@ func (s Scope) covers(item Item) bool {
 	switch {
 	case item.resource.Namespaced:
 		return s.coversNamespace(item.ref.Namespace)
-	case item.resource.Group == "" && item.resource.Kind == "Namespace":
+	case item.resource.IsNamespace():
 		return s.reach == wholeCluster && s.coversNamespace(item.ref.Name)
 	default:
 		return s.reach == wholeCluster

@@ -211,12 +211,7 @@ func TestKindsStaysInItsScopeAndLeavesOutWhatIsNotNamed(t *testing.T) {
 func TestKindsSurvivesABrokenGroupAndAForbiddenKind(t *testing.T) {
 	t.Parallel()
 	w := worldIn(t, kubetest.Start(t, testcluster.Options{}))
-	broken := kubetest.Custom("apiregistration.k8s.io/v1", "APIService", "", "v1beta1.metrics.k8s.io")
-	broken.Object["spec"] = map[string]any{
-		"group": "metrics.k8s.io", "version": "v1beta1", "groupPriorityMinimum": int64(1), "versionPriority": int64(1),
-		"service": map[string]any{"namespace": "default", "name": "absent"},
-	}
-	w.add(broken)
+	w.BreakGroup(t, "vault.example.com")
 	w.through(func(request kubetest.Request, rw http.ResponseWriter, r *http.Request, forward http.Handler) {
 		if request.Resource == "secrets" {
 			kubetest.WriteStatus(rw, apierrors.NewForbidden(schema.GroupResource{Resource: "secrets"}, "", errors.New("no")))
@@ -226,10 +221,6 @@ func TestKindsSurvivesABrokenGroupAndAForbiddenKind(t *testing.T) {
 	})
 	pipeline := w.deleteAll()
 	pipeline.Selector = cleanup.Kinds{Resources: []cleanup.Resource{cleanup.AnyResource}}
-	kubetest.Eventually(t, "discovery shows the broken group", func() bool {
-		report, _ := pipeline.Plan(t.Context(), w.cluster)
-		return len(report.Errors) == 2
-	})
 	victim := w.configMap("victim")
 
 	guarded := w.deleteAll()
@@ -243,16 +234,16 @@ func TestKindsSurvivesABrokenGroupAndAForbiddenKind(t *testing.T) {
 	assert.ErrorContains(t, err, "the cascade preview is incomplete: list secrets")
 
 	missing := w.deleteAll()
-	missing.Selector, missing.IgnoreMissing = cleanup.Query{Resource: "pods.metrics.k8s.io"}, true
+	missing.Selector, missing.IgnoreMissing = cleanup.Query{Resource: "pods.vault.example.com"}, true
 	_, err = missing.Run(t.Context(), w.cluster)
 	assert.ErrorContains(t, err, "is unavailable", "down is not the same as not served")
 
 	_, err = pipeline.Run(t.Context(), w.cluster)
-	assert.ErrorContains(t, err, "API group metrics.k8s.io/v1beta1 is unavailable")
+	assert.ErrorContains(t, err, "API group vault.example.com/v1beta1 is unavailable")
 	assert.ErrorContains(t, err, "list secrets")
 	w.AssertGone(t, victim)
 
-	for _, spelling := range []cleanup.Resource{"*.metrics.k8s.io", "metrics.k8s.io", "metrics.k8s.io/v1beta1", "pods.metrics.k8s.io"} {
+	for _, spelling := range []cleanup.Resource{"*.vault.example.com", "vault.example.com", "vault.example.com/v1beta1", "pods.vault.example.com"} {
 		pipeline.Selector = cleanup.Kinds{Resources: []cleanup.Resource{cleanup.AnyResource}, Except: []cleanup.Resource{"secrets", spelling}}
 		assert.True(t, w.run(pipeline).Done(), spelling)
 	}

@@ -44,7 +44,7 @@ func (s *self) includes(ctx context.Context, pass *Pass, item Item) bool {
 		return false
 	}
 	ref := item.ref
-	switch item.Resource() {
+	switch Resource(item.resource.StoredAs().String()) {
 	case Namespaces:
 		return ref.Name == s.Namespace
 	case ServiceAccounts:
@@ -67,7 +67,7 @@ func (s *self) includes(ctx context.Context, pass *Pass, item Item) bool {
 
 // readOwners adds an object's owners, and theirs. It reports whether it could read them all.
 func (s *self) readOwners(ctx context.Context, pass *Pass, of metav1.OwnerReference) bool {
-	resource, err := pass.catalog.ForKind(schema.FromAPIVersionAndKind(of.APIVersion, of.Kind))
+	resource, err := pass.catalog().ForKind(schema.FromAPIVersionAndKind(of.APIVersion, of.Kind))
 	if err != nil {
 		return false
 	}

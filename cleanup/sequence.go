@@ -9,13 +9,12 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
-
-	"github.com/kubesweep/kubesweep/internal/phrase"
 )
 
 // Sequence runs pipelines in order. It advances only when a step is done: all that the step
-// matches is gone or changed, including what an earlier attempt left terminating. It keeps no
-// state, so it can be killed at any point and run again.
+// matches is gone or changed, including what an earlier attempt left terminating, and a new look
+// finds no more. It ends when a look at every step has found nothing since the last change. It
+// keeps no state, so it can be killed at any point and run again.
 //
 // Before its first write it checks its permissions, its preconditions and its limit.
 type Sequence struct {
@@ -130,102 +129,71 @@ func (q Sequence) Advance(ctx context.Context, cluster *Cluster) (*Report, error
 }
 
 func (q Sequence) execute(ctx context.Context, cluster *Cluster, mode sequenceMode) *Report {
-	if err := q.preflight(ctx, cluster, mode); err != nil {
+	record := newRecorder(ctx, "", true, nil)
+	if err := q.preflight(ctx, cluster, mode, record); err != nil {
 		return failedReport(mode == planning, err)
 	}
+	run := sequenceRun{Sequence: q, cluster: cluster, mode: mode, report: newReport(mode == planning)}
+	run.report.Warnings = record.warnings
 	if mode == planning {
-		return q.plan(ctx, cluster, true)
+		return run.plan(ctx)
 	}
 	if q.Limit.set || slices.ContainsFunc(q.Steps, func(step Step) bool { return step.Pipeline.Limit.set }) {
 		// Other errors will come up again in their own step, and must not stop the earlier ones.
-		if plan := q.plan(ctx, cluster, false); errors.Is(plan.Err(), ErrRefused) {
-			plan.DryRun = false
+		if plan := (sequenceRun{q, cluster, mode, newReport(false)}).plan(ctx); errors.Is(plan.Err(), ErrRefused) {
 			return plan
 		}
 	}
-
-	report := newReport(false)
-	for i, step := range q.Steps {
-		s := q.sweepFor(step, cluster, report)
-		if mode == blocking {
-			s.Wait = forever // the step's deadline ends it
-		}
-		done := runStep(ctx, step, s)
-		report.absorb(done)
-		if len(done.Errors) > 0 || done.unfinished() > len(done.spared) {
-			if err := stoppedAt(step, done, q.Steps[i+1:]); err != nil {
-				report.Errors = append(report.Errors, err)
-			}
-			return report
-		}
+	if run.runSteps(ctx) && q.RemoveSelf && mode == blocking {
+		run.removeSelf(ctx)
 	}
-	if q.RemoveSelf && mode == blocking {
-		q.removeSelf(ctx, cluster, report)
-	}
-	return report
+	return run.report
 }
 
-const forever = 100 * 365 * 24 * time.Hour
-
-func (q Sequence) sweepFor(step Step, cluster *Cluster, soFar *Report) sweep {
-	s := sweep{Pipeline: step.Pipeline, cluster: cluster, step: step.Name, sharedLimit: q.Limit, spent: soFar.written}
-	s.Observers = slices.Concat(s.Observers, q.Observers)
-	return s
-}
-
-func runStep(ctx context.Context, step Step, s sweep) *Report {
-	if step.Timeout > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, step.Timeout)
-		defer cancel()
-	}
-	report := s.run(ctx)
-	if len(s.Observers) > 0 {
-		_, _ = finish(ctx, step.Pipeline.Observers, report) // the errors stay in the report
-	}
-	for i, err := range report.Errors {
-		report.Errors[i] = inStep(step, err)
-	}
-	return report
-}
-
-func (q Sequence) plan(ctx context.Context, cluster *Cluster, observed bool) *Report {
-	report := newReport(true)
-	for _, step := range q.Steps {
-		s := q.sweepFor(step, cluster, report)
+// plan plans every step. Ahead of a run it only checks the limits, and tells no observer.
+func (r sequenceRun) plan(ctx context.Context) *Report {
+	for _, step := range r.Steps {
+		s := r.sweepFor(step)
 		s.dryRun, s.sharedLimit = true, Limit{}
-		if !observed {
+		if r.mode != planning {
 			s.Observers, s.Preview = nil, false
 		}
-		report.absorb(runStep(ctx, step, s))
+		r.report.absorb(step.runOnce(ctx, s))
 	}
 	planned := sets.New[types.UID]() // one object can be in several steps
-	for _, entry := range report.Entries {
+	for _, entry := range r.report.Entries {
 		if entry.Outcome == Planned {
 			planned.Insert(entry.UID)
 		}
 	}
-	if err := q.Limit.check(len(planned)); err != nil {
-		report.Errors = append(report.Errors, refused(err))
+	if err := r.Limit.check(len(planned)); err != nil {
+		r.report.Errors = append(r.report.Errors, refused(err))
 	}
-	return report
+	return r.report
 }
 
-// stoppedAt says which steps were not started. Waiting for a later Advance is no error.
-func stoppedAt(step Step, done *Report, rest []Step) error {
-	stuck := done.unfinished() - len(done.spared) - done.Counts[Terminating]
-	if len(rest) == 0 || (stuck == 0 && len(done.Errors) == 0) {
-		return nil
+func (step Step) runOnce(ctx context.Context, s sweep) *Report {
+	ctx, cancel := step.bound(ctx)
+	defer cancel()
+	report := s.run(ctx)
+	if len(s.Observers) > 0 {
+		report.Errors = append(report.Errors, notifyFinish(ctx, step.Pipeline.Observers, report)...)
 	}
-	var names []string
-	for _, later := range rest {
-		names = append(names, fmt.Sprintf("%q", later.Name))
+	return report.inStep(step)
+}
+
+func (step Step) bound(ctx context.Context) (context.Context, context.CancelFunc) {
+	if step.Timeout == 0 {
+		return ctx, func() {}
 	}
-	left := ""
-	if stuck > 0 {
-		left = fmt.Sprintf(" (%d protected, %d unknown, %d failed)", done.Counts[Protected]-len(done.spared), done.Counts[Undecided], done.Counts[Failed])
+	return context.WithTimeout(ctx, step.Timeout)
+}
+
+func (r *Report) inStep(step Step) *Report {
+	for i, err := range r.Errors {
+		r.Errors[i] = inStep(step, err)
 	}
-	return fmt.Errorf("step %q is not done%s, so these were not started: %s", step.Name, left, phrase.Some(names))
+	return r
 }
 
 func inStep(step Step, err error) error { return fmt.Errorf("step %q: %w", step.Name, err) }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubesweep/kubesweep/cleanup"
 	"github.com/kubesweep/kubesweep/internal/kubetest"
@@ -142,4 +143,70 @@ func TestPreflightGivesAllThatIsMissingAsRoles(t *testing.T) {
 
 	w.Grant(t, w.ns, kubetest.ParseRoles(t, roles))
 	assert.Equal(t, map[cleanup.Outcome]int{cleanup.Deleted: 2}, w.run(sequence).Counts)
+}
+
+// onOutcome calls a function whenever the object of that name has that outcome.
+func onOutcome(name string, outcome cleanup.Outcome, call func()) []cleanup.Observer {
+	return []cleanup.Observer{cleanup.ObserverFunc(func(_ context.Context, seen cleanup.Observation) {
+		if seen.Name == name && seen.Outcome == outcome {
+			call()
+		}
+	})}
+}
+
+func TestASequenceLooksAgain(t *testing.T) {
+	for name, during := range map[string]string{"its own step's wait": "slow-cm", "a later step's wait": "slow-secret"} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			slow := map[string]client.Object{"slow-cm": w.configMap("slow-cm", held(hold)), "slow-secret": w.secret("slow-secret", held(hold))}
+			w.configMap("wanted")
+			var successor client.Object
+			sequence := w.inOrder("cm", "secrets")
+			sequence.Steps[0].Pipeline.Predicate = cleanup.Not(cleanup.Name("wanted"))
+			for name, object := range slow {
+				sequence.Observers = append(sequence.Observers, onOutcome(name, cleanup.Terminating, func() {
+					if w.Patch(t, object, release); name == during {
+						successor = w.configMap("successor")
+					}
+				})...)
+			}
+
+			report := w.run(sequence)
+
+			w.AssertGone(t, successor)
+			assert.Equal(t, map[cleanup.Outcome]int{cleanup.Deleted: 3, cleanup.Kept: 1}, report.Counts)
+			assert.Equal(t, []string{"cm", "cm", "secrets"}, []string{report.Entries[0].Step, report.Entries[1].Step, report.Entries[2].Step})
+		})
+	}
+}
+
+func TestAnObjectThatKeepsComingBackFailsASequence(t *testing.T) {
+	w := newWorld(t)
+	w.configMap("phoenix")
+	later := w.secret("later")
+	sequence := w.inOrder("cm", "secrets")
+	sequence.Observers = onOutcome("phoenix", cleanup.Deleted, func() { w.configMap("phoenix") })
+
+	_, err := sequence.Run(t.Context(), w.cluster)
+
+	assert.ErrorContains(t, err, "keeps putting objects back: ConfigMap "+w.ns+"/phoenix")
+	w.AssertKept(t, later)
+}
+
+func TestLookingAgainRepeatsNoWorkAndUndoesNoOrder(t *testing.T) {
+	w := newWorld(t)
+	w.configMap("unmarked")
+	marked := w.configMap("marked", labelled("seen", "true"))
+	proxy := w.through(nil)
+	sequence := w.inOrder("cm", "configmaps", "configmap")
+	sequence.Steps[0].Pipeline.Predicate = cleanup.Labels("!seen")
+	sequence.Steps[1].Pipeline.Deleter = cleanup.Strip{Labels: []string{"seen"}}
+	sequence.Steps[2].Pipeline.Deleter = deleterFunc{cleanup.Needs{Patches: true}, func(ctx context.Context, target *cleanup.Target) error {
+		return target.Patch(ctx, []byte(`{"data":{"swept":"yes"}}`))
+	}}
+
+	assert.True(t, w.run(sequence).Done())
+
+	w.AssertKept(t, marked)
+	assert.Equal(t, 2, proxy.Counts()["patch configmaps"])
 }

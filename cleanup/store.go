@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/features"
 	"k8s.io/client-go/kubernetes/scheme"
 )
 
@@ -20,6 +21,9 @@ type Store interface {
 // harm: its write conflicts, and it is judged again once the store has caught up. It is not read
 // live instead, since only the informer knows whether it still selects the object.
 //
+// A store that has not synced is an error. It shows that by a HasSynced method, or as client-go's
+// do, by being empty without a resourceVersion.
+//
 // The informer must not have a transform that drops labels, annotations or anything else that
 // the stages judge: a keep mark that is not in the store cannot protect.
 func FromStore(resource Resource, source Store) Selector { return store{resource, source} }
@@ -27,6 +31,17 @@ func FromStore(resource Resource, source Store) Selector { return store{resource
 type store struct {
 	resource Resource
 	source   Store
+}
+
+func (s store) hasSynced() bool {
+	switch source := s.source.(type) {
+	case interface{ HasSynced() bool }:
+		return source.HasSynced()
+	case interface{ LastStoreSyncResourceVersion() string }:
+		// Without that feature, client-go's stores never tell their resourceVersion.
+		return source.LastStoreSyncResourceVersion() != "" || len(s.source.List()) > 0 || !features.FeatureGates().Enabled(features.AtomicFIFO)
+	}
+	return true
 }
 
 func (s store) Needs() (Needs, error) {
@@ -37,6 +52,9 @@ func (s store) Needs() (Needs, error) {
 }
 
 func (s store) Select(_ context.Context, pass *Pass) iter.Seq2[Item, error] {
+	if !s.hasSynced() {
+		return only(fmt.Errorf("the store of %s has not synced yet", s.resource))
+	}
 	return func(yield func(Item, error) bool) {
 		for _, stored := range s.source.List() {
 			item, err := Item{}, fmt.Errorf("the store of %s holds something that is not an object", s.resource)
@@ -60,18 +78,22 @@ func (p *Pass) Item(resource Resource, object Object) (Item, error) {
 	if object.GetUID() == "" || object.GetResourceVersion() == "" {
 		return Item{}, fmt.Errorf("%s %q has no UID and resourceVersion, so it was not read from a server", served, object.GetName())
 	}
-	if err := checkKind(served, object.GetName(), kindOf(object).GroupKind()); err != nil {
+	kind := kindOf(object)
+	if err := checkKind(served, object.GetName(), kind.GroupKind()); err != nil {
 		return Item{}, err
 	}
-	if generic, ok := object.(*unstructured.Unstructured); ok {
-		if generic.GroupVersionKind() != served.GroupVersionKind() {
-			return Item{}, fmt.Errorf("%s %q is not a %s of %s", generic.GetKind(), object.GetName(), served.Kind, served.GroupVersionKind().GroupVersion())
-		}
-		// Stages may count on a built-in kind having its own Go type.
-		typed, _ := scheme.Scheme.New(served.GroupVersionKind())
-		if typed, ok := typed.(Object); ok {
-			err, object = runtime.DefaultUnstructuredConverter.FromUnstructured(generic.Object, typed), typed
-		}
+	generic, isGeneric := object.(*unstructured.Unstructured)
+	if !isGeneric {
+		return newItem(served, object), nil
+	}
+	// Only a Go type shows a stage that the fields are another version's.
+	if kind.Version != served.Version {
+		return Item{}, fmt.Errorf("%s %q is of version %q, not %s: pin the version in the resource's name", served, object.GetName(), kind.Version, served.Version)
+	}
+	// Stages may count on a built-in kind having its own Go type.
+	typed, _ := scheme.Scheme.New(served.GroupVersionKind())
+	if typed, ok := typed.(Object); ok {
+		err, object = runtime.DefaultUnstructuredConverter.FromUnstructured(generic.Object, typed), typed
 	}
 	return newItem(served, object), err
 }

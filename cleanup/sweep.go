@@ -6,11 +6,15 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"math"
+	"slices"
 	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/kubesweep/kubesweep/internal/kubeapi"
 )
 
 const (
@@ -31,11 +35,15 @@ type sweep struct {
 	plan    *Report // if set, it takes the place of the first pass
 
 	step string
-	// sharedLimit is a sequence's limit, and spent is what its earlier steps have written.
+	// sharedLimit is a sequence's limit, and earlier is what it has done so far.
 	sharedLimit Limit
-	spent       sets.Set[types.UID]
-	// includeSelf lifts self-preservation.
-	includeSelf bool
+	earlier     *Report
+	// again is true when a sequence repeats a step, and only wants to hear of what is new.
+	again bool
+	// includeSelf lifts self-preservation, and selfGoesLast says that a later sweep will.
+	includeSelf, selfGoesLast bool
+	// kindsWereServed is true once the selected kinds were seen. One that goes later has no objects.
+	namesChecked, kindsWereServed bool
 
 	needs  Needs
 	record *recorder
@@ -54,20 +62,26 @@ func (s sweep) run(ctx context.Context) *Report {
 	if !s.includeSelf && s.needs.Deletes != "" {
 		s.self = newSelf(s.cluster)
 	}
+	if s.earlier == nil {
+		s.earlier = newReport(s.dryRun)
+	}
 	s.record = newRecorder(ctx, s.step, s.dryRun, s.Observers)
+	s.record.cascade = s.needs.Deletes
 
 	if err = s.act(ctx); err != nil && ctx.Err() == nil {
 		s.record.fail(err)
 	}
 	s.settleRest(ctx)
+	s.correctProtected(ctx)
+	s.reportMissingEvidence()
 	if ctx.Err() != nil {
 		s.record.fail(fmt.Errorf("the run was cut short: %w", context.Cause(ctx)))
 	} else if s.Wait > 0 && !s.dryRun && err == nil && s.pass != nil {
 		s.wait(ctx)
 	}
 
-	report := s.record.report(s.clock().Now())
-	if len(report.written)+len(s.spent) > 0 {
+	report := s.record.report(s.clock().Now().Add(-s.cluster.api.ClockLead()))
+	if len(report.written)+len(s.earlier.written) > 0 {
 		dropRefusals(report.Errors)
 	}
 	if s.Preview && s.dryRun && s.pass != nil {
@@ -91,7 +105,7 @@ func (s *sweep) act(ctx context.Context) error {
 		if len(pending) == 0 {
 			break
 		}
-		if round > 0 && !sleep(ctx, firstBackoff<<round) {
+		if round > 0 && !kubeapi.Sleep(ctx, firstBackoff<<round) {
 			break
 		}
 		if err := s.revisit(ctx, pending); err != nil {
@@ -102,13 +116,34 @@ func (s *sweep) act(ctx context.Context) error {
 }
 
 func (s *sweep) checkLimits() error {
-	pending, total := s.record.inState(""), len(s.spent)
-	for _, res := range pending {
-		if !s.spent.Has(res.ref.UID) {
-			total++
+	if !s.Limit.set && !s.sharedLimit.set {
+		return nil
+	}
+	own := sets.New[types.UID]()
+	for _, res := range slices.Concat(s.record.inState(""), s.record.inState(Planned)) {
+		own.Insert(res.ref.UID)
+	}
+	for _, entry := range s.earlier.Entries {
+		if entry.Step == s.step && s.earlier.written.Has(entry.UID) {
+			own.Insert(entry.UID)
 		}
 	}
-	return cmp.Or(s.Limit.check(len(pending)), s.sharedLimit.check(total))
+	return cmp.Or(s.Limit.check(len(own)), s.sharedLimit.check(len(own.Union(s.earlier.written))))
+}
+
+// reportMissingEvidence fails a run that could not decide while a resource that it reads is not
+// served. Otherwise a wrong name would leave every object Unknown, and look like a success.
+func (s *sweep) reportMissingEvidence() {
+	if s.pass == nil || len(s.record.inState(Undecided)) == 0 {
+		return
+	}
+	for _, err := range s.pass.notServed(s.needs.Lists, s.needs.Gets) {
+		if s.IgnoreMissing {
+			s.record.warn(err.Error())
+		} else {
+			s.record.fail(err)
+		}
+	}
 }
 
 func (s *sweep) adoptPlan() {
@@ -120,9 +155,10 @@ func (s *sweep) adoptPlan() {
 }
 
 func (s *sweep) nextPass(ctx context.Context) error {
-	pass, err := openPass(ctx, s.cluster, s.Pipeline, s.needs, s.record)
+	pass, err := s.openPass(ctx, s.cluster, s.needs, s.record, s.namesChecked)
 	if err == nil {
-		s.pass = pass
+		s.pass, s.namesChecked = pass, true
+		s.kindsWereServed = s.kindsWereServed || len(pass.notServed(s.needs.Selects)) == 0
 	}
 	return err
 }
@@ -132,14 +168,28 @@ func (s *sweep) firstPass(ctx context.Context, holdBack bool) error {
 		return err
 	}
 	s.each(ctx, func() iter.Seq2[Item, error] { return s.Selector.Select(ctx, s.pass) }, func(item Item) {
-		res := s.decide(ctx, item)
-		if !res.verdict.IsMatch() && !res.verdict.isNotableKeep() {
+		if s.again && s.wasHandled(item) {
+			return
+		}
+		switch res := s.decide(ctx, item); {
+		case s.again && res.outcome == Kept:
+		case !res.verdict.IsMatch() && !res.verdict.isNotableKeep():
 			s.record.passOver(ctx, res)
-		} else if res := new(res); s.record.track(res) {
-			s.carryOut(ctx, item, res, holdBack)
+		default:
+			if res := new(res); s.record.track(res) {
+				s.carryOut(ctx, item, res, holdBack)
+			}
 		}
 	})
 	return nil
+}
+
+// wasHandled includes what another step has changed, which this step must not take for new.
+func (s *sweep) wasHandled(item Item) bool {
+	if version, handled := s.earlier.handled[stepObject{s.step, item.ref.UID}]; handled {
+		return version == "" || version == item.resourceVersion
+	}
+	return s.earlier.written.Has(item.ref.UID)
 }
 
 // revisit selects and judges some objects afresh, and acts on those that still match.
@@ -152,7 +202,16 @@ func (s *sweep) revisit(ctx context.Context, pending []*result) error {
 	for _, res := range pending {
 		unseen[res.ref.UID] = res
 	}
-	complete := s.each(ctx, func() iter.Seq2[Item, error] { return reselect(ctx, s.pass, s.Selector, refsIn(unseen)) }, func(item Item) {
+	selection := func() iter.Seq2[Item, error] { return reselect(ctx, s.pass, s.Selector, refsIn(unseen)) }
+	if slices.ContainsFunc(pending, func(res *result) bool { return !res.expires.IsZero() && errors.Is(res.setback, kubeapi.ErrChanged) }) {
+		// Evidence takes time to gather, in which a busy object changes again. So it is gathered first.
+		s.each(ctx, selection, func(item Item) {
+			if unseen[item.ref.UID] != nil {
+				s.judge(ctx, item)
+			}
+		})
+	}
+	complete := s.each(ctx, selection, func(item Item) {
 		mu.Lock()
 		res := unseen[item.ref.UID]
 		delete(unseen, item.ref.UID)
@@ -200,9 +259,14 @@ func refsIn(results map[types.UID]*result) (refs []Ref) {
 func (s *sweep) each(ctx context.Context, selection func() iter.Seq2[Item, error], work func(Item)) (complete bool) {
 	complete = true
 	fail := func(err error) {
-		if errors.Is(err, ErrNotServed) && s.IgnoreMissing {
+		switch missing := errors.Is(err, ErrNotServed); {
+		case missing && s.IgnoreMissing:
 			s.record.warn(err.Error())
-		} else if complete = false; ctx.Err() == nil {
+		case missing && s.kindsWereServed && len(s.pass.notServed(s.needs.Lists, s.needs.Gets)) == 0:
+		case ctx.Err() != nil:
+			complete = false
+		default:
+			complete = false
 			s.record.fail(err)
 		}
 	}
@@ -220,7 +284,7 @@ func (s *sweep) each(ctx context.Context, selection func() iter.Seq2[Item, error
 		}
 	}
 	if err := recovered("selector", func() {
-		forEach(cmp.Or(s.Workers, defaultWorkers), items, func(item Item) {
+		forEach(s.workers(), items, func(item Item) {
 			if ctx.Err() == nil {
 				work(item)
 			}
@@ -229,6 +293,16 @@ func (s *sweep) each(ctx context.Context, selection func() iter.Seq2[Item, error
 		fail(err)
 	}
 	return complete
+}
+
+// workers are few under a rate limit, where more would only queue while their evidence ages.
+func (s *sweep) workers() int {
+	const queueSeconds = 4
+	workers := cmp.Or(s.Workers, defaultWorkers)
+	if qps := float64(s.cluster.api.QPS()); qps > 0 {
+		return int(min(float64(workers), math.Ceil(queueSeconds*qps)))
+	}
+	return workers
 }
 
 // settleRest settles the matches that were never written, or never with success.

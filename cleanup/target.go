@@ -18,11 +18,15 @@ import (
 //
 // A Target is valid during one call of [Deleter.Delete], on that goroutine.
 type Target struct {
-	pass   *Pass
-	item   Item
-	dryRun bool
+	pass    *Pass
+	item    Item
+	verdict Verdict
+	// expires is when the evidence behind the verdict gets too old, or zero.
+	expires time.Time
+	dryRun  bool
 
 	patched, doomed, rehearsed bool
+	skipped                    bool    // a dry run left out a Deleter
 	gone                       Outcome // Deleted or AlreadyGone, once it is
 	err                        error
 }
@@ -31,7 +35,7 @@ type Target struct {
 func (t *Target) Item() Item { return t.item }
 
 // Now is the time of the pass that judged the object.
-func (t *Target) Now() time.Time { return t.pass.now }
+func (t *Target) Now() time.Time { return t.pass.Now() }
 
 // Delete deletes the object. One that is terminating already gets no second request, which could
 // change its cascade.
@@ -47,7 +51,10 @@ func (t *Target) Delete(ctx context.Context, how Delete) error {
 			t.doomed = true
 			return t.item.object, nil
 		}
-		held, err := t.pass.api.Delete(ctx, w, policyFor(t.item.object, how.Cascade), how.graceSeconds())
+		if !t.dryRun {
+			t.pass.deleting.Store(t.item.ref.UID, true)
+		}
+		held, err := t.pass.api.Delete(ctx, w, policyFor(t.item.object, how.Cascade.narrowedBy(t.verdict.cascade)), how.graceSeconds())
 		if errors.Is(err, kubeapi.ErrUncertain) {
 			held, err = t.confirmDelete(ctx, err)
 		}
@@ -72,7 +79,7 @@ func policyFor(object Object, cascade Cascade) metav1.DeletionPropagation {
 // confirmDelete finds out what became of a DELETE whose reply was lost. If it has not landed yet,
 // the next pass looks again.
 func (t *Target) confirmDelete(ctx context.Context, lost error) (Object, error) {
-	for found := range t.pass.lookUp(ctx, t.item.resource, []Ref{t.item.ref}, t.pass.wantsWhole(t.item.resource)) {
+	for found := range t.pass.lookUp(ctx, kubeapi.Listing{Resource: t.item.resource, Whole: t.pass.wantsWhole(t.item.resource)}, []Ref{t.item.ref}) {
 		if !t.dryRun && found.err == nil && (found.gone() || found.item.terminating()) {
 			return found.item.object, nil
 		}
@@ -101,6 +108,7 @@ func (t *Target) write(verb string, send func(kubeapi.Write) (Object, error)) er
 	object, err := send(kubeapi.Write{
 		Resource: resource, Namespace: ref.Namespace, Name: ref.Name, UID: ref.UID, ResourceVersion: t.item.resourceVersion,
 		Whole: verb == verbPatch && t.pass.wantsWhole(resource), DryRun: t.dryRun,
+		Expired: func() bool { return !t.expires.IsZero() && t.pass.clock.Now().After(t.expires) },
 	})
 	switch {
 	case errors.Is(err, kubeapi.ErrAbsent):
@@ -126,6 +134,10 @@ func (t *Target) outcome() (outcome Outcome, note string) {
 		return Terminating, heldBy(t.item)
 	case t.patched:
 		return Patched, ""
+	case t.skipped && t.rehearsed:
+		return Planned, "the server would accept it; a Deleter that may have side effects was not run"
+	case t.skipped:
+		return Planned, "not checked by the server, since its Deleter may have side effects"
 	case t.rehearsed:
 		return Planned, "the server would accept it"
 	}

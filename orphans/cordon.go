@@ -127,7 +127,7 @@ func isReady(node *corev1.Node) bool {
 
 // Uncordon is the Deleter that makes a Node schedulable. It changes nothing but spec.unschedulable:
 // Kubernetes then removes the taint. A Node that is not cordoned is kept.
-func Uncordon() cleanup.Deleter { return uncordon{} }
+func Uncordon() cleanup.Deleter { return cleanup.DryRunSafe(uncordon{}) }
 
 type uncordon struct{}
 

@@ -72,7 +72,9 @@ func TestAnEmptyListOfCounterpartsProvesNothing(t *testing.T) {
 	w.expect(widgets, orphans.CounterpartGone{Resource: cleanup.Services}, pairs{"here": empty, "lost": empty})
 	w.expect(widgets, orphans.CounterpartGone{Resource: cleanup.Secrets, CounterpartKey: orphans.Key{Label: "misspelled"}}, pairs{"here": empty, "lost": empty})
 	w.expect(widgets, orphans.CounterpartGone{Resource: cleanup.Secrets, Key: orphans.Key{Label: "misspelled"}}, pairs{"here": "unknown: has no misspelled", "lost": "unknown"})
-	w.expect(widgets, orphans.CounterpartGone{Resource: "gadgets.example.org", AllowEmpty: true}, pairs{"here": "unknown: .*not served", "lost": "unknown"})
+	seen, err := w.sweep(cleanup.Query{Resource: widgets}, orphans.CounterpartGone{Resource: "gadgets.example.org", AllowEmpty: true})
+	assert.ErrorIs(t, err, cleanup.ErrNotServed)
+	assertSeen(t, pairs{"here": "unknown: .*not served", "lost": "unknown"}, seen)
 	w.expect(widgets, orphans.CounterpartGone{Resource: cleanup.Services, AllowEmpty: true}, pairs{"here": "deleted", "lost": "deleted"})
 }
 

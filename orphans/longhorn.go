@@ -23,7 +23,7 @@ func LonghornNodes(scope cleanup.Scope, minAge time.Duration) cleanup.Pipeline {
 		Scope:     scope,
 		Selector:  cleanup.Query{Resource: "nodes.v1beta2.longhorn.io"},
 		Predicate: longhornNodeGone{CounterpartGone{Resource: cleanup.Nodes, Grace: minAge, GraceCondition: "Ready"}},
-		Deleter:   cleanup.Then(stopScheduling{}, cleanup.Delete{Cascade: cleanup.Background}),
+		Deleter:   cleanup.Then(cleanup.DryRunSafe(stopScheduling{}), cleanup.Delete{Cascade: cleanup.Background}),
 	}
 }
 

@@ -90,7 +90,7 @@ func TestOnlyEachMissingOwnerCostsARead(t *testing.T) {
 	proxy := w.through(nil)
 	_, err := w.sweep(cleanup.Query{Resource: cleanup.ConfigMaps}, anyOwnerGone)
 	require.NoError(t, err)
-	assert.Equal(t, map[string]int{"list configmaps": 1, "list widgets": 1, "get widgets": 2, "delete configmaps": 20}, proxy.Counts())
+	assert.Equal(t, map[string]int{"list configmaps": 1, "list customresourcedefinitions": 1, "list widgets": 1, "get widgets": 2, "delete configmaps": 20}, proxy.Counts())
 }
 
 func TestJobGone(t *testing.T) {

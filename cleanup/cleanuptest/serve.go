@@ -47,6 +47,8 @@ func (s *server) answer(request *http.Request) (runtime.Object, *apierrors.Statu
 		review := &authorizationv1.SelfSubjectAccessReview{Status: authorizationv1.SubjectAccessReviewStatus{Allowed: true}}
 		review.SetGroupVersionKind(authorizationv1.SchemeGroupVersion.WithKind("SelfSubjectAccessReview"))
 		return review, nil
+	case target.Path == "/readyz":
+		return &metav1.Status{Status: metav1.StatusSuccess}, nil
 	case len(parts) == 1 && parts[0] == "api":
 		return &metav1.APIVersions{Versions: []string{"v1"}}, nil
 	case len(parts) == 1:

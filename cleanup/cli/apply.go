@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/kubesweep/kubesweep/cleanup"
+	"github.com/kubesweep/kubesweep/internal/kubeapi"
 )
 
 // apply puts the common flags into a task, so that no program can forget one.
@@ -68,8 +69,24 @@ func (f *commonFlags) applyToPipeline(p cleanup.Pipeline) cleanup.Pipeline {
 	if f.workers > 0 {
 		p.Workers = f.workers
 	}
+	p.IgnoreAPIGroups = slices.Clone(p.IgnoreAPIGroups)
+	for _, group := range f.ignoredGroups {
+		p.IgnoreAPIGroups = append(p.IgnoreAPIGroups, bareGroup(group))
+	}
 	p.IgnoreMissing, p.Preview = p.IgnoreMissing || f.ignoreMissing, p.Preview || f.tree
 	return p
+}
+
+// bareGroup also takes GROUP/VERSION, as errors name a group, and VERSION.GROUP, as its APIService is named.
+func bareGroup(text string) string {
+	text = strings.ToLower(text)
+	if group, version, _ := strings.Cut(text, "/"); kubeapi.IsVersion(version) {
+		return group
+	}
+	if version, group, _ := strings.Cut(text, "."); kubeapi.IsVersion(version) {
+		return group
+	}
+	return text
 }
 
 // confined holds a predicate to -n, also in a program that has ignored Options.Scope.

@@ -21,7 +21,10 @@ type commandLine struct {
 }
 
 // setting is one flag as it was given, under its long name.
-type setting struct{ name, value string }
+type setting struct {
+	name, value string
+	own         bool // the command declares it
+}
 
 // arg spells the setting as a single argument.
 func (s setting) arg() string { return "--" + s.name + "=" + s.value }
@@ -86,13 +89,12 @@ func (c *commandLine) parse(args []string, help io.Writer) (given []setting, pos
 			return nil, nil, Usagef("--%s %q: %w", f.Name, value, plainly(f, err))
 		}
 		f.Changed = true
-		given = append(given, setting{f.Name, value})
+		given = append(given, setting{f.Name, value, c.own.Lookup(f.Name) == f})
 	}
 	return given, positional, nil
 }
 
 // checkClashes refuses a command's own flag that would disarm a common one, such as --dry-run.
-// A common flag that a later release adds must be exempt, so as not to break existing programs.
 func (c *commandLine) checkClashes() (err error) {
 	c.own.VisitAll(func(own *pflag.Flag) {
 		if lookUp(c.FlagSet, own.Name) != nil {
@@ -100,6 +102,19 @@ func (c *commandLine) checkClashes() (err error) {
 		}
 	})
 	return err
+}
+
+// addUnlessTaken adds common flags that are newer than the first release. A command that has a
+// flag of the same name keeps it, and does without the common one.
+func (c *commandLine) addUnlessTaken(declare func(*pflag.FlagSet)) {
+	newer := pflag.NewFlagSet("newer", pflag.ContinueOnError)
+	newer.SortFlags = false
+	declare(newer)
+	newer.VisitAll(func(f *pflag.Flag) {
+		if c.find(f.Name) == nil {
+			c.AddFlag(f)
+		}
+	})
 }
 
 func splitFlag(arg string) (name, value string, hasValue bool) {

@@ -196,7 +196,7 @@ planned  ConfigMap     test-xxxxx  root  note: old
 `, "test-xxxxx", ns), result.Stdout, result.Stderr)
 
 	env.Patch(t, objects["deep"], `{"metadata":{"labels":{"kubesweep.io/keep":"true"}}}`)
-	assert.Equal(t, "1 kept\n", env.RunWithPrintedRBAC(t, sweeper(), "-n", ns, "--guard-cascade").Stdout)
+	assert.Regexp(t, `protected +ConfigMap .* root .*its cascade would take Secret \S+/deep`, env.RunWithPrintedRBAC(t, sweeper(), "-n", ns, "--guard-cascade").Stdout)
 }
 
 func TestNarrowingFlagsAllHold(t *testing.T) {
@@ -323,4 +323,34 @@ func TestAProgramCannotDisarmTheCommonFlags(t *testing.T) {
 	assert.Equal(t, 0, kubetest.Run(t, careless, env.Config, "-n", asked).Code)
 	env.AssertGone(t, victim)
 	env.AssertKept(t, bystander)
+}
+
+func TestDoubtfulObjectsAreSummedUp(t *testing.T) {
+	env := shared.Env(t)
+	ns := env.Namespace(t)
+	env.Create(t, configMap(ns, "one", "Pod a"), configMap(ns, "two", "Pod a"), configMap(ns, "litter", ""))
+	program := sweeper()
+	program.Build = func(options cli.Options) (cleanup.Task, error) {
+		return cleanup.Pipeline{
+			Scope: options.Scope, Selector: cleanup.Query{Resource: cleanup.ConfigMaps}, Deleter: cleanup.Delete{Cascade: cleanup.Background},
+			Predicate: cleanup.PredicateFunc(func(_ context.Context, _ *cleanup.Pass, item cleanup.Item) cleanup.Verdict {
+				if reader := item.Object().GetAnnotations()["note"]; reader != "" {
+					return cleanup.Doubt(reader, "may be read")
+				}
+				return cleanup.Match("left behind").WithGrade(cleanup.Proven)
+			}),
+		}, nil
+	}
+
+	assert.Equal(t, kubetest.Result{Stdout: `OUTCOME  GRADE   KIND       NAMESPACE   NAME    REASON
+deleted  proven  ConfigMap  ` + ns + `  litter  left behind
+
+NAMESPACE   DOUBTFUL  MAY BE READ BY
+` + ns + `  2         Pod a
+Doubtful objects are kept. --show-doubtful lists them.
+
+1 deleted, 2 kept (2 doubtful)
+`}, kubetest.Run(t, program, env.Config, "-n", ns, "--strict"))
+	assert.Regexp(t, `kept +doubtful +ConfigMap +\S+ +two +may be read`, kubetest.Run(t, program, env.Config, "-n", ns, "--show-doubtful").Stdout)
+	assert.Equal(t, cleanup.Doubtful, kubetest.Run(t, program, env.Config, "-n", ns, "-o", "json").Entries(t)[1].Grade)
 }

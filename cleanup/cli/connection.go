@@ -28,7 +28,7 @@ func (c *connection) declare(flags *pflag.FlagSet) {
 
 // shellFlags repeats the flags that were given, each after a space.
 func (c *connection) shellFlags() (text string) {
-	for _, flag := range []setting{{"kubeconfig", c.kubeconfig}, {"context", c.context}} {
+	for _, flag := range []setting{{name: "kubeconfig", value: c.kubeconfig}, {name: "context", value: c.context}} {
 		if flag.value != "" {
 			text += " --" + flag.name + "='" + strings.ReplaceAll(flag.value, "'", `'\''`) + "'"
 		}

@@ -16,7 +16,8 @@ import (
 type commonFlags struct {
 	connection
 	namespaces, excluded, selectors []string
-	allNamespaces                   bool
+	ignoredGroups                   []string
+	allNamespaces, showDoubtful     bool
 
 	dryRun                dryRun
 	confirmed             bool
@@ -47,7 +48,7 @@ func (f *commonFlags) declare(flags *pflag.FlagSet, p Program) {
 
 	flags.VarPF(&f.dryRun, "dry-run", "", "only show what would happen; with =server, have the server check each write").NoOptDefVal = "true"
 	flags.BoolVar(&f.tree, "tree", false, "in a dry run, also show what would go with each object")
-	flags.BoolVar(&f.guard, "guard-cascade", false, "keep an object if its cascade would take something with a keep mark")
+	flags.BoolVar(&f.guard, "guard-cascade", false, "protect an object if its cascade would take something with a keep mark")
 	flags.IntVar(&f.maxDeletions, "max-deletions", 0, "refuse the run if more than `N` objects would be deleted or changed")
 	flags.BoolVar(&f.wait, "wait", false, "wait until what was deleted is gone; a program with steps always does")
 	flags.BoolVar(&f.strict, "strict", false, "exit 1 if an object is protected or unknown")
@@ -64,8 +65,14 @@ func (f *commonFlags) declare(flags *pflag.FlagSet, p Program) {
 	f.manifest.declare(flags)
 }
 
+// declareNewer is where a new common flag goes, so that it breaks no program that has its name.
+func (f *commonFlags) declareNewer(flags *pflag.FlagSet) {
+	flags.Var(&listValue[string]{into: &f.ignoredGroups}, "ignore-api-group", "API groups to do without while they are down; their objects then count as neither users nor dependants")
+	flags.BoolVar(&f.showDoubtful, "show-doubtful", false, "list doubtful objects in the table, and not only count them")
+}
+
 func (f *commonFlags) gave(name string) bool {
-	return slices.ContainsFunc(f.given, func(s setting) bool { return s.name == name })
+	return slices.ContainsFunc(f.given, func(s setting) bool { return s.name == name && !s.own })
 }
 
 func (f *commonFlags) validate(p Program) error {

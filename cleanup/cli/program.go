@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"io"
@@ -20,7 +21,8 @@ type Program struct {
 	// Name is the command as it is typed: "janitor", or "agent-teardown run" for a subcommand.
 	Name, Summary string
 	// Flags declares the program's own flags. See [Duration] and [List]. No flag accepts an empty
-	// value, and one without a usage text is hidden from the help. A common flag's name is an error.
+	// value, and one without a usage text is hidden from the help. The name of a common flag of the
+	// first release is an error. Over any later one, the program's own flag wins.
 	Flags func(*flag.FlagSet)
 	// Build returns a cleanup.Pipeline or cleanup.Sequence, once the flags are parsed. The common
 	// flags are then applied to it. Its error is bad usage.
@@ -83,7 +85,7 @@ func (p Program) Run(ctx context.Context, args []string, streams Streams) int {
 	if flags.format == formatJSON {
 		err = writeJSON(streams.Out, report)
 	} else if len(report.Counts) > 0 || len(report.Errors) == 0 {
-		err = WriteTable(streams.Out, report)
+		err = writeTable(streams.Out, report, flags.showDoubtful)
 	}
 	return exit(streams, p.Name, append(report.Errors, err)...)
 }
@@ -91,6 +93,7 @@ func (p Program) Run(ctx context.Context, args []string, streams Streams) int {
 func (p Program) prepare(flags *commonFlags, args []string, help io.Writer, observer cleanup.Observer) (cleanup.Task, error) {
 	line := newCommandLine(p.Name, "", p.Summary, p.Flags)
 	flags.declare(line.FlagSet, p)
+	line.addUnlessTaken(flags.declareNewer)
 	given, positional, err := line.parse(args, help)
 	if err != nil {
 		return nil, err
@@ -155,6 +158,11 @@ func (p Program) execute(ctx context.Context, flags *commonFlags, task cleanup.T
 		run = task.Plan
 	}
 	report, _ := run(ctx, cluster) // the report has the errors, one by one
+	for i, err := range report.Errors {
+		if down, ok := errors.AsType[*kubeapi.GroupError](err); ok {
+			report.Errors[i] = fmt.Errorf("%w (to do without it: --ignore-api-group %s)", err, down.Group)
+		}
+	}
 	report.Warnings, report.DryRun = slices.Concat(warnings, report.Warnings), flags.dryRun != dryRunOff
 	return report
 }

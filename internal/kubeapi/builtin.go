@@ -2,6 +2,7 @@ package kubeapi
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 
@@ -89,11 +90,18 @@ var builtIns = sync.OnceValue(func() (resources []*Resource) {
 	return resources
 })
 
+// IsBuiltIn reports whether an API group is Kubernetes' own. client-go's scheme cannot tell, since
+// programs add their custom resources to it.
+func IsBuiltIn(group string) bool {
+	return slices.ContainsFunc(builtIns(), func(r *Resource) bool { return r.Group == group }) ||
+		slices.Contains([]string{"authentication.k8s.io", "authorization.k8s.io", "internal.apiserver.k8s.io", "storagemigration.k8s.io"}, group)
+}
+
 // Guess resolves a spelling without a cluster. Anything but a built-in resource must be spelled
 // with its plural and group; it comes back without a kind and is taken to be namespaced.
-func Guess(s Spelling) (*Resource, error) {
+func Guess(s Name) (*Resource, error) {
 	where, qualified := s.GroupVersion()
-	unversioned := Spelling{name: s.name, qualifier: where.Group, qualified: qualified}
+	unversioned := Name{name: s.name, qualifier: where.Group, qualified: qualified}
 	for _, resource := range builtIns() {
 		if unversioned.Names(resource) {
 			return resource, nil

@@ -2,18 +2,15 @@ package kubeapi
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"maps"
-	"net/http"
 	"slices"
 	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/discovery"
 )
 
 var (
@@ -28,55 +25,9 @@ type Catalog struct {
 	resources []*Resource // within a group, the preferred version first
 	broken    map[schema.GroupVersion]error
 	taken     time.Time
-}
-
-// Catalog returns the last discovery if it is younger than maxAge, and otherwise a new one.
-// A broken API group is no error here; see Catalog.Broken.
-func (c *Client) Catalog(ctx context.Context, maxAge time.Duration) (*Catalog, error) {
-	c.mu.Lock()
-	catalog := c.catalog
-	c.mu.Unlock()
-	if catalog != nil && time.Since(catalog.taken) < maxAge {
-		return catalog, nil
-	}
-	catalog, err := c.discover(ctx)
-	if err != nil {
-		return nil, fmt.Errorf("discover the cluster's resources: %w", err)
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.catalog = catalog
-	return catalog, nil
-}
-
-func (c *Client) discover(ctx context.Context) (*Catalog, error) {
-	client, err := discovery.NewDiscoveryClientForConfigAndClient(c.config, &http.Client{Transport: boundTransport{ctx, c.transport}})
-	if err != nil {
-		return nil, err
-	}
-	catalog := &Catalog{taken: time.Now()}
-	groups, lists, err := discovery.ServerGroupsAndResources(client)
-	broken, partial := discovery.GroupDiscoveryFailedErrorGroups(err)
-	if err != nil && !partial {
-		return nil, err
-	}
-	catalog.broken = broken
-
-	byVersion := map[string][]metav1.APIResource{}
-	for _, list := range lists {
-		byVersion[list.GroupVersion] = list.APIResources
-	}
-	if len(byVersion["v1"]) == 0 {
-		// client-go reads a 404 on the core group as "no resources".
-		return nil, cmp.Or(err, errors.New("the server lists no core resources"))
-	}
-	for _, group := range groups {
-		for _, version := range slices.Concat([]metav1.GroupVersionForDiscovery{group.PreferredVersion}, group.Versions) {
-			catalog.add(group.Name, version.Version, byVersion[version.GroupVersion])
-			delete(byVersion, version.GroupVersion)
-		}
-	}
-	return catalog, nil
+	// incomplete says why any resource may be missing, and checked that the CRDs were compared.
+	incomplete error
+	checked    bool
 }
 
 func (c *Catalog) add(group, version string, resources []metav1.APIResource) {
@@ -90,23 +41,13 @@ func (c *Catalog) add(group, version string, resources []metav1.APIResource) {
 	}
 }
 
-// boundTransport gives a context to client-go's discovery, which takes none.
-type boundTransport struct {
-	ctx  context.Context
-	next http.RoundTripper
-}
-
-func (t boundTransport) RoundTrip(request *http.Request) (*http.Response, error) {
-	return t.next.RoundTrip(request.WithContext(t.ctx))
-}
-
 // Preferred lists each resource once, in its preferred version.
 func (c *Catalog) Preferred() []*Resource {
 	return c.filter(func(*Resource) bool { return true })
 }
 
 // Matching lists every resource that the spelling can stand for.
-func (c *Catalog) Matching(s Spelling) []*Resource { return c.filter(s.Names) }
+func (c *Catalog) Matching(s Name) []*Resource { return c.filter(s.Names) }
 
 func (c *Catalog) filter(wanted func(*Resource) bool) (found []*Resource) {
 	seen := map[schema.GroupResource]bool{}
@@ -120,7 +61,7 @@ func (c *Catalog) filter(wanted func(*Resource) bool) (found []*Resource) {
 }
 
 // Find resolves a spelling to exactly one resource.
-func (c *Catalog) Find(s Spelling) (*Resource, error) {
+func (c *Catalog) Find(s Name) (*Resource, error) {
 	candidates := c.Matching(s)
 	var names []string
 	for _, resource := range candidates {
@@ -135,13 +76,15 @@ func (c *Catalog) Find(s Spelling) (*Resource, error) {
 		return nil, fmt.Errorf("resource %q is %w: it could be %s", s, ErrAmbiguous, strings.Join(names, " or "))
 	}
 	where, qualified := s.GroupVersion()
-	return nil, c.missing(fmt.Sprintf("resource %q", s), func(group string) bool { return !qualified || group == where.Group })
+	return nil, c.missing(fmt.Sprintf("resource %q", s), func(group string) bool {
+		return (!qualified && !StoresNothing(group)) || group == where.Group
+	})
 }
 
 // ForKind finds the resource of a kind. An empty version stands for the preferred one.
 func (c *Catalog) ForKind(kind schema.GroupVersionKind) (*Resource, error) {
 	for _, r := range c.resources {
-		if r.Kind == kind.Kind && r.Group == kind.Group && (kind.Version == "" || r.Version == kind.Version) {
+		if IsKind(kind.Kind, r.Kind) && r.Group == kind.Group && (kind.Version == "" || r.Version == kind.Version) {
 			return r, nil
 		}
 	}
@@ -151,6 +94,9 @@ func (c *Catalog) ForKind(kind schema.GroupVersionKind) (*Resource, error) {
 
 // missing tells "not served" from "a group that could serve it is down".
 func (c *Catalog) missing(what string, couldServe func(group string) bool) error {
+	if c.incomplete != nil {
+		return fmt.Errorf("cannot look for %s: %w", what, c.incomplete)
+	}
 	for _, broken := range c.Broken() {
 		if couldServe(broken.Group) {
 			return fmt.Errorf("cannot look for %s: %w", what, broken)
@@ -159,10 +105,33 @@ func (c *Catalog) missing(what string, couldServe func(group string) bool) error
 	return fmt.Errorf("%s is %w", what, ErrNotServed)
 }
 
-// HasGroup reports whether the server knows the API group, working or not.
+// IsKind reports whether an owner reference names a kind. Like the garbage collector, it takes
+// the exact name or the one all in lower case.
+func IsKind(written, kind string) bool {
+	return written == kind || (len(written) == len(kind) && written == strings.ToLower(kind))
+}
+
+// HasGroup reports whether the server knows the API group or one beneath it, working or not.
 func (c *Catalog) HasGroup(group string) bool {
-	return slices.ContainsFunc(c.resources, func(r *Resource) bool { return r.Group == group }) ||
-		slices.ContainsFunc(c.Broken(), func(e *GroupError) bool { return e.Group == group })
+	return slices.ContainsFunc(c.resources, func(r *Resource) bool { return InGroup(r.Group, group) }) ||
+		slices.ContainsFunc(c.Broken(), func(e *GroupError) bool { return InGroup(e.Group, group) })
+}
+
+// InGroup reports whether an API group is the parent or lies beneath it, as helm.toolkit.fluxcd.io
+// does beneath fluxcd.io.
+func InGroup(group, parent string) bool {
+	return group == parent || strings.HasSuffix(group, "."+parent)
+}
+
+// StoresNothing reports whether an API group only computes its answers, as the metrics APIs do.
+// Such a group holds nothing that could own, use or be deleted.
+func StoresNothing(group string) bool { return InGroup(group, "metrics.k8s.io") }
+
+// Incomplete says why the catalog may lack resources of any group, or returns nil.
+func (c *Catalog) Incomplete() error { return c.incomplete }
+
+func (c *Catalog) isBroken(group string) bool {
+	return slices.ContainsFunc(c.Broken(), func(e *GroupError) bool { return e.Group == group })
 }
 
 // GroupError is an API group that is registered but does not answer.

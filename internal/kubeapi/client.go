@@ -9,7 +9,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"sync"
+	"sync/atomic"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -21,11 +21,11 @@ import (
 // Client talks to one API server. It is safe for concurrent use.
 type Client struct {
 	config    *rest.Config
-	transport http.RoundTripper
+	transport *pacedTransport
 	rest      *rest.RESTClient
 
-	mu      sync.Mutex
-	catalog *Catalog
+	catalog     atomic.Pointer[Catalog]
+	discovering chan struct{}
 }
 
 // New builds a Client. It sends no request and leaves config unchanged.
@@ -55,8 +55,11 @@ func New(config *rest.Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{config: config, transport: transport, rest: client}, nil
+	return &Client{config: config, transport: transport, rest: client, discovering: make(chan struct{}, 1)}, nil
 }
+
+// QPS is the config's rate limit. It is not positive if there is none, or a RateLimiter has it.
+func (c *Client) QPS() float32 { return c.transport.qps }
 
 // Allowed asks the server whether this client may do something.
 func (c *Client) Allowed(ctx context.Context, access authorizationv1.ResourceAttributes) (bool, error) {

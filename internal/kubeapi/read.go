@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/fields"
@@ -45,6 +46,19 @@ type Page struct {
 // Pages lists lazily, from one consistent snapshot. Nothing follows an error.
 func (c *Client) Pages(ctx context.Context, l Listing) iter.Seq2[Page, error] {
 	return func(yield func(Page, error) bool) {
+		for page, err := range c.pages(ctx, l) {
+			if err != nil {
+				err = fmt.Errorf("list %s: %w", describe(l.Resource, l.Namespace, l.Name), c.explainNotFound(ctx, l.Resource, err))
+			}
+			if !yield(page, err) {
+				return
+			}
+		}
+	}
+}
+
+func (c *Client) pages(ctx context.Context, l Listing) iter.Seq2[Page, error] {
+	return func(yield func(Page, error) bool) {
 		for token, resumes, size := "", 0, PageSize; ; {
 			page, err := c.page(ctx, l, token, size)
 			if fresh := resumeToken(err); l.Resume && fresh != "" && resumes < maxResumes {
@@ -52,7 +66,7 @@ func (c *Client) Pages(ctx context.Context, l Listing) iter.Seq2[Page, error] {
 				continue
 			}
 			if err != nil {
-				yield(Page{}, fmt.Errorf("list %s: %w", describe(l.Resource, l.Namespace, l.Name), c.explainNotFound(ctx, l.Resource, err)))
+				yield(Page{}, err)
 				return
 			}
 			if token, resumes, size = page.next, 0, nextPageSize(size, page); !yield(page, nil) || token == "" {
@@ -123,17 +137,23 @@ func IsAbsent(err error, name string) bool {
 	return details != nil && details.Name == name
 }
 
-// explainNotFound turns a 404 into ErrNotServed, but only if a new discovery agrees.
+// explainNotFound turns a 404 into ErrNotServed, but only if a new and complete discovery agrees.
+// That may take a moment after a CRD has gone.
 func (c *Client) explainNotFound(ctx context.Context, resource *Resource, err error) error {
-	if !apierrors.IsNotFound(err) {
-		return err
-	}
-	catalog, discoveryErr := c.Catalog(ctx, 0)
-	if discoveryErr != nil {
-		return err
-	}
-	if _, kindErr := catalog.ForKind(resource.GroupVersionKind().GroupKind().WithVersion("")); errors.Is(kindErr, ErrNotServed) {
-		return ErrNotServed
+	for _, pause := range []time.Duration{0, 250 * time.Millisecond} {
+		if !apierrors.IsNotFound(err) || !Sleep(ctx, pause) {
+			break
+		}
+		catalog, discoveryErr := c.CompleteCatalog(ctx, time.Now())
+		if discoveryErr != nil {
+			break
+		}
+		if catalog.incomplete != nil {
+			return fmt.Errorf("%w: %w", err, catalog.incomplete)
+		}
+		if _, kindErr := catalog.ForKind(resource.GroupVersionKind().GroupKind().WithVersion("")); errors.Is(kindErr, ErrNotServed) {
+			return ErrNotServed
+		}
 	}
 	return err
 }

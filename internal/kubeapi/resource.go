@@ -28,10 +28,20 @@ func (r *Resource) GroupResource() schema.GroupResource {
 
 // StoredAs is the same for resources that are views of the same objects.
 func (r *Resource) StoredAs() schema.GroupResource {
-	if r.Group == "events.k8s.io" {
+	switch {
+	case r.Group == "events.k8s.io":
 		return schema.GroupResource{Resource: r.Plural}
+	case r.Group == "project.openshift.io" && r.Plural == "projects":
+		return schema.GroupResource{Resource: "namespaces"}
+	case r.Group == "authorization.openshift.io" && slices.Contains([]string{"roles", "rolebindings", "clusterroles", "clusterrolebindings"}, r.Plural):
+		return schema.GroupResource{Group: "rbac.authorization.k8s.io", Resource: r.Plural}
 	}
 	return r.GroupResource()
+}
+
+// IsNamespace reports whether deleting one of the resource's objects deletes the Namespace of its name.
+func (r *Resource) IsNamespace() bool {
+	return r.StoredAs() == schema.GroupResource{Resource: "namespaces"}
 }
 
 // GroupVersionKind is the type of the resource's objects.
@@ -44,32 +54,32 @@ func (r *Resource) Supports(verbs ...string) bool {
 	return !slices.ContainsFunc(verbs, func(verb string) bool { return !slices.Contains(r.Verbs, verb) })
 }
 
-// Spelling is a resource's name as kubectl takes it: NAME, NAME.GROUP or NAME.VERSION.GROUP,
+// Name is a resource's name as kubectl takes it: NAME, NAME.GROUP or NAME.VERSION.GROUP,
 // where NAME is a plural, a singular, a kind or a short name.
-type Spelling struct {
+type Name struct {
 	name, qualifier string
 	qualified       bool
 }
 
 var (
-	spellingPattern = regexp.MustCompile(`^[a-z0-9][a-z0-9-]*(\.[a-z0-9][a-z0-9-]*)*\.?$`)
-	versionPattern  = regexp.MustCompile(`^v\d+((alpha|beta)\d+)?$`)
+	namePattern    = regexp.MustCompile(`^[a-z0-9][a-z0-9-]*(\.[a-z0-9][a-z0-9-]*)*\.?$`)
+	versionPattern = regexp.MustCompile(`^v\d+((alpha|beta)\d+)?$`)
 )
 
 // IsVersion reports whether text is an API version such as v1beta2.
 func IsVersion(text string) bool { return versionPattern.MatchString(text) }
 
-// ParseSpelling checks the form of a resource's name.
-func ParseSpelling(text string) (Spelling, error) {
+// ParseName checks the form of a resource's name.
+func ParseName(text string) (Name, error) {
 	lower := strings.ToLower(strings.TrimSpace(text))
-	if !spellingPattern.MatchString(lower) {
-		return Spelling{}, fmt.Errorf("%q is not a resource name such as pods or jobs.batch", text)
+	if !namePattern.MatchString(lower) {
+		return Name{}, fmt.Errorf("%q is not a resource name such as pods or jobs.batch", text)
 	}
 	name, qualifier, qualified := strings.Cut(lower, ".")
-	return Spelling{name: name, qualifier: strings.TrimSuffix(qualifier, "."), qualified: qualified}, nil
+	return Name{name: name, qualifier: strings.TrimSuffix(qualifier, "."), qualified: qualified}, nil
 }
 
-func (s Spelling) String() string {
+func (s Name) String() string {
 	if !s.qualified {
 		return s.name
 	}
@@ -77,7 +87,7 @@ func (s Spelling) String() string {
 }
 
 // GroupVersion returns what follows the name, if anything does. The version may be empty.
-func (s Spelling) GroupVersion() (schema.GroupVersion, bool) {
+func (s Name) GroupVersion() (schema.GroupVersion, bool) {
 	if version, group, _ := strings.Cut(s.qualifier, "."); IsVersion(version) {
 		return schema.GroupVersion{Group: group, Version: version}, true
 	}
@@ -85,7 +95,7 @@ func (s Spelling) GroupVersion() (schema.GroupVersion, bool) {
 }
 
 // Names reports whether the spelling can stand for the resource.
-func (s Spelling) Names(r *Resource) bool {
+func (s Name) Names(r *Resource) bool {
 	if s.name != r.Plural && !strings.EqualFold(s.name, r.Kind) && !slices.Contains(r.Aliases, s.name) {
 		return false
 	}

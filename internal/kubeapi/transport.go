@@ -24,24 +24,31 @@ const (
 // ErrNotSent marks a request that was given up before it reached the network.
 var ErrNotSent = errors.New("request not sent")
 
-// attemptsKey holds, in a write's context, how often client-go has sent it.
+// attempts travels in a write's context, since client-go may send it several times.
+type attempts struct {
+	sent    int
+	expired func() bool
+}
+
 type attemptsKey struct{}
 
 // pacedTransport sits below client-go's retry loop, so it sees and paces every single attempt.
 type pacedTransport struct {
 	next    http.RoundTripper
 	limiter flowcontrol.RateLimiter // nil unless the caller asked for one
+	qps     float32
 	writes  window
+	clock   clockLead
 	timeout time.Duration
 }
 
 func newPacedTransport(next http.RoundTripper, config *rest.Config) *pacedTransport {
-	limiter := config.RateLimiter
+	limiter, qps := config.RateLimiter, float32(0)
 	if limiter == nil && config.QPS > 0 {
 		burst := cmp.Or(max(config.Burst, 0), int(min(math.Ceil(float64(config.QPS)), float64(rest.DefaultBurst))))
-		limiter = flowcontrol.NewTokenBucketRateLimiter(config.QPS, burst)
+		limiter, qps = flowcontrol.NewTokenBucketRateLimiter(config.QPS, burst), config.QPS
 	}
-	return &pacedTransport{next: next, limiter: limiter, timeout: cmp.Or(config.Timeout, requestTimeout)}
+	return &pacedTransport{next: next, limiter: limiter, qps: qps, timeout: cmp.Or(config.Timeout, requestTimeout)}
 }
 
 func (t *pacedTransport) RoundTrip(request *http.Request) (*http.Response, error) {
@@ -60,8 +67,12 @@ func (t *pacedTransport) RoundTrip(request *http.Request) (*http.Response, error
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrNotSent, err)
 	}
-	if attempts, ok := ctx.Value(attemptsKey{}).(*int); ok {
-		*attempts++
+	if attempts, ok := ctx.Value(attemptsKey{}).(*attempts); ok {
+		if attempts.expired != nil && attempts.expired() {
+			leave(false)
+			return nil, ErrExpired
+		}
+		attempts.sent++
 	}
 	ctx, cancel := outlastCancel(ctx, t.timeout)
 	response, err := t.send(request.WithContext(ctx), cancel)
@@ -70,11 +81,13 @@ func (t *pacedTransport) RoundTrip(request *http.Request) (*http.Response, error
 }
 
 func (t *pacedTransport) send(request *http.Request, cancel context.CancelFunc) (*http.Response, error) {
+	sent := time.Now()
 	response, err := t.next.RoundTrip(request)
 	if err != nil {
 		cancel()
 		return nil, err
 	}
+	t.clock.observe(sent, time.Now(), response.Header)
 	response.Body = cancelOnClose{response.Body, cancel}
 	return response, nil
 }

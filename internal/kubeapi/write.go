@@ -19,6 +19,8 @@ var (
 	ErrAbsent = errors.New("the object does not exist")
 	// ErrChanged means that the object is no longer the version that the write was meant for.
 	ErrChanged = errors.New("the object has changed")
+	// ErrExpired means that the write waited until its grounds were too old, and was not sent.
+	ErrExpired = errors.New("the evidence was over a minute old before the write could be sent")
 	// ErrUncertain marks a failed write that the server may have applied all the same.
 	ErrUncertain = errors.New("it may have been applied")
 	// ErrRepeated marks a failed write that client-go has already retried, as the server asked.
@@ -33,6 +35,8 @@ type Write struct {
 	ResourceVersion string
 	Whole           bool // return spec and status too
 	DryRun          bool
+	// Expired, if set, is asked just before each attempt is sent.
+	Expired func() bool
 }
 
 // Delete sends one conditional DELETE. It returns the object if something still holds it, else nil.
@@ -106,12 +110,17 @@ func (c *Client) write(ctx context.Context, verb, method string, w Write, conten
 	if w.DryRun {
 		request.Param("dryRun", metav1.DryRunAll)
 	}
-	attempts := 0
-	reply, err := send(context.WithValue(ctx, attemptsKey{}, &attempts), request)
-	if err != nil && attempts > 1 {
-		return fail(fmt.Errorf("%w: %w", ErrRepeated, classify(err, w.Name, attempts)))
-	} else if err != nil {
-		return fail(classify(err, w.Name, attempts))
+	tried := &attempts{expired: w.Expired}
+	reply, err := send(context.WithValue(ctx, attemptsKey{}, tried), request)
+	switch {
+	case errors.Is(err, ErrExpired) && tried.sent == 0:
+		return fail(ErrExpired)
+	case errors.Is(err, ErrExpired):
+		return fail(fmt.Errorf("%w; %w", ErrExpired, ErrUncertain))
+	case err != nil && tried.sent > 1:
+		return fail(fmt.Errorf("%w: %w", ErrRepeated, classify(err, w.Name, tried.sent)))
+	case err != nil:
+		return fail(classify(err, w.Name, tried.sent))
 	}
 
 	object, err := decodeObject(w.Resource, w.Whole, reply)
@@ -130,7 +139,7 @@ func (c *Client) write(ctx context.Context, verb, method string, w Write, conten
 func isHeld(resource *Resource, object Object) bool {
 	return len(object.GetFinalizers()) > 0 ||
 		ptr.Deref(object.GetDeletionGracePeriodSeconds(), 0) > 0 ||
-		resource.String() == "namespaces" // held by spec.finalizers, which metadata does not show
+		resource.IsNamespace() // held by spec.finalizers, which metadata does not show
 }
 
 func classify(err error, name string, attempts int) error {

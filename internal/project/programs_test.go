@@ -50,7 +50,7 @@ func assertGolden(t *testing.T, name, actual string) {
 func TestJSONFields(t *testing.T) {
 	ref := cleanup.Ref{APIVersion: "batch/v1", Kind: "Job", Namespace: "ci", Name: "build", UID: "1"}
 	report := &cleanup.Report{
-		Entries: []cleanup.Entry{{Ref: ref, Outcome: cleanup.Planned, Reason: "why", Step: "first", Dependants: []cleanup.Dependant{{Dependants: []cleanup.Dependant{{}}}}}},
+		Entries: []cleanup.Entry{{Ref: ref, Outcome: cleanup.Planned, Reason: "why", Grade: cleanup.Doubtful, Reader: "who", Step: "first", Dependants: []cleanup.Dependant{{Dependants: []cleanup.Dependant{{}}}}}},
 		Counts:  map[cleanup.Outcome]int{}, Errors: []error{errors.New("what failed")}, Warnings: []string{"what to look at"},
 	}
 	for _, outcome := range []cleanup.Outcome{

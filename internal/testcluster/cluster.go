@@ -118,6 +118,15 @@ func (c *Cluster) startControllers(options Options) error {
 	return cmp.Or(errs...)
 }
 
+// RestartAPIServer stops the API server and starts it again at the same address, on the same data.
+func (c *Cluster) RestartAPIServer() error {
+	server := c.env.ControlPlane.APIServer
+	if err := server.Stop(); err != nil {
+		return err
+	}
+	return server.Start()
+}
+
 // User issues a client certificate for a user who has no rights until a binding names them.
 func (c *Cluster) User(name string, groups ...string) (*rest.Config, error) {
 	user, err := c.env.AddUser(envtest.User{Name: name, Groups: groups}, &rest.Config{})
