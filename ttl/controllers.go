@@ -3,6 +3,7 @@ package ttl
 import (
 	"context"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -14,16 +15,26 @@ import (
 
 // trackedBy names the GitOps tool that would recreate a Job, or returns "".
 func trackedBy(job metav1.Object) string {
-	labels := job.GetLabels()
+	labels, annotations := job.GetLabels(), job.GetAnnotations()
+	// A hook runs at an install or a sync, and is not put back in between.
+	helmHook := annotations["helm.sh/hook"] != ""
+	argoHook := helmHook || (annotations["argocd.argoproj.io/hook"] != "" && !strings.Contains(annotations["argocd.argoproj.io/hook"], "Skip"))
+	byArgo := annotations["argocd.argoproj.io/tracking-id"] != "" || labels["argocd.argoproj.io/instance"] != "" ||
+		// The label alone would not do: most Helm charts set it.
+		(labels["app.kubernetes.io/instance"] != "" && writtenBy(job, "argocd-controller", "argocd-application-controller"))
+	_, inObjectSet := annotations["objectset.rio.cattle.io/id"]
+
 	switch {
 	case metav1.GetControllerOfNoCopy(job) != nil:
 		return "" // it is not in Git: any tracking label was handed down by its controller
-	case job.GetAnnotations()["argocd.argoproj.io/tracking-id"] != "", labels["argocd.argoproj.io/instance"] != "":
+	case byArgo && !argoHook:
 		return "Argo CD"
-	case labels["app.kubernetes.io/instance"] != "" && writtenBy(job, "argocd-controller", "argocd-application-controller"):
-		return "Argo CD" // the label alone would not do: most Helm charts set it
-	case labels["kustomize.toolkit.fluxcd.io/name"] != "", labels["helm.toolkit.fluxcd.io/name"] != "":
+	case labels["kustomize.toolkit.fluxcd.io/name"] != "", labels["helm.toolkit.fluxcd.io/name"] != "" && !helmHook:
 		return "Flux"
+	case (inObjectSet || labels["objectset.rio.cattle.io/hash"] != "" || writtenBy(job, "fleetagent")) && !helmHook:
+		return "Fleet or another Rancher controller"
+	case annotations["configmanagement.gke.io/managed"] == "enabled":
+		return "Config Sync"
 	}
 	return ""
 }

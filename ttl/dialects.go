@@ -19,7 +19,8 @@ const (
 	// KubeJanitor is the annotations janitor/ttl, where zero means never, and janitor/expires.
 	// Either one running out is enough.
 	KubeJanitor Dialect = "kube-janitor"
-	// Kyverno is the label cleanup.kyverno.io/ttl, where zero means now.
+	// Kyverno is the label cleanup.kyverno.io/ttl, where zero means now. The annotation
+	// cleanup.kyverno.io/propagation-policy chooses the cascade.
 	Kyverno Dialect = "kyverno"
 	// TTLController is the annotations k8s-ttl-controller.twin.sh/ttl, where zero means now, and
 	// k8s-ttl-controller.twin.sh/refreshed-at.
@@ -50,6 +51,8 @@ type grammar struct {
 	// eitherSuffices lets the first mark that runs out decide, and not the last.
 	eitherSuffices bool
 	emptyIsAbsent  bool
+	// cascadeKey is the annotation in which an object asks the tool for a propagation policy.
+	cascadeKey string
 }
 
 type markSyntax struct {
@@ -68,8 +71,8 @@ var grammars = map[Dialect]grammar{
 		marks: []markSyntax{{"janitor/ttl", janitorPeriod}, {"janitor/expires", janitorDate}},
 	},
 	Kyverno: {
-		carriers: onLabel,
-		marks:    []markSyntax{{"cleanup.kyverno.io/ttl", kyvernoLifetime}},
+		carriers: onLabel, cascadeKey: "cleanup.kyverno.io/propagation-policy",
+		marks: []markSyntax{{"cleanup.kyverno.io/ttl", kyvernoLifetime}},
 	},
 	TTLController: {
 		carriers: onAnnotation,

@@ -20,12 +20,15 @@ import (
 // kept while it is suspended or one of its Pods lives. A Pod has ended when its phase is Succeeded
 // or Failed, and is kept while its Job is unfinished. Mirror Pods are kept.
 //
+// A Job's own ttlSecondsAfterFinished wins if it is the longer period. Who owns a Job is not looked
+// at, so that an operator can remove its own: for others' Jobs, add [cleanup.Unmanaged].
+//
 // It lists both Jobs and Pods, whichever of them it judges.
 type Finished struct {
 	Succeeded, Failed time.Duration
 	// Evicted is the only period that applies to a Pod that its kubelet evicted.
 	Evicted time.Duration
-	// IncludeGitOps also matches the Jobs that Argo CD or Flux tracks, and would run again.
+	// IncludeGitOps also matches the Jobs that a GitOps tool tracks, and would run again.
 	IncludeGitOps bool
 }
 
@@ -54,9 +57,9 @@ func (f Finished) judgeJob(ctx context.Context, pass *cleanup.Pass, job *batchv1
 	case job.Spec.Suspend != nil && *job.Spec.Suspend:
 		return cleanup.Keep("is suspended")
 	case end == batchv1.JobComplete:
-		due = cleanup.Elapsed(pass, "succeeded", at, f.Succeeded)
+		due = cleanup.Elapsed(pass, "succeeded", at, longer(f.Succeeded, job))
 	case end == batchv1.JobFailed:
-		due = cleanup.Elapsed(pass, "failed", at, f.Failed)
+		due = cleanup.Elapsed(pass, "failed", at, longer(f.Failed, job))
 	default:
 		return cleanup.Keep("has not finished")
 	}
@@ -72,8 +75,15 @@ func (f Finished) judgeJob(ctx context.Context, pass *cleanup.Pass, job *batchv1
 	case pod != "":
 		return cleanup.KeepUntil(pass.Now().Add(recheckLivePod), "%s, but its Pod %s has not ended", due.Reason(), pod)
 	}
-	evidence.NoteDue(ctx, pass, job)
 	return due
+}
+
+// longer lets a Job's own ttlSecondsAfterFinished lengthen a period.
+func longer(period time.Duration, job *batchv1.Job) time.Duration {
+	if own := job.Spec.TTLSecondsAfterFinished; own != nil && period > 0 {
+		return max(period, time.Duration(*own)*time.Second)
+	}
+	return period
 }
 
 // recheckLivePod brings a reconciler back: the end of such a Pod does not change its Job.

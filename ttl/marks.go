@@ -34,7 +34,7 @@ type Marks struct {
 	// controller is gone. Any other is taken to live, which needs no permission and loses little:
 	// the garbage collector removes what it leaves.
 	Controllers []cleanup.Resource
-	// IncludeGitOps also matches the Jobs that Argo CD or Flux tracks, and would run again.
+	// IncludeGitOps also matches the Jobs that a GitOps tool tracks, and would run again.
 	IncludeGitOps bool
 }
 
@@ -64,8 +64,12 @@ func (m Marks) Judge(ctx context.Context, pass *cleanup.Pass, item cleanup.Item)
 		dialects = []Dialect{Kubesweep}
 	}
 	var verdicts []cleanup.Verdict
+	var cascade cleanup.Cascade
 	for _, dialect := range dialects {
 		own, err := m.judgeDialect(pass, item, grammars[dialect])
+		if key := grammars[dialect].cascadeKey; err == nil && len(own) > 0 && key != "" {
+			cascade, err = cascadeIn(item.Object(), key)
+		}
 		if err != nil {
 			return cleanup.Unknown("%v", err)
 		}
@@ -78,6 +82,9 @@ func (m Marks) Judge(ctx context.Context, pass *cleanup.Pass, item cleanup.Item)
 	if !due.IsMatch() {
 		return due
 	}
+	if cascade != "" {
+		due = cleanup.Match("%s; it asks for cascade %s", due.Reason(), cascade)
+	}
 	if tool := trackedBy(item.Object()); tool != "" && item.Resource() == cleanup.Jobs && !m.IncludeGitOps {
 		return keepTracked(due, tool)
 	}
@@ -85,9 +92,21 @@ func (m Marks) Judge(ctx context.Context, pass *cleanup.Pass, item cleanup.Item)
 		return cleanup.Keep("is a mirror Pod")
 	}
 	if m.IncludeControlled {
-		return due
+		return due.WithCascade(cascade)
 	}
-	return unlessControlled(ctx, pass, item, m.Controllers, due)
+	return unlessControlled(ctx, pass, item, m.Controllers, due).WithCascade(cascade)
+}
+
+// cascadeIn refuses what the tool would pass over, since its author meant something by it.
+func cascadeIn(object metav1.Object, key string) (cleanup.Cascade, error) {
+	value, annotated := object.GetAnnotations()[key]
+	switch _, labelled := object.GetLabels()[key]; {
+	case labelled && !annotated:
+		return "", fmt.Errorf("%s is a label, and is only read as an annotation", key)
+	case value != "" && !slices.Contains([]cleanup.Cascade{cleanup.Background, cleanup.Foreground, cleanup.Orphan}, cleanup.Cascade(value)):
+		return "", fmt.Errorf("%s is %.40q: use Foreground, Background or Orphan", key, value)
+	}
+	return cleanup.Cascade(value), nil
 }
 
 // judgeDialect returns the verdicts that must all match.

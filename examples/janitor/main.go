@@ -25,7 +25,7 @@ func program() cli.Program {
 			flags.Var(cli.List(&kinds.Except), "exclude-resources", "resources to leave alone, or API groups as *.GROUP; always wins")
 			flags.Var(cli.List(&marks.Dialects), "dialects", "whose marks to read")
 			flags.BoolVar(&marks.IncludeControlled, "include-controlled", false, "also delete marked objects whose controller lives, and may recreate them")
-			flags.BoolVar(&marks.IncludeGitOps, "include-gitops", false, "also delete marked Jobs that Argo CD or Flux tracks, and would run again")
+			flags.BoolVar(&marks.IncludeGitOps, "include-gitops", false, "also delete marked Jobs that Argo CD, Flux or Fleet tracks, and would run again")
 		},
 		Build: func(options cli.Options) (cleanup.Task, error) {
 			kinds.Labels = options.Labels

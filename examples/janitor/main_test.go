@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"fmt"
 	"net/http"
 	"testing"
 
@@ -22,7 +23,7 @@ import (
 )
 
 var shared = kubetest.Shared{Options: testcluster.Options{
-	Controllers: []string{"deployment"},
+	Controllers: []string{"deployment", "garbagecollector"},
 	CRDs:        []*apiextensionsv1.CustomResourceDefinition{testcluster.CRD("example.com/v1", "Widget")},
 }}
 
@@ -101,9 +102,9 @@ func TestTheMarkThatADeploymentCopiesIsNotActedOn(t *testing.T) {
 func TestABrokenGroupAndAForbiddenKindStopNothingElse(t *testing.T) {
 	env := shared.Env(t)
 	ns := env.Namespace(t)
-	broken := kubetest.Custom("apiregistration.k8s.io/v1", "APIService", "", "v1beta1.metrics.k8s.io")
+	broken := kubetest.Custom("apiregistration.k8s.io/v1", "APIService", "", "v1beta1.vault.example.com")
 	broken.Object["spec"] = map[string]any{
-		"group": "metrics.k8s.io", "version": "v1beta1", "groupPriorityMinimum": int64(100), "versionPriority": int64(100),
+		"group": "vault.example.com", "version": "v1beta1", "groupPriorityMinimum": int64(100), "versionPriority": int64(100),
 		"service": map[string]any{"namespace": ns, "name": "absent"},
 	}
 	config := expired("v1", "ConfigMap", ns, "config")
@@ -125,11 +126,13 @@ func TestABrokenGroupAndAForbiddenKindStopNothingElse(t *testing.T) {
 
 	result := kubetest.Run(t, program(), proxy.Config, "-n", ns)
 	assert.Equal(t, 1, result.Code)
-	assert.Contains(t, result.Stderr, "metrics.k8s.io")
+	assert.Contains(t, result.Stderr, "--ignore-api-group vault.example.com")
 	assert.Contains(t, result.Stderr, "secrets is forbidden")
 	env.AssertGone(t, config)
 
-	result = kubetest.Run(t, program(), proxy.Config, "-n", ns, "--exclude-resources", "secrets,*.metrics.k8s.io")
+	result = kubetest.Run(t, program(), proxy.Config, "-n", ns, "--exclude-resources", "secrets,*.vault.example.com")
+	assert.Zero(t, result.Code, result.Stderr)
+	result = kubetest.Run(t, program(), env.Config, "-n", ns, "--ignore-api-group", "vault.example.com/v1beta1")
 	assert.Zero(t, result.Code, result.Stderr)
 
 	require.NoError(t, env.Client.Delete(t.Context(), broken))
@@ -140,4 +143,31 @@ func TestAnUnknownDialectIsBadUsage(t *testing.T) {
 	result := kubetest.Run(t, program(), nil, "-A", "--dialects", "janitor")
 	assert.Equal(t, 2, result.Code)
 	assert.Contains(t, result.Stderr, "kube-janitor")
+}
+
+func TestKyvernosPropagationPolicyIsHonoured(t *testing.T) {
+	env := shared.Env(t)
+	ns := env.Namespace(t)
+	dependants := map[string]client.Object{}
+	for _, policy := range []string{"Orphan", "Foreground", "orphan", ""} {
+		owner := marked("v1", "ConfigMap", ns, fmt.Sprint("owner-", len(dependants)), "cleanup.kyverno.io/propagation-policy", policy)
+		owner.SetLabels(map[string]string{"cleanup.kyverno.io/ttl": "2020-01-01"})
+		dependants[policy] = kubetest.Custom("v1", "Secret", ns, owner.GetName()+"-child")
+		env.Create(t, owner)
+		env.Own(t, owner, dependants[policy])
+		if policy == "Orphan" {
+			dependants[policy].SetLabels(map[string]string{cleanup.KeepMark: "true"})
+		}
+		env.Create(t, dependants[policy])
+	}
+
+	plan := kubetest.Run(t, program(), env.Config, "-n", ns, "--dry-run", "--tree")
+	assert.NotContains(t, plan.Stdout, "owner-0-child")
+	assert.Contains(t, plan.Stdout, "owner-1-child")
+
+	entries := kubetest.Run(t, program(), env.Config, "-n", ns, "--guard-cascade", "--wait", "-o", "json").Entries(t)
+	assert.Equal(t, outcomes{"owner-0": cleanup.Deleted, "owner-1": cleanup.Deleted, "owner-2": cleanup.Undecided, "owner-3": cleanup.Deleted}, kubetest.Outcomes(entries))
+	env.AssertGone(t, dependants["Foreground"])
+	env.AwaitGone(t, dependants[""])
+	env.AssertKept(t, dependants["Orphan"], dependants["orphan"])
 }

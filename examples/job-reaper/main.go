@@ -17,11 +17,11 @@ import (
 func main() { cli.Main(program()) }
 
 type settings struct {
-	jobs                       ttl.Finished
-	orphaned, evicted, pending time.Duration
-	ignoreCronJobs             bool
-	keepLast                   int
-	legacyMode                 bool
+	jobs                                 ttl.Finished
+	orphaned, evicted, pending, replaced time.Duration
+	ignoreCronJobs, includeControlled    bool
+	keepLast                             int
+	legacyMode                           bool
 }
 
 func program() cli.Program {
@@ -34,10 +34,12 @@ func (s *settings) declare(flags *flag.FlagSet) {
 	flags.Var(cli.Duration(&s.jobs.Failed), "delete-failed-after", "delete a Job, with its Pods, this long after it failed")
 	flags.Var(cli.Duration(&s.orphaned), "delete-orphaned-pods-after", "delete a Pod that has no owner, or whose Job is gone, this long after it finished")
 	flags.Var(cli.Duration(&s.evicted), "delete-evicted-pods-after", "delete a Pod this long after it was evicted")
+	flags.Var(cli.Duration(&s.replaced), "delete-failed-pods-after", "delete a Pod of a ReplicaSet, StatefulSet or DaemonSet this long after it failed")
 	flags.Var(cli.Duration(&s.pending), "delete-pending-pods-after", "delete a Pod that has been unschedulable for this long")
 	flags.BoolVar(&s.ignoreCronJobs, "ignore-owned-by-cronjobs", false, "leave a CronJob's Jobs to its own history limits")
 	flags.IntVar(&s.keepLast, "keep-last", 0, "keep the newest `N` finished Jobs of each controller, and of each namespace's other Jobs, however old")
-	flags.BoolVar(&s.jobs.IncludeGitOps, "include-gitops", false, "also delete Jobs that Argo CD or Flux tracks, and would run again")
+	flags.BoolVar(&s.jobs.IncludeGitOps, "include-gitops", false, "also delete Jobs that Argo CD, Flux or Fleet tracks, and would run again")
+	flags.BoolVar(&s.includeControlled, "include-controlled", false, "also delete Jobs that a live owner other than a CronJob manages, and may run again")
 	s.declareInherited(flags)
 }
 

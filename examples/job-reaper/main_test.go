@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -22,7 +23,9 @@ import (
 	"github.com/kubesweep/kubesweep/internal/testcluster"
 )
 
-var shared = kubetest.Shared{Options: testcluster.Options{Controllers: []string{"garbagecollector"}}}
+var shared = kubetest.Shared{Options: testcluster.Options{
+	Controllers: []string{"garbagecollector"}, CRDs: []*apiextensionsv1.CustomResourceDefinition{testcluster.CRD("jobset.example.com/v1", "JobSet")},
+}}
 
 func TestMain(m *testing.M) { shared.Main(m) }
 

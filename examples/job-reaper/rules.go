@@ -2,8 +2,10 @@ package main
 
 import (
 	"context"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubesweep/kubesweep/cleanup"
 	"github.com/kubesweep/kubesweep/orphans"
@@ -15,6 +17,9 @@ func (s *settings) jobRule(labels string) cleanup.Predicate {
 	if s.ignoreCronJobs {
 		rules = append(rules, cleanup.PredicateFunc(notOfCronJob))
 	}
+	if !s.includeControlled {
+		rules = append(rules, unmanagedJob{cleanup.Unmanaged()})
+	}
 	if s.keepLast > 0 {
 		siblings := ttl.Siblings{Resource: cleanup.Jobs, Among: cleanup.Everything(), PoolRest: true}
 		if labels != "" { // Jobs that were not asked about must not take the places
@@ -23,6 +28,16 @@ func (s *settings) jobRule(labels string) cleanup.Predicate {
 		rules = append(rules, ttl.KeepNewest(s.keepLast, siblings))
 	}
 	return cleanup.All(rules...)
+}
+
+// unmanagedJob makes an exception for a CronJob, which does not run a deleted Job again.
+type unmanagedJob struct{ cleanup.Predicate }
+
+func (u unmanagedJob) Judge(ctx context.Context, pass *cleanup.Pass, job cleanup.Item) cleanup.Verdict {
+	if ownerOfKind(job.Object(), "CronJob") != "" && len(job.Object().GetOwnerReferences()) == 1 {
+		return cleanup.Match("")
+	}
+	return u.Predicate.Judge(ctx, pass, job)
 }
 
 func notOfCronJob(_ context.Context, _ *cleanup.Pass, job cleanup.Item) cleanup.Verdict {
@@ -34,7 +49,7 @@ func notOfCronJob(_ context.Context, _ *cleanup.Pass, job cleanup.Item) cleanup.
 
 func ownerOfKind(object cleanup.Object, kind string) string {
 	for _, owner := range object.GetOwnerReferences() {
-		if owner.Kind == kind {
+		if strings.EqualFold(owner.Kind, kind) && owner.APIVersion == "batch/v1" {
 			return owner.Name
 		}
 	}
@@ -43,20 +58,20 @@ func ownerOfKind(object cleanup.Object, kind string) string {
 
 // podRule picks the one rule that governs a Pod, so that the report gives one reason.
 type podRule struct {
-	pending, finished, ofJob, job cleanup.Predicate
-	ignoreCronJobs                bool
+	pending, finished, replaced, ofJob, job cleanup.Predicate
+	ignoreCronJobs                          bool
 }
 
 func (s *settings) podRule(job cleanup.Predicate) podRule {
 	finished := ttl.Finished{Succeeded: s.orphaned, Failed: s.orphaned, Evicted: s.evicted}
 	return podRule{
 		pending: ttl.Pending(s.pending), finished: finished, ofJob: cleanup.All(orphans.JobGone(), finished),
-		job: job, ignoreCronJobs: s.ignoreCronJobs,
+		replaced: ttl.Finished{Failed: s.replaced}, job: job, ignoreCronJobs: s.ignoreCronJobs,
 	}
 }
 
 func (r podRule) Needs() (cleanup.Needs, error) {
-	return cleanup.NeedsOf(r.pending, r.finished, r.ofJob, r.job)
+	return cleanup.NeedsOf(r.pending, r.finished, r.replaced, r.ofJob, r.job)
 }
 
 func (r podRule) Judge(ctx context.Context, pass *cleanup.Pass, item cleanup.Item) cleanup.Verdict {
@@ -71,9 +86,17 @@ func (r podRule) Judge(ctx context.Context, pass *cleanup.Pass, item cleanup.Ite
 		return r.ofJob.Judge(ctx, pass, item)
 	case len(pod.OwnerReferences) == 0 || pod.Status.Reason == "Evicted":
 		return r.finished.Judge(ctx, pass, item)
+	case isReplicated(pod):
+		return r.replaced.Judge(ctx, pass, item)
 	default:
 		return cleanup.Keep("is left to %s %s", pod.OwnerReferences[0].Kind, pod.OwnerReferences[0].Name)
 	}
+}
+
+// isReplicated reports whether a Pod's controller replaces it when it fails, and has no more use for it.
+func isReplicated(pod *corev1.Pod) bool {
+	controller := metav1.GetControllerOfNoCopy(pod)
+	return controller != nil && (controller.APIVersion == "apps/v1" || (controller.APIVersion == "v1" && controller.Kind == "ReplicationController"))
 }
 
 // evictedOfJob lets an evicted Pod go ahead of its finished Job, unless the Job goes in this run too.

@@ -27,10 +27,10 @@ func program() cli.Program {
 }
 
 type hook struct {
-	resources []cleanup.Resource
-	waves     []string
-	all       bool
-	cascade   cleanup.Cascade
+	resources              []cleanup.Resource
+	waves                  []string
+	all, includeControlled bool
+	cascade                cleanup.Cascade
 }
 
 func (h *hook) declare(flags *flag.FlagSet) {
@@ -40,6 +40,7 @@ func (h *hook) declare(flags *flag.FlagSet) {
 		return nil
 	})
 	flags.BoolVar(&h.all, "all", false, "end with a wave of every object that is left")
+	flags.BoolVar(&h.includeControlled, "include-controlled", false, "also delete objects that a live owner outside the waves manages, and may put back")
 
 	h.cascade = cleanup.Background
 	flags.Func("cascade", "the `policy` for dependants: background (default), foreground or orphan", func(policy string) error {
@@ -60,14 +61,38 @@ func (h *hook) sequence(options cli.Options) (cleanup.Task, error) {
 		return nil, errors.New("say which objects to delete: --wave SELECTOR, or --all")
 	}
 
+	predicate := cleanup.Everything()
+	if !h.includeControlled {
+		predicate = cleanup.All(predicate, cleanup.Unmanaged(h.inWaves(waves, options.Labels)))
+	}
+
 	var sequence cleanup.Sequence
 	for i, wave := range waves {
 		sequence.Steps = append(sequence.Steps, cleanup.Step{Name: fmt.Sprint("wave ", i+1), Pipeline: cleanup.Pipeline{
 			Scope:     options.Scope,
 			Selector:  cleanup.Kinds{Resources: h.resources, Labels: wave},
-			Predicate: cleanup.Everything(),
+			Predicate: predicate,
 			Deleter:   cleanup.Delete{Cascade: h.cascade},
 		}})
 	}
 	return sequence, nil
+}
+
+// inWaves matches the owners that this hook deletes too.
+func (h *hook) inWaves(waves []string, always string) cleanup.Predicate {
+	byLabels := func(selector string) cleanup.Predicate {
+		if selector == "" {
+			return cleanup.Everything()
+		}
+		return cleanup.Labels(selector)
+	}
+	var inWave []cleanup.Predicate
+	for _, wave := range waves {
+		inWave = append(inWave, byLabels(wave))
+	}
+	ofResource := cleanup.ByResource{}
+	for _, resource := range h.resources {
+		ofResource[resource] = cleanup.Everything()
+	}
+	return cleanup.All(ofResource, byLabels(always), cleanup.Any(inWave...))
 }

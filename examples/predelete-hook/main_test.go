@@ -97,3 +97,39 @@ func TestRefusals(t *testing.T) {
 	assert.Contains(t, result.Stderr, "\nkind: Role\n")
 	env.AssertKept(t, app, module, other)
 }
+
+func TestWhatAnOwnerOutsideTheWavesManagesIsLeft(t *testing.T) {
+	env := shared.Env(t)
+	ns := env.Namespace(t)
+	create := func(object client.Object, owner client.Object) client.Object {
+		if object.SetLabels(map[string]string{"release": "shop"}); owner != nil {
+			env.Own(t, owner, object)
+		}
+		env.Create(t, object)
+		return object
+	}
+	secret := func(name string, owner client.Object) client.Object {
+		return create(kubetest.Custom("v1", "Secret", ns, name), owner)
+	}
+	operator, stranger := kubetest.Custom("apps.example.com/v1", "HelmRelease", ns, "operator"), kubetest.Custom("v1", "Secret", ns, "stranger")
+	gone := kubetest.Custom("apps.example.com/v1", "HelmRelease", ns, "gone")
+	gone.SetUID("gone")
+	env.Create(t, operator, stranger)
+	own := secret("own", nil)
+	middle := kubetest.Custom("v1", "ConfigMap", ns, "middle")
+	env.Own(t, own, middle)
+	env.Create(t, middle)
+	copied := []client.Object{secret("copied", operator), secret("copied-too", stranger)}
+	going := []client.Object{own, secret("child", own), secret("grandchild", middle), secret("abandoned", gone)}
+	args := []string{"--resource", "secrets", "-n", ns, "--wave", "release=shop", "--wave", "last", "--strict"}
+
+	result := kubetest.Run(t, program(), env.Config, args...)
+
+	assert.Zero(t, result.Code, result.Stderr)
+	assert.Regexp(t, `kept +Secret +\S+ +copied +is left to HelmRelease operator`, result.Stdout)
+	env.AssertGone(t, going...)
+	assert.Zero(t, env.RunWithPrintedRBAC(t, program(), args...).Code)
+	env.AssertKept(t, copied...)
+	assert.Zero(t, env.RunWithPrintedRBAC(t, program(), append(args, "--include-controlled")...).Code)
+	env.AssertGone(t, copied...)
+}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"strings"
-	"sync"
 	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -13,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kubesweep/kubesweep/cleanup"
+	"github.com/kubesweep/kubesweep/internal/kubeapi"
 )
 
 // JobEnd returns the true Complete or Failed condition of a Job, and when it became so. The type
@@ -50,7 +50,7 @@ type JobRef struct {
 // JobOf reads a Pod's owner references, or else its labels.
 func JobOf(pod metav1.Object) (JobRef, bool) {
 	for _, owner := range pod.GetOwnerReferences() {
-		if owner.Kind == "Job" && strings.HasPrefix(owner.APIVersion, batchv1.GroupName+"/") {
+		if kubeapi.IsKind(owner.Kind, "Job") && strings.HasPrefix(owner.APIVersion, batchv1.GroupName+"/") {
 			return JobRef{pod.GetNamespace(), owner.Name, owner.UID}, true
 		}
 	}
@@ -96,24 +96,11 @@ func StateOf(ctx context.Context, pass *cleanup.Pass, ref JobRef) (JobState, err
 		if job, found := index[named]; found && (ref.UID == "" || ref.UID == job.uid) {
 			return job.state, nil
 		}
-		if uid, due := dueJobs(ctx, pass).Load(named); due && (ref.UID == "" || ref.UID == uid) {
-			return JobFinished, nil
-		}
+	}
+	if pass.Deleting(ref.UID) { // its cascade takes its Pods, which need no DELETE of their own
+		return JobFinished, nil
 	}
 	return JobGone, nil
-}
-
-// NoteDue records a finished Job that this pass may delete. Otherwise its Pod, if judged a moment
-// later, would look orphaned and get a DELETE of its own beside the cascade.
-func NoteDue(ctx context.Context, pass *cleanup.Pass, job metav1.Object) {
-	dueJobs(ctx, pass).Store(jobsKey{Namespace: job.GetNamespace(), Name: job.GetName()}, job.GetUID())
-}
-
-type dueJobsKey struct{}
-
-func dueJobs(ctx context.Context, pass *cleanup.Pass) *sync.Map {
-	jobs, _ := cleanup.Evidence(ctx, pass, dueJobsKey{}, func(context.Context) (*sync.Map, error) { return new(sync.Map), nil })
-	return jobs
 }
 
 func indexJobs(ctx context.Context, pass *cleanup.Pass, key jobsKey) (jobIndex, error) {
