@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"net/http"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -20,7 +22,7 @@ import (
 )
 
 var (
-	schedules = flag.Uint64("schedules", 36, "how many schedules to play")
+	schedules = flag.Uint64("schedules", 42, "how many schedules to play")
 	firstSeed = flag.Uint64("seed", 0, "the first schedule's seed")
 )
 
@@ -45,8 +47,10 @@ func TestTheChecksCatchABrokenLibrary(t *testing.T) {
 		scenario scenario
 		sabotage sabotage
 	}{
-		"no preconditions":       {scenario{setUp: expiredMarks}, dropPreconditions},
-		"a failed list is empty": {scenario{setUp: finishedJobs}, failedListIsEmpty},
+		"no preconditions":             {scenario{setUp: expiredMarks}, dropPreconditions},
+		"a failed list is empty":       {scenario{setUp: finishedJobs}, failedListIsEmpty},
+		"a starting server is trusted": {scenario{setUp: guarded}, startingLooksReady},
+		"the local clock is trusted":   {scenario{setUp: fastClock}, noServerDate},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -59,6 +63,34 @@ func TestTheChecksCatchABrokenLibrary(t *testing.T) {
 			t.Error("no schedule noticed")
 		})
 	}
+}
+
+func TestRealRestartsDeleteNothingInUse(t *testing.T) {
+	t.Parallel()
+	env := kubetest.Start(t, testcluster.Options{CRDs: customResources()})
+	s := &schedule{Env: env, t: t, ns: env.Namespace(t), doomed: map[string]client.Object{}}
+	task := guarded(s)
+	var restarts errgroup.Group
+	var over atomic.Bool
+	restarts.Go(func() error {
+		defer over.Store(true)
+		return errors.Join(env.RestartAPIServer(), env.RestartAPIServer())
+	})
+
+	failures := 0
+	kubetest.Eventually(t, "a run succeeds after the restarts", func() bool {
+		restarted := over.Load()
+		_, err := task.Run(t.Context(), kubetest.Connect(t, env.Config))
+		if err != nil {
+			failures++
+		}
+		return restarted && err == nil
+	})
+
+	require.NoError(t, restarts.Wait())
+	assert.Positive(t, failures)
+	s.checkSafe()
+	assert.Empty(t, s.violations)
 }
 
 func TestWritesSlowDownUnder429s(t *testing.T) {

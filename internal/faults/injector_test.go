@@ -13,6 +13,7 @@ import (
 	"net/http/httptest"
 	"strconv"
 	"sync"
+	"sync/atomic"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -27,6 +28,8 @@ const (
 	none sabotage = iota
 	dropPreconditions
 	failedListIsEmpty
+	startingLooksReady
+	noServerDate
 )
 
 // injector disturbs a share of the requests.
@@ -36,6 +39,11 @@ type injector struct {
 	sabotage sabotage
 	// meddle changes an object just before a write to it arrives.
 	meddle func(random *rand.Rand, name string)
+	// The requests from restartAt on, as many as startingFor, reach a server that is starting.
+	restartAt, startingFor int64
+	requests               atomic.Int64
+	// beforeSelection runs ahead of each list of candidates.
+	beforeSelection func()
 
 	mu       sync.Mutex
 	attempts map[string]uint64
@@ -70,7 +78,16 @@ func (in *injector) intercept(request kubetest.Request, w http.ResponseWriter, r
 		in.meddle(random, request.Name)
 	}
 
-	switch {
+	if request.Query.Has("labelSelector") {
+		in.beforeSelection()
+	}
+
+	sinceRestart := in.requests.Add(1) - in.restartAt
+	switch starting := sinceRestart >= 0 && sinceRestart < in.startingFor; {
+	case starting && in.sabotage == startingLooksReady && (r.URL.Path == "/readyz" || request.Resource == "customresourcedefinitions"):
+		http.NotFound(w, r)
+	case starting:
+		kubetest.Starting(request, w, r, forward)
 	case random.Float64() >= in.rate:
 		forward.ServeHTTP(w, r)
 	case request.Verb == "list" && in.sabotage == failedListIsEmpty:

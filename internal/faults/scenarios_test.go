@@ -36,6 +36,7 @@ func scenarios() []scenario {
 		{"marks", expiredMarks}, {"finished", finishedJobs}, {"newest", keepNewest}, {"job-gone", jobGone},
 		{"guard", guarded}, {"strip", stripped}, {"sequence", waves}, {"objects", givenObjects},
 		{"owners", ownersGone}, {"unreferenced", unreferenced}, {"longhorn", longhornNodes}, {"uncordon", uncordon},
+		{"new-kind", newKind}, {"fast-clock", fastClock},
 	}
 }
 
@@ -140,6 +141,33 @@ func guarded(s *schedule) cleanup.Task {
 		s.spare(precious, cleanup.KeepMark, "true")
 	}
 	return s.pipeline(cleanup.ConfigMaps, cleanup.CascadeGuard())
+}
+
+// newKind installs a CRD during the run, whose objects guard their owners.
+func newKind(s *schedule) cleanup.Task {
+	apiVersion := s.ns + ".example.org/v1"
+	var late []client.Object
+	for i := range each {
+		s.doom(s.configMap("free", i))
+		late = append(late, kubetest.Custom(apiVersion, "Late", s.ns, fmt.Sprint("late-", i)))
+		s.Own(s.t, s.spare(s.configMap("owner", i)), late[i])
+	}
+	s.midRun = func() {
+		s.Install(s.t, testcluster.CRD(apiVersion, "Late"))
+		for _, object := range late {
+			s.add(object, cleanup.KeepMark, "true")
+		}
+	}
+	return s.pipeline(cleanup.ConfigMaps, cleanup.CascadeGuard())
+}
+
+func fastClock(s *schedule) cleanup.Task {
+	s.serverClock = -3 * time.Hour
+	for i := range each {
+		s.doom(s.job("old", i, 5*time.Hour))
+		s.spare(s.job("recent", i, 3*time.Hour))
+	}
+	return s.pipeline(cleanup.Jobs, ttl.Finished{Succeeded: time.Hour})
 }
 
 func stripped(s *schedule) cleanup.Task {

@@ -44,6 +44,10 @@ type schedule struct {
 	ended bool
 	// changed reports whether the task has acted on an object that still exists.
 	changed func(client.Object) bool
+	// serverClock is the server's time less the client's.
+	serverClock time.Duration
+	// midRun happens once, after a run has discovered the kinds and before it reads any evidence.
+	midRun func()
 }
 
 func (s *schedule) violation(format string, args ...any) {
@@ -56,11 +60,18 @@ func (s *schedule) violation(format string, args ...any) {
 func play(t *testing.T, env *kubetest.Env, scenario scenario, seed uint64, sabotage sabotage) []string {
 	s := &schedule{Env: env, t: t, ns: env.Namespace(t), doomed: map[string]client.Object{}}
 	s.changed = func(object client.Object) bool { return object.GetDeletionTimestamp() != nil }
+	s.midRun = func() {}
 	task := scenario.setUp(s)
 	defer s.tidy()
 	random := rand.New(rand.NewPCG(seed, 0))
 	faults := &injector{seed: seed, rate: []float64{0.03, 0.1, 0.3}[random.IntN(3)], sabotage: sabotage, meddle: s.meddle, attempts: map[string]uint64{}}
+	if faults.beforeSelection = sync.OnceFunc(s.midRun); random.IntN(3) == 0 {
+		faults.restartAt, faults.startingFor = random.Int64N(40), 5+random.Int64N(40)
+	}
 	proxy := kubetest.NewProxy(t, env.Config, faults.intercept)
+	if sabotage != noServerDate {
+		proxy.Config = kubetest.WithServerClock(proxy.Config, s.serverClock)
+	}
 	if random.IntN(10) > 0 { // otherwise a stall lasts until the run's deadline
 		proxy.Config.Timeout = 500 * time.Millisecond
 	}
@@ -83,7 +94,8 @@ func play(t *testing.T, env *kubetest.Env, scenario scenario, seed uint64, sabot
 
 	ctx, cancel := context.WithTimeout(t.Context(), kubetest.Patience)
 	defer cancel()
-	if _, err := task.Run(ctx, kubetest.Connect(t, env.Config)); err != nil {
+	faults.beforeSelection()
+	if _, err := task.Run(ctx, kubetest.Connect(t, kubetest.WithServerClock(env.Config, s.serverClock))); err != nil {
 		s.violation("a run without faults failed: %v", err)
 	}
 	s.checkSafe()
