@@ -22,7 +22,7 @@ lint:
 bench: ## Race against a bare client-go loop and kubectl; BENCH_FLAGS='-only scan' picks scenarios
 	go run ./internal/bench $(BENCH_FLAGS)
 
-apidiff: ## Fail if the exported API has broken since commit BASE
+apidiff: ## Fail if the exported API has broken since the last release, or since commit BASE
 	.ci/apidiff '$(BASE)'
 
 newest-client: ## Compile everything against client-go v0.37

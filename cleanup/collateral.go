@@ -91,7 +91,7 @@ func (s *sweep) correctProtected(ctx context.Context) {
 			if cause.Outcome == Planned {
 				outcome = Planned
 			}
-			res.spared, res.collateral = false, fmt.Sprintf("%s, but goes with %s", res.note, cause.Ref)
+			res.spared, res.goesWith = false, joinNotes(res.note, "but goes with "+cause.String())
 			s.record.settle(ctx, res, outcome, "")
 			s.record.warn(fmt.Sprintf("deleting %s takes protected objects along: only the cascade guard prevents that", cause.Ref))
 			going.add(deletion{res.entry(s.step), Background})

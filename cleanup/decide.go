@@ -3,10 +3,6 @@ package cleanup
 import (
 	"cmp"
 	"context"
-	"errors"
-	"strings"
-
-	"github.com/kubesweep/kubesweep/internal/kubeapi"
 )
 
 // decide applies the scope, the predicate and the protections. The outcome is left empty if the
@@ -58,65 +54,37 @@ func (s *sweep) judge(ctx context.Context, item Item) Verdict {
 // carryOut settles a tracked object, unless it is held back or its write must be tried again.
 func (s *sweep) carryOut(ctx context.Context, item Item, res *result, holdBack bool) {
 	if res.outcome != "" {
-		s.settle(ctx, res, res.outcome, res.note)
+		s.record.settle(ctx, res, res.outcome, res.note)
 		return
 	}
 	if holdBack {
 		return
 	}
 
-	target := &Target{pass: s.pass, item: item, verdict: res.verdict, expires: res.expires}
+	target := &Target{pass: s.pass, item: item, verdict: res.verdict, expires: res.expires, result: res.write.nextAttempt()}
 	var err error
 	panicked := recovered("deleter", func() { err = s.Deleter.Delete(ctx, target) })
-	err = cmp.Or(target.err, err, panicked)
-	if target.patched && s.needs.Applies != nil {
-		res.patchedVersion = target.item.resourceVersion
-	}
-	res.wrote = res.wrote || target.patched || target.gone == Deleted || (target.doomed && !item.terminating())
+	res.write = target.result
 
-	switch outcome, note := target.outcome(); {
-	case (errors.Is(err, kubeapi.ErrChanged) || (errors.Is(err, kubeapi.ErrExpired) && !errors.Is(err, kubeapi.ErrUncertain))) && target.gone == "":
-		res.setback = err
-	case errors.Is(err, kubeapi.ErrUncertain) && !errors.Is(err, kubeapi.ErrRepeated):
-		res.setback, res.unsure = err, true
-	case errors.Is(err, kubeapi.ErrNotSent) && !errors.Is(err, kubeapi.ErrUncertain) && !res.wrote && !res.unsure:
+	switch err = cmp.Or(res.write.err, err, panicked); {
+	case err != nil && res.write.fail(err): // a later pass judges it again
+	case res.write.neverSent():
 		if ctx.Err() == nil { // the rate limit leaves no room before the deadline
 			s.record.failWrite(res.ref, err)
 		}
 		s.record.settle(ctx, res, Planned, "not attempted")
-	case err != nil && target.gone != "":
-		s.record.failWrite(res.ref, err)
-		s.record.settle(ctx, res, outcome, note)
-	case err != nil:
+	case err != nil && !res.write.gone():
 		s.failWrite(ctx, res, err)
 	default:
-		s.settle(ctx, res, outcome, note)
+		if err != nil {
+			s.record.failWrite(res.ref, err)
+		}
+		outcome, note := res.write.outcome(target.item)
+		s.record.settle(ctx, res, outcome, note)
 	}
-}
-
-const unsureNote = "an earlier write got no clear answer, and may have been applied"
-
-// settle sets an outcome, allowing for the writes of earlier rounds.
-func (s *sweep) settle(ctx context.Context, res *result, outcome Outcome, note string) {
-	switch {
-	case outcome == AlreadyGone && res.unsure:
-		outcome, res.wrote = Deleted, true
-	case outcome == Kept && res.wrote:
-		outcome = Patched
-	case outcome == Kept && res.unsure:
-		note = strings.TrimPrefix(note+"; "+unsureNote, "; ")
-	}
-	s.record.settle(ctx, res, outcome, note)
 }
 
 func (s *sweep) failWrite(ctx context.Context, res *result, err error) {
 	s.record.failWrite(res.ref, err)
-	note := err.Error()
-	if res.wrote {
-		note = "changed, and then: " + note
-	}
-	if res.unsure && !errors.Is(err, kubeapi.ErrUncertain) {
-		note += "; " + unsureNote
-	}
-	s.record.settle(ctx, res, Failed, note)
+	s.record.settle(ctx, res, Failed, res.write.describeFailure(err))
 }

@@ -125,7 +125,8 @@ func (t *Target) call(ctx context.Context, deleter Deleter) error {
 	if !t.dryRun {
 		return deleter.Delete(ctx, t)
 	}
-	t.skipped = true
+	t.result.note("a Deleter that may have side effects was not run")
+	t.result.advance(skipped)
 	needs, err := deleter.Needs()
 	if err != nil || needs.Deletes == "" {
 		return err

@@ -11,29 +11,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/ptr"
 
 	"github.com/kubesweep/kubesweep/internal/kubeapi"
 	"github.com/kubesweep/kubesweep/internal/phrase"
 )
-
-// heldBy says what an object's own metadata shows of why it is still there.
-func heldBy(item Item) string {
-	var holders []string
-	if finalizers := item.object.GetFinalizers(); len(finalizers) > 0 {
-		holders = append(holders, "finalizer "+strings.Join(finalizers, ", "))
-	}
-	if grace := ptr.Deref(item.object.GetDeletionGracePeriodSeconds(), 0); grace > 0 {
-		holders = append(holders, fmt.Sprintf("its grace period of %ds", grace))
-	}
-	if item.resource.IsNamespace() {
-		holders = append(holders, "the removal of its contents")
-	}
-	if len(holders) == 0 {
-		return "not removed yet"
-	}
-	return "held by " + strings.Join(holders, " and ")
-}
 
 // explain looks further for what holds the stragglers: a Namespace's conditions and contents, a
 // CRD's instances, and dependants that block a Foreground deletion.

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -28,38 +27,30 @@ type result struct {
 	verdict Verdict
 	outcome Outcome
 	note    string // added to the verdict's reason
-	wrote   bool
-	spared  bool
+	write   writeResult
 	expires time.Time // of the evidence behind the verdict
-	// ties is set for a protected object, and collateral once it proves to go with another.
-	ties       *ties
-	collateral string
-	// patchedVersion is the resourceVersion that a patch left, if the Deleter can tell when it is needed again.
-	patchedVersion string
-	// setback is why the last write or poll did not go through, while it awaits another try.
-	setback error
-	// unsure is true if some write got no clear answer, and so may have been applied.
-	unsure bool
+	// spared is true for an object that the program itself runs on.
+	spared bool
+	// ties is set for a protected object, and goesWith once it proves to go with another.
+	ties     *ties
+	goesWith string
 }
 
 func (r *result) entry(step string) Entry {
-	reason := r.verdict.Reason()
-	for _, more := range []string{r.collateral, r.note} {
-		if more != "" {
-			reason += "; " + strings.TrimPrefix(more, ", ")
-		}
-	}
+	reason := joinNotes(slices.Concat([]string{r.verdict.Reason(), r.goesWith, r.note}, r.write.notes)...)
 	return Entry{Ref: r.ref, Outcome: r.outcome, Reason: reason, Grade: r.verdict.grade, Reader: r.verdict.reader, Step: step}
 }
 
 // recorder gathers a run's results from its workers and tells the observers.
 type recorder struct {
-	started   time.Time
-	step      string
-	dryRun    bool
-	cascade   Cascade // empty if nothing is deleted
-	observers []Observer
-	log       logr.Logger
+	started time.Time
+	step    string
+	dryRun  bool
+	cascade Cascade // empty if nothing is deleted
+	// rechecksPatched is true if the Deleter can tell when a patch is needed again.
+	rechecksPatched bool
+	observers       []Observer
+	log             logr.Logger
 
 	mu       sync.Mutex
 	results  map[types.UID]*result
@@ -116,7 +107,7 @@ func (r *recorder) passOver(ctx context.Context, res result) {
 func (r *recorder) settle(ctx context.Context, res *result, outcome Outcome, note string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	res.outcome, res.note = outcome, note
+	res.outcome, res.note = res.write.amend(outcome, note)
 	r.announce(ctx, res)
 }
 
@@ -134,7 +125,7 @@ func (r *recorder) announce(ctx context.Context, res *result) {
 		log.Info(string(entry.Outcome), "object", entry.String(), "reason", entry.Reason)
 	}
 	for _, observer := range r.observers {
-		seen := Observation{Entry: entry, Verdict: res.verdict, DryRun: r.dryRun, Wrote: res.wrote}
+		seen := Observation{Entry: entry, Verdict: res.verdict, DryRun: r.dryRun, Wrote: res.write.changed}
 		if err := recovered("observer", func() { observer.Observe(ctx, seen) }); err != nil {
 			r.addFailure(err.Error(), err, 0)
 		}
@@ -187,16 +178,19 @@ func (r *recorder) report(now time.Time) *Report {
 	for _, res := range r.results {
 		report.Entries = append(report.Entries, res.entry(r.step))
 		report.Counts[res.outcome]++
-		if res.wrote || res.unsure {
+		if res.write.changed || res.write.uncertain {
 			report.written.Insert(res.ref.UID)
 		}
-		if r.cascade != "" && res.collateral == "" && slices.Contains([]Outcome{Planned, Terminating, Deleted}, res.outcome) {
+		if r.cascade != "" && res.goesWith == "" && slices.Contains([]Outcome{Planned, Terminating, Deleted}, res.outcome) {
 			report.cascades[res.ref.UID] = r.cascade.narrowedBy(res.verdict.cascade)
 		}
 		if r.step != "" && (res.verdict.IsMatch() || res.outcome == Protected) {
-			report.handled[stepObject{r.step, res.ref.UID}] = res.patchedVersion
+			report.handled[stepObject{r.step, res.ref.UID}] = ""
+			if r.rechecksPatched && res.outcome == Patched {
+				report.handled[stepObject{r.step, res.ref.UID}] = res.write.version
+			}
 		}
-		report.active = report.active || res.wrote || res.outcome == Deleted || res.outcome == AlreadyGone
+		report.active = report.active || res.write.changed || res.outcome == Deleted || res.outcome == AlreadyGone
 		if res.spared {
 			report.spared = append(report.spared, res.entry(r.step))
 		}

@@ -66,7 +66,7 @@ func (s sweep) run(ctx context.Context) *Report {
 		s.earlier = newReport(s.dryRun)
 	}
 	s.record = newRecorder(ctx, s.step, s.dryRun, s.Observers)
-	s.record.cascade = s.needs.Deletes
+	s.record.cascade, s.record.rechecksPatched = s.needs.Deletes, s.needs.Applies != nil
 
 	if err = s.act(ctx); err != nil && ctx.Err() == nil {
 		s.record.fail(err)
@@ -203,7 +203,7 @@ func (s *sweep) revisit(ctx context.Context, pending []*result) error {
 		unseen[res.ref.UID] = res
 	}
 	selection := func() iter.Seq2[Item, error] { return reselect(ctx, s.pass, s.Selector, refsIn(unseen)) }
-	if slices.ContainsFunc(pending, func(res *result) bool { return !res.expires.IsZero() && errors.Is(res.setback, kubeapi.ErrChanged) }) {
+	if slices.ContainsFunc(pending, func(res *result) bool { return !res.expires.IsZero() && errors.Is(res.write.err, kubeapi.ErrChanged) }) {
 		// Evidence takes time to gather, in which a busy object changes again. So it is gathered first.
 		s.each(ctx, selection, func(item Item) {
 			if unseen[item.ref.UID] != nil {
@@ -218,7 +218,7 @@ func (s *sweep) revisit(ctx context.Context, pending []*result) error {
 		mu.Unlock()
 		if res != nil {
 			fresh := s.decide(ctx, item)
-			fresh.wrote, fresh.unsure, fresh.setback = res.wrote, res.unsure, res.setback
+			fresh.write = res.write
 			if s.mayHaveDeleted(res) && item.terminating() && fresh.outcome != "" {
 				fresh.outcome, fresh.note = Terminating, heldBy(item)
 			}
@@ -232,7 +232,7 @@ func (s *sweep) revisit(ctx context.Context, pending []*result) error {
 		case ctx.Err() != nil:
 			return nil
 		case found.gone():
-			s.settle(ctx, res, AlreadyGone, "")
+			s.record.settle(ctx, res, AlreadyGone, "")
 		case found.err != nil:
 			s.failWrite(ctx, res, found.err)
 		case s.mayHaveDeleted(res) && found.item.terminating():
@@ -240,13 +240,13 @@ func (s *sweep) revisit(ctx context.Context, pending []*result) error {
 		case !complete:
 			s.failWrite(ctx, res, errors.New(res.ref.String()+" could not be selected again"))
 		default:
-			s.settle(ctx, res, Kept, "but it is no longer selected")
+			s.record.settle(ctx, res, Kept, "but it is no longer selected")
 		}
 	}
 	return nil
 }
 
-func (s *sweep) mayHaveDeleted(res *result) bool { return res.unsure && s.needs.Deletes != "" }
+func (s *sweep) mayHaveDeleted(res *result) bool { return res.write.uncertain && s.needs.Deletes != "" }
 
 func refsIn(results map[types.UID]*result) (refs []Ref) {
 	for _, res := range results {
@@ -308,8 +308,8 @@ func (s *sweep) workers() int {
 // settleRest settles the matches that were never written, or never with success.
 func (s *sweep) settleRest(ctx context.Context) {
 	for _, res := range s.record.inState("") {
-		if res.setback != nil {
-			s.failWrite(ctx, res, res.setback)
+		if res.write.err != nil {
+			s.failWrite(ctx, res, res.write.err)
 		} else {
 			s.record.settle(ctx, res, Planned, "")
 		}

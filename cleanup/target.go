@@ -25,10 +25,7 @@ type Target struct {
 	expires time.Time
 	dryRun  bool
 
-	patched, doomed, rehearsed bool
-	skipped                    bool    // a dry run left out a Deleter
-	gone                       Outcome // Deleted or AlreadyGone, once it is
-	err                        error
+	result writeResult
 }
 
 // Item returns the object as it was judged, or as the last write left it.
@@ -48,7 +45,7 @@ func (t *Target) Delete(ctx context.Context, how Delete) error {
 			return nil, fmt.Errorf("the Deleter declares cascade %s and sends %s", t.pass.needs.Deletes, how.Cascade)
 		}
 		if t.item.terminating() {
-			t.doomed = true
+			t.result.advance(leftTerminating)
 			return t.item.object, nil
 		}
 		if !t.dryRun {
@@ -58,7 +55,10 @@ func (t *Target) Delete(ctx context.Context, how Delete) error {
 		if errors.Is(err, kubeapi.ErrUncertain) {
 			held, err = t.confirmDelete(ctx, err)
 		}
-		t.doomed = t.doomed || (err == nil && !t.dryRun)
+		if err == nil && !t.dryRun {
+			t.result.changed = true
+			t.result.advance(leftTerminating)
+		}
 		return held, err
 	})
 }
@@ -91,19 +91,22 @@ func (t *Target) confirmDelete(ctx context.Context, lost error) (Object, error) 
 func (t *Target) Patch(ctx context.Context, mergePatch []byte) error {
 	return t.write(verbPatch, func(w kubeapi.Write) (Object, error) {
 		patched, err := t.pass.api.Patch(ctx, w, mergePatch)
-		t.patched = t.patched || (err == nil && !t.dryRun)
+		if err == nil && !t.dryRun {
+			t.result.changed = true
+			t.result.advance(patched)
+		}
 		return patched, err
 	})
 }
 
 // write sends a request that returns the object, or nil if the object is gone.
 func (t *Target) write(verb string, send func(kubeapi.Write) (Object, error)) error {
-	if t.err != nil || t.gone != "" {
-		return t.err
+	if t.result.err != nil || t.result.gone() {
+		return t.result.err
 	}
 	ref, resource := t.item.ref, t.item.resource
-	if t.err = t.pass.permit(grant{verb, resource.GroupResource(), ref.Namespace, ref.Name}); t.err != nil {
-		return t.err
+	if t.result.err = t.pass.permit(grant{verb, resource.GroupResource(), ref.Namespace, ref.Name}); t.result.err != nil {
+		return t.result.err
 	}
 	object, err := send(kubeapi.Write{
 		Resource: resource, Namespace: ref.Namespace, Name: ref.Name, UID: ref.UID, ResourceVersion: t.item.resourceVersion,
@@ -112,34 +115,16 @@ func (t *Target) write(verb string, send func(kubeapi.Write) (Object, error)) er
 	})
 	switch {
 	case errors.Is(err, kubeapi.ErrAbsent):
-		t.gone = AlreadyGone
+		t.result.advance(foundGone)
 	case err != nil:
-		t.err = err
+		t.result.err = err
 	case t.dryRun:
-		t.rehearsed = true
+		t.result.advance(accepted)
 	case object == nil:
-		t.gone = Deleted
+		t.result.advance(removed)
 	default:
 		t.item = newItem(resource, object)
+		t.result.version = t.item.resourceVersion
 	}
-	return t.err
-}
-
-// outcome says what the writes amount to, and what to add to the verdict's reason.
-func (t *Target) outcome() (outcome Outcome, note string) {
-	switch {
-	case t.gone != "":
-		return t.gone, ""
-	case t.doomed:
-		return Terminating, heldBy(t.item)
-	case t.patched:
-		return Patched, ""
-	case t.skipped && t.rehearsed:
-		return Planned, "the server would accept it; a Deleter that may have side effects was not run"
-	case t.skipped:
-		return Planned, "not checked by the server, since its Deleter may have side effects"
-	case t.rehearsed:
-		return Planned, "the server would accept it"
-	}
-	return Kept, "there was nothing to change"
+	return t.result.err
 }

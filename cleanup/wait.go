@@ -24,7 +24,7 @@ const (
 func (s *sweep) wait(ctx context.Context) {
 	waiting := map[types.UID]*result{}
 	for _, res := range s.record.inState(Terminating) {
-		waiting[res.ref.UID], res.setback = res, nil
+		waiting[res.ref.UID], res.write.err = res, nil
 	}
 	polling, cancel := context.WithTimeout(ctx, s.Wait)
 	defer cancel()
@@ -44,8 +44,8 @@ func (s *sweep) wait(ctx context.Context) {
 		if obstacle := obstacles[uid]; obstacle != "" {
 			res.note += "; " + obstacle
 		}
-		if res.setback != nil {
-			res.note += "; since then it could not be checked: " + res.setback.Error()
+		if res.write.err != nil {
+			res.note += "; since then it could not be checked: " + res.write.err.Error()
 		}
 	}
 	s.record.fail(stragglersError(waiting, errors.Is(ctx.Err(), context.Canceled)))
@@ -68,9 +68,9 @@ func (s *sweep) poll(ctx context.Context, waiting map[types.UID]*result, exact b
 			delete(waiting, found.ref.UID)
 			s.record.settle(ctx, res, Deleted, "")
 		case found.err == nil:
-			res.note, res.setback, seen = heldBy(found.item), nil, append(seen, found.item)
+			res.note, res.write.err, seen = heldBy(found.item), nil, append(seen, found.item)
 		case ctx.Err() == nil && !errors.Is(found.err, kubeapi.ErrNotSent): // a later poll may do better
-			res.setback = found.err
+			res.write.err = found.err
 		}
 	}
 	return seen

@@ -63,7 +63,7 @@ func (m *manifestFlags) print(out io.Writer, p Program, common *commonFlags, per
 	}
 	for _, given := range common.given {
 		// The Pod has its own credentials.
-		if m.flags.Lookup(given.name) == nil && given.name != "kubeconfig" && given.name != "context" {
+		if given.own || (m.flags.Lookup(given.name) == nil && given.name != "kubeconfig" && given.name != "context") {
 			spec.Args = append(spec.Args, given.arg())
 		}
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/kubesweep/kubesweep/cleanup/cli"
 	"github.com/kubesweep/kubesweep/cleanup/job"
+	"github.com/kubesweep/kubesweep/cleanup/recipes"
 	"github.com/kubesweep/kubesweep/registry"
 	"github.com/kubesweep/kubesweep/registry/probe"
 )
@@ -46,7 +47,7 @@ func (l *launcher) launch(ctx context.Context, call cli.Invocation) (err error) 
 	if l.spec.Image == "" {
 		return cli.Usagef("--image is required")
 	}
-	if l.spec.Permissions, err = teardown().Permissions(); err != nil {
+	if l.spec.Permissions, err = recipes.RancherTeardown().Permissions(); err != nil {
 		return err
 	}
 	if l.spec.Credentials, err = l.credentials(); err != nil {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/kubesweep/kubesweep/cleanup"
 	"github.com/kubesweep/kubesweep/cleanup/cli"
+	"github.com/kubesweep/kubesweep/cleanup/recipes"
 )
 
 func main() { cli.Main(program()) }
@@ -25,6 +26,6 @@ func run() cli.Program {
 		Summary:     "Removes the agent in a safe order, and waits until it is gone. Refuses where a Rancher server lives.",
 		ClusterWide: true,
 		Timeout:     10 * time.Minute,
-		Build:       func(cli.Options) (cleanup.Task, error) { return teardown(), nil },
+		Build:       func(cli.Options) (cleanup.Task, error) { return recipes.RancherTeardown(), nil },
 	}
 }

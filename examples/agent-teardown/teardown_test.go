@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubesweep/kubesweep/cleanup/cli"
+	"github.com/kubesweep/kubesweep/cleanup/recipes"
 	"github.com/kubesweep/kubesweep/internal/kubetest"
 	"github.com/kubesweep/kubesweep/internal/testcluster"
 )
@@ -43,10 +44,10 @@ func newDownstream(t *testing.T) downstream {
 		Labels:      map[string]string{"field.cattle.io/projectId": "p-1", "team": "a"},
 		Annotations: map[string]string{"cattle.io/status": "{}", "field.cattle.io/projectId": "c:p-1", "note": "ours"},
 	}}
-	home := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: agentNamespace, Finalizers: []string{"controller.cattle.io/namespace-auth"}}}
-	pod := testcluster.Pod(agentNamespace, "cattle-cluster-agent-1", corev1.PodRunning, 0)
+	home := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "cattle-system", Finalizers: []string{"controller.cattle.io/namespace-auth"}}}
+	pod := testcluster.Pod("cattle-system", "cattle-cluster-agent-1", corev1.PodRunning, 0)
 	pod.Labels = map[string]string{"app": "cattle-cluster-agent"}
-	agent := &appsv1.Deployment{ObjectMeta: kubetest.Meta(agentNamespace, "cattle-cluster-agent"), Spec: appsv1.DeploymentSpec{
+	agent := &appsv1.Deployment{ObjectMeta: kubetest.Meta("cattle-system", "cattle-cluster-agent"), Spec: appsv1.DeploymentSpec{
 		Selector: &metav1.LabelSelector{MatchLabels: pod.Labels},
 		Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: pod.Labels}, Spec: corev1.PodSpec{Containers: pod.Spec.Containers}},
 	}}
@@ -71,7 +72,7 @@ func newDownstream(t *testing.T) downstream {
 		&admissionv1.MutatingWebhookConfiguration{ObjectMeta: kubetest.Meta("", "rancher.cattle.io")},
 		&admissionv1.ValidatingWebhookConfiguration{ObjectMeta: kubetest.Meta("", "rancher.cattle.io"), Webhooks: []admissionv1.ValidatingWebhook{{
 			Name: "rancher.cattle.io.all", AdmissionReviewVersions: []string{"v1"}, SideEffects: new(admissionv1.SideEffectClassNone), FailurePolicy: new(admissionv1.Fail),
-			ClientConfig: admissionv1.WebhookClientConfig{Service: &admissionv1.ServiceReference{Namespace: agentNamespace, Name: "rancher-webhook"}},
+			ClientConfig: admissionv1.WebhookClientConfig{Service: &admissionv1.ServiceReference{Namespace: "cattle-system", Name: "rancher-webhook"}},
 			Rules: []admissionv1.RuleWithOperations{{
 				Operations: []admissionv1.OperationType{admissionv1.Update, admissionv1.Delete},
 				Rule:       admissionv1.Rule{APIGroups: []string{"", rbacv1.GroupName}, APIVersions: []string{"*"}, Resources: []string{"namespaces", "secrets", "roles", "clusterroles"}},
@@ -103,7 +104,7 @@ func TestTeardownPastAWebhookThatFailsClosed(t *testing.T) {
 	d := newDownstream(t)
 	user := d.UserWith(t, kubetest.PrintedRBAC(t, program(), "run"))
 
-	server := &corev1.Service{ObjectMeta: kubetest.Meta(agentNamespace, "rancher"), Spec: corev1.ServiceSpec{Ports: []corev1.ServicePort{{Port: 443}}}}
+	server := &corev1.Service{ObjectMeta: kubetest.Meta("cattle-system", "rancher"), Spec: corev1.ServiceSpec{Ports: []corev1.ServicePort{{Port: 443}}}}
 	d.Create(t, server)
 	refusal := kubetest.Run(t, program(), user, "run")
 	assert.Equal(t, 2, refusal.Code)
@@ -141,6 +142,6 @@ func TestTeardownKilledAfterEveryWriteStillFinishes(t *testing.T) {
 		code = program().Run(ctx, args, cli.Streams{Out: io.Discard, Err: io.Discard})
 		cancel()
 	}
-	assert.Greater(t, attempts, len(teardown().Steps))
+	assert.Greater(t, attempts, len(recipes.RancherTeardown().Steps))
 	d.assertTornDown(t)
 }

@@ -11,35 +11,32 @@ import (
 
 	"github.com/kubesweep/kubesweep/cleanup"
 	"github.com/kubesweep/kubesweep/cleanup/cli"
-	"github.com/kubesweep/kubesweep/ttl"
+	"github.com/kubesweep/kubesweep/cleanup/recipes"
 )
 
 func main() { cli.Main(program()) }
 
 type settings struct {
-	jobs                                 ttl.Finished
-	orphaned, evicted, pending, replaced time.Duration
-	ignoreCronJobs, includeControlled    bool
-	keepLast                             int
-	legacyMode                           bool
+	recipes.FinishedJobs
+	legacyMode bool
 }
 
 func program() cli.Program {
-	s := &settings{jobs: ttl.Finished{Succeeded: 15 * time.Minute}, orphaned: time.Hour, evicted: 15 * time.Minute}
+	s := &settings{FinishedJobs: recipes.FinishedJobs{Succeeded: 15 * time.Minute, OrphanedPods: time.Hour, EvictedPods: 15 * time.Minute}}
 	return cli.Program{Name: "job-reaper", Summary: "Deletes finished Jobs and Pods. A period of 0 means never.", Flags: s.declare, Build: s.build}
 }
 
 func (s *settings) declare(flags *flag.FlagSet) {
-	flags.Var(cli.Duration(&s.jobs.Succeeded), "delete-successful-after", "delete a Job, with its Pods, this long after it succeeded")
-	flags.Var(cli.Duration(&s.jobs.Failed), "delete-failed-after", "delete a Job, with its Pods, this long after it failed")
-	flags.Var(cli.Duration(&s.orphaned), "delete-orphaned-pods-after", "delete a Pod that has no owner, or whose Job is gone, this long after it finished")
-	flags.Var(cli.Duration(&s.evicted), "delete-evicted-pods-after", "delete a Pod this long after it was evicted")
-	flags.Var(cli.Duration(&s.replaced), "delete-failed-pods-after", "delete a Pod of a ReplicaSet, StatefulSet or DaemonSet this long after it failed")
-	flags.Var(cli.Duration(&s.pending), "delete-pending-pods-after", "delete a Pod that has been unschedulable for this long")
-	flags.BoolVar(&s.ignoreCronJobs, "ignore-owned-by-cronjobs", false, "leave a CronJob's Jobs to its own history limits")
-	flags.IntVar(&s.keepLast, "keep-last", 0, "keep the newest `N` finished Jobs of each controller, and of each namespace's other Jobs, however old")
-	flags.BoolVar(&s.jobs.IncludeGitOps, "include-gitops", false, "also delete Jobs that Argo CD, Flux or Fleet tracks, and would run again")
-	flags.BoolVar(&s.includeControlled, "include-controlled", false, "also delete Jobs that a live owner other than a CronJob manages, and may run again")
+	flags.Var(cli.Duration(&s.Succeeded), "delete-successful-after", "delete a Job, with its Pods, this long after it succeeded")
+	flags.Var(cli.Duration(&s.Failed), "delete-failed-after", "delete a Job, with its Pods, this long after it failed")
+	flags.Var(cli.Duration(&s.OrphanedPods), "delete-orphaned-pods-after", "delete a Pod that has no owner, or whose Job is gone, this long after it finished")
+	flags.Var(cli.Duration(&s.EvictedPods), "delete-evicted-pods-after", "delete a Pod this long after it was evicted")
+	flags.Var(cli.Duration(&s.FailedPods), "delete-failed-pods-after", "delete a Pod of a ReplicaSet, StatefulSet or DaemonSet this long after it failed")
+	flags.Var(cli.Duration(&s.PendingPods), "delete-pending-pods-after", "delete a Pod that has been unschedulable for this long")
+	flags.BoolVar(&s.IgnoreCronJobs, "ignore-owned-by-cronjobs", false, "leave a CronJob's Jobs to its own history limits")
+	flags.IntVar(&s.KeepLast, "keep-last", 0, "keep the newest `N` finished Jobs of each controller, and of each namespace's other Jobs, however old")
+	flags.BoolVar(&s.IncludeGitOps, "include-gitops", false, "also delete Jobs that Argo CD, Flux or Fleet tracks, and would run again")
+	flags.BoolVar(&s.IncludeControlled, "include-controlled", false, "also delete Jobs that a live owner other than a CronJob manages, and may run again")
 	s.declareInherited(flags)
 }
 
@@ -47,18 +44,9 @@ func (s *settings) build(options cli.Options) (cleanup.Task, error) {
 	switch {
 	case s.legacyMode:
 		return nil, errors.New("--legacy-mode is not supported: use --delete-successful-after, --delete-failed-after and --delete-pending-pods-after")
-	case s.keepLast < 0:
+	case s.KeepLast < 0:
 		return nil, errors.New("--keep-last must not be negative")
 	}
-	jobs := s.jobRule(options.Labels)
-	return cleanup.Pipeline{
-		Scope: options.Scope,
-		// Pods come first, so that they are judged while their Jobs still exist.
-		Selector: cleanup.Union(
-			cleanup.Query{Resource: cleanup.Pods, Labels: options.Labels, Fields: "status.phase!=Running"},
-			cleanup.Query{Resource: cleanup.Jobs, Labels: options.Labels},
-		),
-		Predicate: cleanup.ByResource{cleanup.Pods: s.podRule(jobs), cleanup.Jobs: jobs},
-		Deleter:   cleanup.Delete{Cascade: cleanup.Background},
-	}, nil
+	s.Labels = options.Labels
+	return s.Pipeline(options.Scope), nil
 }

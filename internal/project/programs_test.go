@@ -15,9 +15,11 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -27,6 +29,10 @@ import (
 )
 
 var update = flag.Bool("update", false, "rewrite the golden files")
+
+var shared kubetest.Shared
+
+func TestMain(m *testing.M) { shared.Main(m) }
 
 // buildLikeThisTest reuses the packages that were compiled for the tests, with or without -race.
 func buildLikeThisTest(args ...string) []string {
@@ -74,6 +80,7 @@ func TestPrograms(t *testing.T) {
 			assertGolden(t, entry.Name()+".flags", flagsOf(t, filepath.Join(programs, entry.Name())))
 		}
 	})
+	t.Run("released", testReleased)
 	t.Run("demo", func(t *testing.T) { testDemo(t, filepath.Join(programs, "demo")) })
 	t.Run("SIGTERM", func(t *testing.T) { testSIGTERM(t, filepath.Join(programs, "janitor")) })
 }
@@ -93,6 +100,35 @@ func flagsOf(t *testing.T, program string, subcommand ...string) string {
 	return flags.String()
 }
 
+// testReleased runs a program of the first release. Never change it or what it is expected to do.
+func testReleased(t *testing.T) {
+	program := filepath.Join(t.TempDir(), "released")
+	goCommand(t, buildLikeThisTest("-o", program, "./internal/project/testdata/released")...)
+	env := shared.Env(t)
+	ns := env.Namespace(t)
+	old, recent := testcluster.Job(ns, "old", batchv1.JobComplete, 3*time.Hour), testcluster.Job(ns, "recent", batchv1.JobComplete, time.Hour)
+	unused := &corev1.ConfigMap{ObjectMeta: kubetest.Meta(ns, "unused")}
+	env.Create(t, old, recent, unused)
+	run := func(args ...string) (stdout, stderr string) {
+		var errors strings.Builder
+		command := exec.CommandContext(t.Context(), program, append(args, "-n", ns, "--after=2h", "--backup=a", "--backup-recipient=b",
+			"--gentle=c", "--ignore-api-group=NO GROUP", "--pod-label=e", "--toleration=f", "--version=g", "--warn=h")...)
+		command.Stderr = &errors
+		output, err := command.Output()
+		require.NoError(t, err, errors.String())
+		return string(output), errors.String()
+	}
+
+	stdout, stderr := run("--show-doubtful", "-o=json", "--kubeconfig", env.Kubeconfig)
+	assert.Equal(t, "[a b c NO GROUP e f g h]\ndeleting old\ndeleting unused\n", stderr)
+	assert.Equal(t, map[string]cleanup.Outcome{"old": "deleted", "unused": "deleted"}, kubetest.Outcomes(kubetest.Result{Stdout: stdout}.Entries(t)))
+	env.AssertGone(t, old, unused)
+	env.AssertKept(t, recent)
+
+	stdout, _ = run("--print-manifest=job", "--image=acme/released:v1")
+	assert.Contains(t, stdout, "- --pod-label=e\n")
+}
+
 func testDemo(t *testing.T, demo string) {
 	temp := t.TempDir()
 	command := exec.CommandContext(t.Context(), demo)
@@ -110,7 +146,7 @@ func testDemo(t *testing.T, demo string) {
 
 func testSIGTERM(t *testing.T, janitor string) {
 	const objects = 200
-	env := kubetest.Start(t, testcluster.Options{})
+	env := shared.Env(t)
 	ns := env.Namespace(t)
 	env.CreateMany(t, objects, func(i int) client.Object {
 		configMap := &corev1.ConfigMap{ObjectMeta: kubetest.Meta(ns, fmt.Sprint("cm-", i))}

@@ -1,8 +1,7 @@
-package main
+package recipes
 
 import (
 	"context"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -12,61 +11,17 @@ import (
 	"github.com/kubesweep/kubesweep/ttl"
 )
 
-func (s *settings) jobRule(labels string) cleanup.Predicate {
-	rules := []cleanup.Predicate{s.jobs}
-	if s.ignoreCronJobs {
-		rules = append(rules, cleanup.PredicateFunc(notOfCronJob))
-	}
-	if !s.includeControlled {
-		rules = append(rules, unmanagedJob{cleanup.Unmanaged()})
-	}
-	if s.keepLast > 0 {
-		siblings := ttl.Siblings{Resource: cleanup.Jobs, Among: cleanup.Everything(), PoolRest: true}
-		if labels != "" { // Jobs that were not asked about must not take the places
-			siblings.Among = cleanup.Labels(labels)
-		}
-		rules = append(rules, ttl.KeepNewest(s.keepLast, siblings))
-	}
-	return cleanup.All(rules...)
-}
-
-// unmanagedJob makes an exception for a CronJob, which does not run a deleted Job again.
-type unmanagedJob struct{ cleanup.Predicate }
-
-func (u unmanagedJob) Judge(ctx context.Context, pass *cleanup.Pass, job cleanup.Item) cleanup.Verdict {
-	if ownerOfKind(job.Object(), "CronJob") != "" && len(job.Object().GetOwnerReferences()) == 1 {
-		return cleanup.Match("")
-	}
-	return u.Predicate.Judge(ctx, pass, job)
-}
-
-func notOfCronJob(_ context.Context, _ *cleanup.Pass, job cleanup.Item) cleanup.Verdict {
-	if owner := ownerOfKind(job.Object(), "CronJob"); owner != "" {
-		return cleanup.Keep("is left to CronJob %s", owner)
-	}
-	return cleanup.Match("belongs to no CronJob")
-}
-
-func ownerOfKind(object cleanup.Object, kind string) string {
-	for _, owner := range object.GetOwnerReferences() {
-		if strings.EqualFold(owner.Kind, kind) && owner.APIVersion == "batch/v1" {
-			return owner.Name
-		}
-	}
-	return ""
-}
-
 // podRule picks the one rule that governs a Pod, so that the report gives one reason.
 type podRule struct {
 	pending, finished, replaced, ofJob, job cleanup.Predicate
 	ignoreCronJobs                          bool
 }
 
-func (s *settings) podRule(job cleanup.Predicate) podRule {
-	finished := ttl.Finished{Succeeded: s.orphaned, Failed: s.orphaned, Evicted: s.evicted}
+func (f FinishedJobs) podRule(job cleanup.Predicate) podRule {
+	finished := ttl.Finished{Succeeded: f.OrphanedPods, Failed: f.OrphanedPods, Evicted: f.EvictedPods}
 	return podRule{
-		pending: ttl.Pending(s.pending), finished: finished, ofJob: cleanup.All(orphans.JobGone(), finished),
-		replaced: ttl.Finished{Failed: s.replaced}, job: job, ignoreCronJobs: s.ignoreCronJobs,
+		pending: ttl.Pending(f.PendingPods), finished: finished, ofJob: cleanup.All(orphans.JobGone(), finished),
+		replaced: ttl.Finished{Failed: f.FailedPods}, job: job, ignoreCronJobs: f.IgnoreCronJobs,
 	}
 }
 
@@ -80,9 +35,9 @@ func (r podRule) Judge(ctx context.Context, pass *cleanup.Pass, item cleanup.Ite
 		return cleanup.Unknown("%v", err)
 	case pod.Status.Phase == corev1.PodPending:
 		return r.pending.Judge(ctx, pass, item)
-	case ownerOfKind(pod, "Job") != "" && pod.Status.Reason == "Evicted":
+	case batchOwner(pod, "Job") != "" && pod.Status.Reason == "Evicted":
 		return r.evictedOfJob(ctx, pass, item)
-	case ownerOfKind(pod, "Job") != "": // while the Job exists, its cascade takes the Pod
+	case batchOwner(pod, "Job") != "": // while the Job exists, its cascade takes the Pod
 		return r.ofJob.Judge(ctx, pass, item)
 	case len(pod.OwnerReferences) == 0 || pod.Status.Reason == "Evicted":
 		return r.finished.Judge(ctx, pass, item)
@@ -105,12 +60,12 @@ func (r podRule) evictedOfJob(ctx context.Context, pass *cleanup.Pass, pod clean
 	if !due.IsMatch() {
 		return due
 	}
-	name := ownerOfKind(pod.Object(), "Job")
+	name := batchOwner(pod.Object(), "Job")
 	for job, err := range pass.List(ctx, cleanup.Read{Resource: cleanup.Jobs, Namespace: pod.Ref().Namespace, Names: cleanup.Only(name), Whole: true}) {
 		switch {
 		case err != nil:
 			return cleanup.Unknown("cannot read its Job %s: %v", name, err)
-		case r.ignoreCronJobs && ownerOfKind(job.Object(), "CronJob") != "":
+		case r.ignoreCronJobs && batchOwner(job.Object(), "CronJob") != "":
 			return notOfCronJob(ctx, pass, job)
 		case r.job.Judge(ctx, pass, job).IsKeep():
 			return due

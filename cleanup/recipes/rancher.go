@@ -1,15 +1,17 @@
-package main
+package recipes
 
 import "github.com/kubesweep/kubesweep/cleanup"
 
 const agentNamespace = "cattle-system"
 
-// teardown lists what the agent leaves behind, by exact name or by Rancher's own labels.
-func teardown() cleanup.Sequence {
+// RancherTeardown removes a Rancher agent, and all that it leaves behind, from a downstream cluster.
+// It goes by exact names and Rancher's own labels, and refuses where a Rancher server lives. Its
+// steps have no Timeout, so run it with a deadline.
+func RancherTeardown() cleanup.Sequence {
 	// Every step has the whole cluster as its scope, so that its rights are in a ClusterRole. A Role
 	// in the agent's namespace would go with that namespace, and a second run would be refused.
 	scope := cleanup.WholeCluster().Including("kube-system", "kube-public", "kube-node-lease")
-	const atHome = "metadata.namespace=" + agentNamespace
+	const inAgentNamespace = "metadata.namespace=" + agentNamespace
 
 	step := func(name string, deleter cleanup.Deleter, what ...cleanup.Selector) cleanup.Step {
 		return cleanup.Step{Name: name, Pipeline: cleanup.Pipeline{
@@ -26,16 +28,16 @@ func teardown() cleanup.Sequence {
 
 	return cleanup.Sequence{
 		Preconditions: []cleanup.Precondition{cleanup.Absent(
-			cleanup.Read{Resource: cleanup.Services, ClusterWide: true, Fields: atHome, Names: cleanup.Only("rancher")},
+			cleanup.Read{Resource: cleanup.Services, ClusterWide: true, Fields: inAgentNamespace, Names: cleanup.Only("rancher")},
 			"a Rancher server lives in this cluster",
 		)},
 		RemoveSelf: true,
 		Steps: []cleanup.Step{
 			// While a Pod of the agent runs, it puts its finalizers back.
 			step("agent", cleanup.Delete{Cascade: cleanup.Foreground},
-				cleanup.Query{Resource: cleanup.Deployments, Fields: atHome, Names: cleanup.Only("cattle-cluster-agent")}),
+				cleanup.Query{Resource: cleanup.Deployments, Fields: inAgentNamespace, Names: cleanup.Only("cattle-cluster-agent")}),
 			step("agent pods", remove,
-				cleanup.Query{Resource: cleanup.Pods, Fields: atHome, Labels: "app=cattle-cluster-agent"}),
+				cleanup.Query{Resource: cleanup.Pods, Fields: inAgentNamespace, Labels: "app=cattle-cluster-agent"}),
 
 			// The webhooks fail closed: once their backend is gone they would refuse every later step.
 			step("webhooks", remove,
