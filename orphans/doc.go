@@ -10,7 +10,8 @@
 // # What is only likely
 //
 // [Unreferenced] finds the ConfigMaps, Secrets, claims and ServiceAccounts that nothing in the
-// API names. A program can still read one by name, so unreferenced does not prove unused.
+// API names. It grades each, and keeps as doubtful those that a program may read by a name or label
+// of its own. [NoVolume] keeps the claims that hold data.
 //
 // [StrandedCordon] weighs whether system-upgrade-controller left a Node cordoned, and says which
 // Pods wait for that Node. [Uncordon] lifts the cordon.

@@ -15,7 +15,8 @@ import (
 )
 
 // OwnersGone matches an object whose every owner a live read proves absent: missing, or replaced
-// by another of its name. One owner that exists keeps it, as does having no owner.
+// by another of its name. One owner that exists keeps it, as does having no owner. A match is
+// graded [cleanup.Proven].
 //
 // It reads owners of the given resources, or of [cleanup.AnyResource], across the cluster. It is
 // Unknown for an owner of another resource, of a kind or version that is not served, that cannot
@@ -74,7 +75,7 @@ func (o ownersGone) judgeOwner(ctx context.Context, pass *cleanup.Pass, namespac
 	case err != nil:
 		return cleanup.Unknown("%s cannot be read: %v", who, err)
 	case !exists:
-		return cleanup.Match("%s is gone", who)
+		return cleanup.Match("%s is gone", who).WithGrade(cleanup.Proven)
 	case home != namespace:
 		return cleanup.Unknown("%s is in another namespace, %s", who, home)
 	}

@@ -16,12 +16,16 @@ import (
 // references cannot be read. Objects that have an owner, and those that Kubernetes or Helm needs,
 // are kept.
 //
-// Built-in kinds are read field by field. A custom resource counts as a user of every name that it
-// mentions in a string. That takes the permission to list every resource in the cluster; Secrets
-// are listed as metadata only.
+// A match is graded [cleanup.Proven] if something shows that the object was left behind, and else
+// [cleanup.Unreferenced]. An object that a program may read by a name or label of its own, or that
+// only something unused refers to, is kept as a [cleanup.Doubt].
 //
-// Unreferenced does not prove unused: a program can read an object by name, and a reference can
-// be made after the sources were read. Combine it with a minimum age.
+// Built-in kinds are read field by field. Names are also looked for in containers' arguments and
+// variables, in ConfigMaps' data and in custom resources. That takes the permission to list every
+// resource in the cluster; Secrets are listed as metadata only.
+//
+// Unreferenced does not prove unused: a program can read an object without leaving a sign, and a
+// reference can be made after the sources were read. Combine it with a minimum age.
 type Unreferenced struct {
 	// Sources add the references that no mention shows, such as a name that an operator derives.
 	Sources []Source
@@ -29,6 +33,8 @@ type Unreferenced struct {
 	// that holds data matches. With it, deleting a match destroys the data, unless the volume's
 	// reclaim policy is Retain.
 	IncludeBoundClaims bool
+	// MinGrade is the weakest grade that matches: [cleanup.Proven], or [cleanup.Unreferenced] if empty.
+	MinGrade cleanup.Grade
 }
 
 // Source tells [Unreferenced] what the objects of one resource refer to.
@@ -50,7 +56,13 @@ type Reference struct {
 
 // Needs implements [cleanup.Stage].
 func (u Unreferenced) Needs() (cleanup.Needs, error) {
-	needs := cleanup.Needs{Lists: []cleanup.Read{{Resource: cleanup.AnyResource, ClusterWide: true}}}
+	if !slices.Contains([]cleanup.Grade{"", cleanup.Proven, cleanup.Unreferenced}, u.MinGrade) {
+		return cleanup.Needs{}, fmt.Errorf("the minimum grade is %q, but only proven and unreferenced objects can match", u.MinGrade)
+	}
+	needs := cleanup.Needs{
+		Lists: []cleanup.Read{{Resource: cleanup.AnyResource, ClusterWide: true}},
+		Whole: []cleanup.Resource{cleanup.PersistentVolumeClaims},
+	}
 	for _, source := range u.Sources {
 		if source.Resource == "" || source.Resource == cleanup.AnyResource || source.References == nil {
 			return cleanup.Needs{}, errors.New("a source of references needs one named resource and a function")
@@ -65,7 +77,7 @@ type referencesKey struct{}
 // Judge implements [cleanup.Predicate].
 func (u Unreferenced) Judge(ctx context.Context, pass *cleanup.Pass, item cleanup.Item) cleanup.Verdict {
 	object := item.Object()
-	switch why := vital(item); {
+	switch why := references.Vital(item); {
 	case !slices.Contains(references.Targets(), item.Resource()):
 		return cleanup.Unknown("is a %s, whose users cannot be found", item.Ref().Kind)
 	case why != "":
@@ -94,15 +106,33 @@ func (u Unreferenced) Judge(ctx context.Context, pass *cleanup.Pass, item cleanu
 		}
 	}
 
-	checked := "nothing refers to it in " + index.Coverage()
-	switch volume := index.VolumeOf(item); {
-	case volume == "":
-		return cleanup.Match("%s", checked)
-	case u.IncludeBoundClaims:
-		return cleanup.Match("%s; it holds the data of %s", checked, volume)
-	default:
-		return cleanup.Keep("is bound to %s, though nothing else refers to it", volume)
+	if !index.Lists(item) {
+		return cleanup.KeepUntil(pass.Now().Add(time.Second), "is newer than this scan")
 	}
+	return u.grade(ctx, pass, item, index)
+}
+
+// grade judges an object that is not known to be in use.
+func (u Unreferenced) grade(ctx context.Context, pass *cleanup.Pass, item cleanup.Item, index *references.Index) cleanup.Verdict {
+	proof, doubt := index.Assess(item)
+	grade, reason := cleanup.Unreferenced, "nothing refers to it in "+index.Coverage()
+	switch {
+	case doubt != references.Doubt{}:
+		return cleanup.Doubt(doubt.Reader, "%s", doubt.Reason)
+	case proof != "":
+		grade, reason = cleanup.Proven, proof+", and nothing refers to it"
+	case u.MinGrade == cleanup.Proven:
+		return cleanup.Keep("nothing refers to it, but nothing proves that it was left behind")
+	}
+	switch volume, err := volumeOf(ctx, pass, item); {
+	case err != nil:
+		return cleanup.Unknown("cannot tell whether it has a volume: %v", err)
+	case volume != "" && !u.IncludeBoundClaims:
+		return cleanup.Keep("is bound to %s, though nothing else refers to it", volume)
+	case volume != "":
+		reason += "; it holds the data of " + volume
+	}
+	return cleanup.Match("%s", reason).WithGrade(grade)
 }
 
 func (s *Source) read() cleanup.Read {

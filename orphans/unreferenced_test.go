@@ -47,7 +47,8 @@ func TestEveryKindOfReferenceKeeps(t *testing.T) {
 			"by-pv": used + "PersistentVolume", "by-provisioner": used + "PersistentVolume", "by-attachment": used + "VolumeAttachment", "by-role": used + "Role",
 			"by-storageclass": "kept: may be used by StorageClass", "some-claim-key": "kept: may be used by StorageClass",
 			"by-annotation": mentioned + "Pod", "by-custom-revision": mentioned + "ControllerRevision", "by-widget": mentioned + "Widget",
-			"by-foreign-widget": mentioned + "Widget", "by-foreign-path": mentioned + "Widget", "by-cluster-resource": mentioned + "Issuer", "unused-secret": unused,
+			"by-foreign-widget": mentioned + "Widget", "by-foreign-path": mentioned + "Widget", "by-cluster-resource": mentioned + "Issuer", "by-attribute": used + "PersistentVolume", "by-inline-attribute": used + "Pod",
+			"azure-storage-account-files-secret": used + "Pod", "by-foreign-ingress": mentioned + "Ingress", "unused-secret": unused,
 		},
 		"ServiceAccount": {
 			"by-pod": used + "Pod", "by-token": used + "Secret", "by-token-rule": used + "Role", "by-foreign-binding": used + "RoleBinding",
@@ -78,7 +79,7 @@ func TestEveryKindOfReferenceKeeps(t *testing.T) {
 	require.NoError(t, err)
 	assertSeen(t, want, seen)
 	for _, request := range proxy.Requests() {
-		if request.Resource == "secrets" || request.Resource == "configmaps" {
+		if request.Resource == "secrets" {
 			assert.Contains(t, request.Accept, "as=PartialObjectMetadata", "%s %s", request.Verb, request.Resource)
 		}
 	}

@@ -1,14 +1,16 @@
 // Command orphan-scan reports the objects whose owners are gone, and the ConfigMaps, Secrets, claims
-// and ServiceAccounts that nothing refers to. It deletes them only with --delete. Unreferenced does
-// not prove unused: read the report first.
+// and ServiceAccounts that nothing refers to. It grades each as proven, unreferenced or doubtful,
+// and with --delete deletes the first two. Unreferenced does not prove unused: read the report first.
 //
 //	orphan-scan -n shop --check configmaps,secrets --min-age 30d
 package main
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/kubesweep/kubesweep/cleanup"
@@ -21,6 +23,7 @@ func main() { cli.Main(program()) }
 type settings struct {
 	checks       []string
 	minAge       time.Duration
+	minGrade     string
 	unreferenced orphans.Unreferenced
 }
 
@@ -32,6 +35,7 @@ func program() cli.Program {
 		Flags: func(flags *flag.FlagSet) {
 			flags.Var(cli.List(&s.checks), "check", "what to look for")
 			flags.Var(cli.Duration(&s.minAge), "min-age", "leave objects alone until they are this old; 0 takes any age")
+			flags.StringVar(&s.minGrade, "min-grade", string(cleanup.Unreferenced), "the weakest `grade` to act on: proven or unreferenced")
 			flags.BoolVar(&s.unreferenced.IncludeBoundClaims, "include-bound-claims", false, "also find claims that have a volume; deleting one can destroy its data")
 		},
 		Build: s.build,
@@ -39,14 +43,24 @@ func program() cli.Program {
 }
 
 func (s *settings) build(options cli.Options) (cleanup.Task, error) {
+	switch s.unreferenced.MinGrade = cleanup.Grade(strings.ToLower(strings.TrimSpace(s.minGrade))); s.unreferenced.MinGrade {
+	case cleanup.Proven, cleanup.Unreferenced:
+	case cleanup.Doubtful:
+		return nil, errors.New("--min-grade doubtful: a doubtful object is never deleted; choose proven or unreferenced, and list the doubtful with --show-doubtful")
+	default:
+		return nil, fmt.Errorf("--min-grade %q: choose proven or unreferenced", s.minGrade)
+	}
 	resources := map[string]cleanup.Resource{
 		"owners": cleanup.AnyResource, "configmaps": cleanup.ConfigMaps, "secrets": cleanup.Secrets,
 		"pvcs": cleanup.PersistentVolumeClaims, "serviceaccounts": cleanup.ServiceAccounts,
 	}
-	ownersGone := orphans.OwnersGone(cleanup.AnyResource)
 	kinds, rules := cleanup.Kinds{Labels: options.Labels}, cleanup.ByResource{}
 	for _, check := range s.checks {
 		resource, known := resources[check]
+		ownersGone := orphans.OwnersGone(cleanup.AnyResource)
+		if check == "pvcs" && !s.unreferenced.IncludeBoundClaims { // no other check selects claims
+			ownersGone = cleanup.All(ownersGone, orphans.NoVolume())
+		}
 		switch {
 		case !known:
 			return nil, fmt.Errorf("--check %q: choose from owners, configmaps, secrets, pvcs and serviceaccounts", check)

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/discovery"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -51,6 +52,45 @@ func TestItReportsUnlessToldToDelete(t *testing.T) {
 	env.AssertKept(t, pod, used, config)
 }
 
+func TestGradesAndClaimsWithAVolume(t *testing.T) {
+	env := shared.Env(t)
+	ns := env.Namespace(t)
+	gone := []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "StatefulSet", Name: "gone", UID: "1"}}
+	claim := func(name, volume string) *corev1.PersistentVolumeClaim {
+		claim := &corev1.PersistentVolumeClaim{ObjectMeta: kubetest.Meta(ns, name)}
+		claim.OwnerReferences, claim.Spec.VolumeName, claim.Spec.AccessModes = gone, volume, []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}
+		claim.Spec.Resources.Requests = corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")}
+		return claim
+	}
+	board := &corev1.ConfigMap{ObjectMeta: kubetest.Meta(ns, "board")}
+	board.Labels = map[string]string{"example.com/dashboard": "1"}
+	bound := claim("bound", "unseen")
+	env.Create(t, claim("empty", ""), bound, board, &corev1.ConfigMap{ObjectMeta: kubetest.Meta(ns, "plain")})
+	scan := func(args ...string) map[string]string {
+		result := env.RunWithPrintedRBAC(t, program(), append(args, "-n", ns, "--min-age", "0", "-o", "json")...)
+		require.Zero(t, result.Code, result.Stderr)
+		found := map[string]string{}
+		for _, entry := range result.Entries(t) {
+			found[entry.Name] = fmt.Sprint(entry.Outcome, " ", entry.Grade)
+		}
+		return found
+	}
+
+	assert.Equal(t, map[string]string{"empty": "planned proven", "plain": "planned unreferenced", "board": "kept doubtful"}, scan())
+	assert.Equal(t, map[string]string{"empty": "planned proven", "bound": "planned proven", "board": "kept doubtful"}, scan("--min-grade", "proven", "--include-bound-claims"))
+	assert.Equal(t, map[string]string{"plain": "deleted unreferenced", "board": "kept doubtful"}, scan("--check", "configmaps", "--delete", "--strict"))
+	scan("--delete")
+	env.AssertKept(t, board, bound)
+}
+
+func TestOnlyGradesThatCanMatchAreAMinimum(t *testing.T) {
+	for grade, message := range map[string]string{"doubtful": "never deleted", "sure": "choose proven or unreferenced", "": "is empty"} {
+		result := kubetest.Run(t, program(), nil, "-A", "--min-grade", grade)
+		assert.Equal(t, 2, result.Code)
+		assert.Contains(t, result.Stderr, message)
+	}
+}
+
 func TestRequestsDoNotGrowWithNamespaces(t *testing.T) {
 	env := shared.Env(t)
 	requestsWith := func(from, to int) map[string]int {
@@ -68,9 +108,12 @@ func TestRequestsDoNotGrowWithNamespaces(t *testing.T) {
 	}
 	few, many := requestsWith(0, 2), requestsWith(2, 200)
 	assert.Equal(t, few, many)
-	// Each kind is listed once for candidates and once as evidence, and three types of Secret apart.
-	assert.Equal(t, 5, many["list secrets"])
+	// Each kind is listed once for candidates and once as evidence. Beside that, there
+	// are four lists for the types of Secret, and one for the ConfigMaps' data.
+	assert.Equal(t, 6, many["list secrets"])
+	assert.Equal(t, 3, many["list configmaps"])
 	delete(many, "list secrets")
+	delete(many, "list configmaps")
 	for request, count := range many {
 		assert.Regexp(t, "^list ", request)
 		assert.LessOrEqual(t, count, 2, request)

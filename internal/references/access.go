@@ -38,20 +38,29 @@ func (u User) rules(rules []rbacv1.PolicyRule) {
 // subjects does not count the group of all the cluster's accounts, which every cluster binds.
 func (u User) subjects(subjects []rbacv1.Subject) {
 	for _, subject := range subjects {
-		account, isAccount := strings.CutPrefix(subject.Name, "system:serviceaccount:")
-		namespace, isNamespace := strings.CutPrefix(subject.Name, "system:serviceaccounts:")
+		account, isAccount := accountOf(subject, u.namespace)
+		namespace, isNamespace := strings.CutPrefix(subject.Name, accountsGroup+":")
 		switch {
 		case subject.Kind == rbacv1.ServiceAccountKind && subject.Name == "*":
 			u.mayUse(cleanup.ServiceAccounts, subject.Namespace, "*", labels.Everything())
-		case subject.Kind == rbacv1.ServiceAccountKind:
-			u.UsesIn(cleanup.ServiceAccounts, subject.Namespace, subject.Name)
-		case subject.Kind == rbacv1.UserKind && isAccount:
-			namespace, name, _ := strings.Cut(account, ":")
-			u.UsesIn(cleanup.ServiceAccounts, namespace, name)
+		case isAccount:
+			u.UsesIn(cleanup.ServiceAccounts, account.namespace, account.name)
 		case subject.Kind == rbacv1.GroupKind && isNamespace:
 			u.mayUse(cleanup.ServiceAccounts, namespace, "*", labels.Everything())
 		}
 	}
+}
+
+const accountsGroup = "system:serviceaccounts"
+
+// accountOf returns the ServiceAccount that a subject of a binding in some namespace stands for.
+func accountOf(subject rbacv1.Subject, namespace string) (place, bool) {
+	if subject.Kind == rbacv1.ServiceAccountKind {
+		return place{cmp.Or(subject.Namespace, namespace), subject.Name}, true
+	}
+	account, isAccount := strings.CutPrefix(subject.Name, "system:serviceaccount:")
+	namespace, name, _ := strings.Cut(account, ":")
+	return place{namespace, name}, isAccount && subject.Kind == rbacv1.UserKind
 }
 
 func (u User) flowSchema(schema *unstructured.Unstructured) {

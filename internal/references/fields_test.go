@@ -47,6 +47,7 @@ var (
 	// refersToNoTarget has the fields that were checked to name something else.
 	refersToNoTarget = regexp.MustCompile(`(` + strings.Join([]string{
 		`^\.(NodeName|SchedulerName|PriorityClassName|RuntimeClassName|OS\.Name|SchedulingGates\.Name|DNSConfig\.Options\.Name|SchedulingGroup\.PodGroupName)`,
+		`^volume\.ClaimRef\.Name`, // binds a claim without using it
 		`^\.ResourceClaims\.(Name|ResourceClaimName|ResourceClaimTemplateName)`,
 		`(Containers|EphemeralContainerCommon|^\.Volumes|Ports|Env|VolumeMounts|VolumeDevices|HTTPHeaders|Sysctls|Resources\.Claims)\.Name`,
 		`\.(TargetContainerName|ResourceFieldRef\.ContainerName|ResizePolicy\.ResourceName|GMSACredentialSpecName|RunAsUserName)`,
@@ -77,9 +78,9 @@ func TestEveryReferenceFieldOfTheAPIIsWalked(t *testing.T) {
 		for _, word := range words.FindAllString(path, -1) {
 			resource = target("", strings.Replace(word, "Claim", "PersistentVolumeClaim", 1))
 		}
-		if assert.True(t, index.find(key{uses, resource, "", path}) != nil || index.find(key{isBoundTo, resource, "", path}) != nil, "%s is not walked", path) {
+		if assert.True(t, index.firm[key{uses, resource, place{"", path}}] != nil, "%s is not walked", path) {
 			walked++
 		}
 	}
-	assert.GreaterOrEqual(t, walked, 45)
+	assert.GreaterOrEqual(t, walked, 44)
 }

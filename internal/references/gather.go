@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -12,108 +11,142 @@ import (
 	"github.com/kubesweep/kubesweep/internal/evidence"
 )
 
-// source is how the objects of one resource are read.
-type source struct {
-	// walk reads spec and status. Without it, only metadata is fetched.
-	walk func(User, cleanup.Item) error
-	// reachesOut is for a namespaced resource that can refer into other namespaces.
-	reachesOut bool
-}
+// source reads the spec and status of one resource's objects. Without one, only metadata is fetched.
+type source func(User, cleanup.Item) error
 
 func typed[T cleanup.Object](walk func(User, T)) source {
-	return source{walk: func(u User, item cleanup.Item) error {
+	return func(u User, item cleanup.Item) error {
 		object, err := cleanup.As[T](item)
 		if err == nil {
 			walk(u, object)
 		}
 		return err
-	}}
+	}
 }
 
-func reachingOut(s source) source {
-	s.reachesOut = true
-	return s
-}
-
-// Gather lists every resource once, since an object of any kind can have an owner. The pass must
-// allow that across the cluster.
+// Gather lists every resource across the cluster, since an object of any kind can have an owner and
+// a name can be given from any namespace. The pass must allow that.
 func Gather(ctx context.Context, pass *cleanup.Pass) (*Index, error) {
-	resources, err := pass.Resources()
+	resources, err := pass.Discover(ctx)
 	if err != nil {
 		return nil, err
 	}
-	index, parameters := NewIndex(), &policyParameters{kinds: map[policyName]cleanup.Resource{}}
+	x, parameters := NewIndex(), &policyParameters{kinds: map[policyName]cleanup.Resource{}}
 	sources := builtInSources(parameters)
+	for _, resource := range Targets() {
+		if err := x.read(ctx, pass, resource, sources[resource]); err != nil {
+			return nil, err
+		}
+	}
+	x.inventory.finish()
+	if err := x.readSecretTypes(ctx, pass); err != nil {
+		return nil, err
+	}
 	for _, resource := range resources {
 		// What cannot be deleted is not stored but computed, as metrics are. Events refer without using.
 		if !slices.Contains(resource.Verbs, "list") || !slices.Contains(resource.Verbs, "delete") || (resource.BuiltIn && resource.Kind.Kind == "Event") {
 			continue
 		}
-		source := sources[resource.Resource]
+		walk := sources[resource.Resource]
 		if resource.BuiltIn {
-			index.builtInKinds++
+			x.builtInKinds++
 		} else {
-			index.customKinds++
-			source = reachingOut(typed(User.customResource))
+			x.customKinds++
+			x.releases.served[resource.Kind.GroupKind()], walk = true, typed(User.customResource)
 		}
-		if err := index.read(ctx, pass, resource.Resource, source); err != nil {
+		if resource.Resource == cleanup.ConfigMaps {
+			walk = typed(User.configMap) // a second list, now that the names to look for are known
+		} else if slices.Contains(Targets(), resource.Resource) {
+			continue
+		}
+		if err := x.read(ctx, pass, resource.Resource, walk); err != nil {
 			return nil, err
 		}
 	}
 	parameters.resolve()
-	return index, index.readVitalSecrets(ctx, pass)
+	x.resolveAccess()
+	x.resolveIngresses()
+	x.followTargets()
+	x.findCurrentGenerations()
+	return x, nil
 }
 
-func (x *Index) read(ctx context.Context, pass *cleanup.Pass, resource cleanup.Resource, source source) error {
-	for item, err := range pass.List(ctx, cleanup.Read{Resource: resource, Whole: source.walk != nil, ClusterWide: source.reachesOut}) {
+func (x *Index) read(ctx context.Context, pass *cleanup.Pass, resource cleanup.Resource, walk source) error {
+	isTarget := slices.Contains(Targets(), resource)
+	for item, err := range pass.List(ctx, cleanup.Read{Resource: resource, Whole: walk != nil, ClusterWide: true}) {
 		if err != nil {
 			return err
 		}
-		user := x.User(item.Ref())
-		user.metadata(item)
-		if source.walk == nil {
+		u := x.User(item.Ref())
+		u.owned, u.labels = len(item.Object().GetOwnerReferences()) > 0, item.Object().GetLabels()
+		u.owners(item)
+		if isTarget && !x.inventory.complete {
+			x.inventory.add(item)
+		}
+		listed := x.inventory.find(resource, placeOf(item))
+		if listed != nil {
+			u.held = &listed.held
+		} else if resource == ingresses {
+			u = u.holding()
+		}
+		if listed == nil || !x.inventory.complete {
+			u.metadata(item)
+		}
+		if walk == nil {
 			continue
 		}
-		if err := source.walk(user, item); err != nil {
+		if err := walk(u, item); err != nil {
 			return fmt.Errorf("%s: %w", item.Ref(), err)
 		}
 	}
 	return nil
 }
 
-func (u User) metadata(item cleanup.Item) {
+// owners is firm whatever the user is, since deleting an owner deletes it too.
+func (u User) owners(item cleanup.Item) {
 	for _, owner := range item.Object().GetOwnerReferences() {
 		if target("", owner.Kind) != "" {
-			u.add(key{belongsTo, "", "", string(owner.UID)})
+			u.add(reference{key: key{owns, "", place{"", string(owner.UID)}}})
 		}
 	}
+}
+
+func (u User) metadata(item cleanup.Item) {
 	annotations := item.Object().GetAnnotations()
-	if item.Resource() == cleanup.Secrets {
+	switch item.Resource() {
+	case cleanup.Secrets:
 		u.uses(cleanup.ServiceAccounts, annotations[corev1.ServiceAccountNameKey])
+	case cleanup.Services:
+		u.index.services[placeOf(item)] = true
+		u.index.programs.addName(u)
 	}
+	u.index.releases.add(u, item)
 	u.annotations(annotations)
 }
 
-// annotations finds the references that ingress controllers, injectors and reloaders take.
-func (u User) annotations(annotations map[string]string) {
-	for name, value := range annotations {
-		name = strings.ToLower(name)
-		if (strings.Contains(name, "secret") || strings.Contains(name, "configmap")) && !strings.HasPrefix(name, deletionSecret) {
-			u.mentionsIn(u.namespace, value)
-		}
-	}
-}
-
-// readVitalSecrets has the server tell the types apart, so that no Secret's content is fetched.
-func (x *Index) readVitalSecrets(ctx context.Context, pass *cleanup.Pass) error {
-	for _, secretType := range []corev1.SecretType{corev1.SecretTypeServiceAccountToken, corev1.SecretTypeBootstrapToken, "helm.sh/release.v1"} {
-		itself := User{index: x, name: new(string(secretType))}
-		err := evidence.Each(ctx, pass, cleanup.Read{Resource: cleanup.Secrets, Fields: "type=" + string(secretType)}, func(secret cleanup.Object) {
-			itself.add(key{isVital, cleanup.Secrets, secret.GetNamespace(), secret.GetName()})
+// readSecretTypes has the server tell the types apart, so that no Secret's content is fetched.
+func (x *Index) readSecretTypes(ctx context.Context, pass *cleanup.Pass) error {
+	each := func(fields string, visit func(place)) error {
+		return evidence.Each(ctx, pass, cleanup.Read{Resource: cleanup.Secrets, Fields: fields, ClusterWide: true}, func(secret cleanup.Object) {
+			visit(place{secret.GetNamespace(), secret.GetName()})
 		})
-		if err != nil {
+	}
+	special := "type!=" + string(corev1.SecretTypeOpaque) + ",type!="
+	for _, vital := range []corev1.SecretType{corev1.SecretTypeServiceAccountToken, corev1.SecretTypeBootstrapToken, "helm.sh/release.v1"} {
+		name := string(vital)
+		if err := each("type="+name, func(at place) { x.firm[key{isOfType, cleanup.Secrets, at}] = &name }); err != nil {
 			return err
 		}
+		special += ",type!=" + name
 	}
-	return nil
+	for _, generic := range []corev1.SecretType{
+		corev1.SecretTypeTLS, corev1.SecretTypeDockerConfigJson, corev1.SecretTypeDockercfg, corev1.SecretTypeBasicAuth, corev1.SecretTypeSSHAuth,
+	} {
+		special += ",type!=" + string(generic)
+	}
+	return each(special, func(at place) {
+		if secret := x.inventory.find(cleanup.Secrets, at); secret != nil {
+			secret.specialType = true
+		}
+	})
 }

@@ -1,13 +1,12 @@
 // Package references finds out what refers to ConfigMaps, Secrets, PersistentVolumeClaims and
-// ServiceAccounts. Where a reference is vague, it counts for all that it could mean.
+// ServiceAccounts, who may read one that nothing refers to, and which were provably left behind.
+// Where a reference is vague, it counts for all that it could mean.
 package references
 
 import (
-	"cmp"
 	"fmt"
-	"hash/maphash"
 	"path"
-	"strings"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -21,33 +20,41 @@ func Targets() []cleanup.Resource {
 
 // target maps a core kind to its resource, or to "" if it is no target.
 func target(group, kind string) cleanup.Resource {
-	if group != "" {
-		return ""
+	if i := slices.Index([]string{"ConfigMap", "Secret", "PersistentVolumeClaim", "ServiceAccount"}, kind); group == "" && i >= 0 {
+		return Targets()[i]
 	}
-	return map[string]cleanup.Resource{
-		"ConfigMap": cleanup.ConfigMaps, "Secret": cleanup.Secrets,
-		"PersistentVolumeClaim": cleanup.PersistentVolumeClaims, "ServiceAccount": cleanup.ServiceAccounts,
-	}[kind]
+	return ""
 }
 
-// relation is how a user stands to what a key names.
-type relation int
+// place is a name in a namespace. The empty namespace stands for all.
+type place struct{ namespace, name string }
+
+// relation is how a user stands to what a key names. It reads as the start of a reason.
+type relation string
 
 const (
-	uses         relation = iota
-	usesOrdinals          // the name is a prefix, which a number completes
-	mentions              // for any resource
-	belongsTo             // the name is an owner's UID
-	isBoundTo
-	isVital // the user is the object itself
+	uses     relation = "is used by"
+	mentions relation = "is mentioned by"
+	owns     relation = "owns"       // the name is an owner's UID
+	isOfType relation = "is of type" // the user is a Secret's type
 )
 
 type key struct {
-	relation  relation
-	resource  cleanup.Resource
-	namespace string // empty for all
-	name      string
+	relation relation
+	resource cleanup.Resource // empty for all
+	place
 }
+
+// keysOf returns the keys by which an object can be referred to, the most exact first.
+func keysOf(resource cleanup.Resource, at place) []key {
+	anywhere := place{"", at.name}
+	return []key{
+		{isOfType, resource, at}, {uses, resource, at}, {uses, resource, anywhere},
+		{mentions, resource, at}, {mentions, "", at}, {mentions, "", anywhere},
+	}
+}
+
+func placeOf(item cleanup.Item) place { return place{item.Ref().Namespace, item.Ref().Name} }
 
 // pattern is a reference to many objects.
 type pattern struct {
@@ -57,41 +64,46 @@ type pattern struct {
 	user            *string
 }
 
-// Index names one user for each reference. It holds hashes in place of keys, since custom
-// resources mention a great many words; a collision keeps an object.
+// weakReference leaves open whether an object is in use. The caveat says why.
+type weakReference struct {
+	user   *string
+	caveat string
+}
+
+// Index is what one look at the cluster showed. It names one user for each reference.
 type Index struct {
-	seed     maphash.Seed
-	users    map[uint64]*string
-	patterns []pattern
+	firm        map[key]*string
+	weak        map[key]weakReference
+	patterns    []pattern
+	claimSeries map[place][]ordinals // by the claims' name without its number
+
+	inventory inventory
+	access    access
+	programs  programs
+	releases  releases
+	ingresses []ingress
+	services  map[place]bool
+	proofs    proofs
 
 	builtInKinds, customKinds int
 }
 
 // NewIndex returns an empty index.
-func NewIndex() *Index { return &Index{seed: maphash.MakeSeed(), users: map[uint64]*string{}} }
-
-func (x *Index) find(k key) *string {
-	here := x.users[maphash.Comparable(x.seed, k)]
-	k.namespace = ""
-	return cmp.Or(here, x.users[maphash.Comparable(x.seed, k)])
+func NewIndex() *Index {
+	return &Index{
+		firm: map[key]*string{}, weak: map[key]weakReference{}, claimSeries: map[place][]ordinals{}, services: map[place]bool{},
+		inventory: newInventory(), access: newAccess(), programs: newPrograms(), releases: newReleases(), proofs: newProofs(),
+	}
 }
 
 // Use says how an object is in use, or returns "".
 func (x *Index) Use(item cleanup.Item) string {
 	ref, resource := item.Ref(), item.Resource()
-	for _, c := range []struct {
-		key    key
-		format string
-	}{
-		{key{isVital, resource, ref.Namespace, ref.Name}, "is of type %s"},
-		{key{uses, resource, ref.Namespace, ref.Name}, "is used by %s"},
-		{key{usesOrdinals, resource, ref.Namespace, strings.TrimRight(ref.Name, "0123456789")}, "is a claim of %s"},
-		{key{belongsTo, "", "", string(ref.UID)}, "owns %s"},
-		{key{mentions, "", ref.Namespace, ref.Name}, "is mentioned by %s"},
-	} {
-		if user := x.find(c.key); user != nil {
-			return fmt.Sprintf(c.format, *user)
-		}
+	if how := x.firmly(append(keysOf(resource, placeOf(item)), key{owns, "", place{"", string(ref.UID)}})); how != "" {
+		return how
+	}
+	if set, current := x.statefulSetOf(item); current {
+		return "is a claim of " + set
 	}
 	for _, p := range x.patterns {
 		if (p.resource == resource || p.resource == cleanup.AnyResource) && fits(p.namespace, ref.Namespace) && fits(p.name, ref.Name) &&
@@ -102,47 +114,21 @@ func (x *Index) Use(item cleanup.Item) string {
 	return ""
 }
 
+func (x *Index) firmly(keys []key) string {
+	for _, k := range keys {
+		if user := x.firm[k]; user != nil {
+			return string(k.relation) + " " + *user
+		}
+	}
+	return ""
+}
+
 func fits(glob, name string) bool {
 	matched, _ := path.Match(glob, name) // a malformed glob has characters that no name has
 	return matched
 }
 
-// VolumeOf names the PersistentVolume that is bound to a claim or reserved for it, or returns "".
-func (x *Index) VolumeOf(item cleanup.Item) string {
-	if user := x.find(key{isBoundTo, item.Resource(), item.Ref().Namespace, item.Ref().Name}); user != nil {
-		return *user
-	}
-	return ""
-}
-
 // Coverage says what was checked.
 func (x *Index) Coverage() string {
-	return fmt.Sprintf("Pods, templates, history, storage, Ingresses or RBAC (checked %d built-in and %d custom kinds)", x.builtInKinds, x.customKinds)
-}
-
-// User records the references of one object.
-type User struct {
-	index     *Index
-	namespace string
-	name      *string
-}
-
-// User begins an object's references.
-func (x *Index) User(ref cleanup.Ref) User { return User{x, ref.Namespace, new(ref.String())} }
-
-// UsesIn records a reference. An empty namespace is the user's own, or all if the user has none.
-func (u User) UsesIn(resource cleanup.Resource, namespace, name string) {
-	u.add(key{uses, resource, cmp.Or(namespace, u.namespace), name})
-}
-
-func (u User) uses(resource cleanup.Resource, name string) { u.UsesIn(resource, "", name) }
-
-func (u User) mayUse(resource cleanup.Resource, namespaceGlob, nameGlob string, selector labels.Selector) {
-	u.index.patterns = append(u.index.patterns, pattern{resource, cmp.Or(namespaceGlob, "*"), nameGlob, selector, u.name})
-}
-
-func (u User) add(k key) {
-	if hash := maphash.Comparable(u.index.seed, k); k.name != "" && u.index.users[hash] == nil {
-		u.index.users[hash] = u.name
-	}
+	return fmt.Sprintf("Pods, templates, history, ConfigMaps, storage, Ingresses or RBAC (checked %d built-in and %d custom kinds)", x.builtInKinds, x.customKinds)
 }

@@ -1,94 +1,137 @@
 package references
 
 import (
+	"regexp"
 	"slices"
 	"strings"
-	"unicode"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/util/validation"
+	corev1 "k8s.io/api/core/v1"
 )
 
-// customResource counts every word in every string as a name, since the schema's meaning is unknown.
-func (u User) customResource(object *unstructured.Unstructured) {
-	for field, value := range object.Object {
-		if field != "metadata" {
-			u.content(value, "")
-		}
+// textKind says how likely a name in some text is meant as a reference.
+type textKind int
+
+const (
+	// inOtherText, as in prose or a field of unknown meaning, only NAMESPACE/NAME is firm.
+	inOtherText textKind = iota
+	// inSettings, as in arguments or a configuration file, a distinctive name is firm too.
+	inSettings
+	// inReference, under a key such as secretName, every name is firm.
+	inReference
+)
+
+const (
+	byChance          = "perhaps by chance"
+	inOtherNamespaces = "which may mean another namespace"
+)
+
+var referenceKey = regexp.MustCompile(`(?i)secret|config[-_]?map|claim|pvc|account|credential|cert|tls|volume|(refs?|from)$`)
+
+func suggestsReference(key string) bool { return referenceKey.MatchString(key) }
+
+// found is what the dictionary knows of some texts that belong together.
+type found struct {
+	names      map[*word]bool // true for a name that came without a namespace
+	namespaces map[string]bool
+	qualified  map[place]bool
+}
+
+func (d *dictionary) search(texts ...string) (f found) {
+	for _, text := range texts {
+		d.scan(text, func(w *word, namespace string) {
+			if f.names == nil {
+				f = found{map[*word]bool{}, map[string]bool{}, map[place]bool{}}
+			}
+			if w.isNamespace {
+				f.namespaces[w.text] = true
+			}
+			if w.isName {
+				f.names[w] = f.names[w] || namespace == ""
+			}
+			if w.isName && namespace != "" {
+				f.qualified[place{namespace, w.text}] = true
+			}
+		})
 	}
-	u.mentionsIn(u.namespace, object.GetName())
-	for _, carrier := range []map[string]string{object.GetLabels(), object.GetAnnotations()} {
-		for _, value := range carrier {
-			u.mentionsIn(u.namespace, value)
+	return f
+}
+
+// mentions records the names in some texts that belong together.
+func (u User) mentions(kind textKind, texts ...string) {
+	if inventory := &u.index.inventory; inventory.complete {
+		u.mentionsFound(kind, inventory.dictionary.search(texts...))
+	} else {
+		u.postpone(kind, slices.Clone(texts))
+	}
+}
+
+func (u User) postpone(kind textKind, texts []string) {
+	u.index.inventory.postponed = append(u.index.inventory.postponed, func() { u.mentions(kind, texts...) })
+}
+
+func (u User) mentionsFound(kind textKind, f found) {
+	for at := range f.qualified {
+		u.mention(at, "")
+	}
+	for w, bare := range f.names {
+		caveat := byChance
+		if kind == inReference || (kind == inSettings && w.distinctive()) {
+			caveat = ""
+		}
+		placed := u.mention(place{u.namespace, w.text}, caveat)
+		for _, namespace := range u.elsewhere {
+			placed = u.mention(place{namespace, w.text}, caveat) || placed
+		}
+		if bare && !placed && caveat == "" { // a program may look for it in a namespace of its own choice
+			u.mention(place{"", w.text}, inOtherNamespaces)
+		} else if bare && u.namespace != "" {
+			u.mentionAmong(f.namespaces, w.text)
 		}
 	}
 }
 
-// content walks decoded JSON. Beside and below a field such as "namespace", a name may be of that
-// namespace as well as of the user's own.
-func (u User) content(value any, elsewhere string) {
-	switch value := value.(type) {
-	case string:
-		u.mentionsIn(u.namespace, value)
-		if elsewhere != "" && u.namespace != "" {
-			u.mentionsIn(elsewhere, value)
-		}
-	case []any:
-		for _, element := range value {
-			u.content(element, elsewhere)
-		}
-	case map[string]any:
-		namespaces := namespacesIn(value)
-		if len(namespaces) == 0 {
-			namespaces = []string{elsewhere}
-		}
-		for _, element := range value {
-			u.content(element, namespaces[0])
-			if text, isText := element.(string); isText {
-				for _, namespace := range namespaces[1:] {
-					u.mentionsIn(namespace, text)
-				}
+// mentionAmong is for a name and a namespace that stand apart, as in "get secret NAME -n NAMESPACE".
+func (u User) mentionAmong(namespaces map[string]bool, name string) {
+	if namesakes := u.index.inventory.byPlace[place{"", name}]; len(namesakes) < len(namespaces) {
+		for _, o := range namesakes {
+			if namespaces[o.namespace] {
+				u.mention(o.place, byChance)
 			}
 		}
+		return
+	}
+	for namespace := range namespaces {
+		u.mention(place{namespace, name}, byChance)
 	}
 }
 
-// namespacesIn returns the values of fields such as namespace and secretNamespace, in a fixed order.
-func namespacesIn(content map[string]any) (namespaces []string) {
-	for field, value := range content {
-		if namespace, _ := value.(string); namespace != "" && (field == "namespace" || strings.HasSuffix(field, "Namespace")) {
-			namespaces = append(namespaces, namespace)
+// mention reports whether there is an object at that place.
+func (u User) mention(at place, caveat string) bool {
+	if !u.index.inventory.has(at) {
+		return false
+	}
+	itself := target("", u.ref.Kind)
+	if u.held == nil || at != (place{u.namespace, u.ref.Name}) {
+		u.add(reference{key{mentions, "", at}, caveat})
+		return true
+	}
+	for _, o := range u.index.inventory.byPlace[at] { // an object's own name is no use of it
+		if o.resource != itself {
+			u.add(reference{key{mentions, o.resource, at}, caveat})
 		}
 	}
-	slices.Sort(namespaces)
-	return namespaces
+	return true
 }
 
-// mentionsIn records the words of a text. "a/b" may also be b in namespace a.
-func (u User) mentionsIn(namespace, text string) {
-	separates := func(r rune) bool {
-		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("-./", r)
-	}
-	for phrase := range strings.FieldsFuncSeq(text, separates) {
-		previous := ""
-		for word := range strings.SplitSeq(phrase, "/") {
-			u.word(namespace, word)
-			if previous != "" && namespace != "" {
-				u.word(previous, word)
-			}
-			previous = word
-		}
-	}
-}
-
-// word also records each run of a word's dotted parts, as of a name in a host or a file name.
-func (u User) word(namespace, word string) {
-	if len(word) > 2*validation.DNS1123SubdomainMaxLength {
-		return // encoded data
-	}
-	for rest, more := word, true; more; _, rest, more = strings.Cut(rest, ".") {
-		for end := len(rest); end > 0; end = strings.LastIndexByte(rest[:end], '.') {
-			u.add(key{mentions, "", namespace, rest[:end]})
+// annotations finds the references that ingress controllers, injectors, replicators and reloaders take.
+func (u User) annotations(annotations map[string]string) {
+	for name, value := range annotations {
+		switch lower := strings.ToLower(name); {
+		case strings.HasPrefix(name, deletionSecret) || name == corev1.ServiceAccountNameKey: // read exactly elsewhere
+		case strings.Contains(lower, "secret") || strings.Contains(lower, "configmap"):
+			u.mentions(inReference, value)
+		case !isBookkeeping(name) && !isCertManagers(name):
+			u.mentions(inOtherText, value)
 		}
 	}
 }

@@ -7,7 +7,6 @@ import (
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
-	networkingv1 "k8s.io/api/networking/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -29,19 +28,19 @@ func builtInSources(parameters *policyParameters) map[cleanup.Resource]source {
 		cleanup.Deployments:        typed(func(u User, o *appsv1.Deployment) { u.template(&o.Spec.Template) }),
 		"daemonsets.apps":          typed(func(u User, o *appsv1.DaemonSet) { u.template(&o.Spec.Template) }),
 		"statefulsets.apps":        typed(User.statefulSet),
-		"controllerrevisions.apps": {walk: User.revision},
+		"controllerrevisions.apps": User.revision,
 		cleanup.Jobs:               typed(func(u User, o *batchv1.Job) { u.template(&o.Spec.Template) }),
 		cleanup.CronJobs:           typed(func(u User, o *batchv1.CronJob) { u.template(&o.Spec.JobTemplate.Spec.Template) }),
 
-		cleanup.PersistentVolumeClaims:     reachingOut(typed(func(u User, o *corev1.PersistentVolumeClaim) { u.claim(&o.Spec) })),
+		cleanup.PersistentVolumeClaims:     typed(func(u User, o *corev1.PersistentVolumeClaim) { u.claim(&o.Spec) }),
 		cleanup.PersistentVolumes:          typed(User.persistentVolume),
 		"volumeattachments.storage.k8s.io": typed(func(u User, o *storagev1.VolumeAttachment) { u.volumeSpec(o.Spec.Source.InlineVolumeSpec) }),
 		"storageclasses.storage.k8s.io":    typed(User.storageClass),
 
-		cleanup.Roles:               typed(func(u User, o *rbacv1.Role) { u.rules(o.Rules) }),
-		cleanup.ClusterRoles:        typed(func(u User, o *rbacv1.ClusterRole) { u.rules(o.Rules) }),
-		cleanup.RoleBindings:        reachingOut(typed(func(u User, o *rbacv1.RoleBinding) { u.subjects(o.Subjects) })),
-		cleanup.ClusterRoleBindings: typed(func(u User, o *rbacv1.ClusterRoleBinding) { u.subjects(o.Subjects) }),
+		cleanup.Roles:               typed(func(u User, o *rbacv1.Role) { u.role(o.Rules, nil, nil) }),
+		cleanup.ClusterRoles:        typed(func(u User, o *rbacv1.ClusterRole) { u.role(o.Rules, o.Labels, o.AggregationRule) }),
+		cleanup.RoleBindings:        typed(func(u User, o *rbacv1.RoleBinding) { u.binding(o.RoleRef, o.Subjects) }),
+		cleanup.ClusterRoleBindings: typed(func(u User, o *rbacv1.ClusterRoleBinding) { u.binding(o.RoleRef, o.Subjects) }),
 		cleanup.ServiceAccounts:     typed(User.serviceAccount),
 
 		"flowschemas.flowcontrol.apiserver.k8s.io": typed(User.flowSchema),
@@ -55,18 +54,9 @@ func builtInSources(parameters *policyParameters) map[cleanup.Resource]source {
 		"mutatingadmissionpolicybindings.admissionregistration.k8s.io":   typed(parameters.binding),
 
 		cleanup.Nodes:                          typed(User.node),
-		"ingresses.networking.k8s.io":          typed(User.ingress),
+		ingresses:                              typed(User.ingress),
 		"ingressclasses.networking.k8s.io":     typed(User.ingressClass),
 		"horizontalpodautoscalers.autoscaling": typed(User.autoscaler),
-	}
-}
-
-func (u User) statefulSet(set *appsv1.StatefulSet) {
-	u.template(&set.Spec.Template)
-	for _, claim := range set.Spec.VolumeClaimTemplates {
-		// Every ordinal counts: a claim outlives a scale-down, and is used again after a scale-up.
-		u.add(key{usesOrdinals, cleanup.PersistentVolumeClaims, u.namespace, claim.Name + "-" + set.Name + "-"})
-		u.claim(&claim.Spec)
 	}
 }
 
@@ -80,7 +70,7 @@ func (u User) revision(item cleanup.Item) error {
 	if json.Unmarshal(revision.Data.Raw, &workload) == nil && len(workload.Spec.Template.Spec.Containers) > 0 {
 		u.template(&workload.Spec.Template)
 	} else {
-		u.mentionsIn(u.namespace, string(revision.Data.Raw))
+		u.mentions(inSettings, string(revision.Data.Raw))
 	}
 	return nil
 }
@@ -94,6 +84,14 @@ func (u User) serviceAccount(account *corev1.ServiceAccount) {
 	}
 }
 
+func (u User) configMap(config *corev1.ConfigMap) {
+	texts := make([]string, 0, 2*len(config.Data))
+	for name, content := range config.Data {
+		texts = append(texts, name, content)
+	}
+	u.mentions(inSettings, texts...)
+}
+
 func (u User) node(node *corev1.Node) {
 	status := orZero(node.Status.Config)
 	wanted := node.Spec.ConfigSource //nolint:staticcheck // old Nodes still bear it
@@ -101,23 +99,6 @@ func (u User) node(node *corev1.Node) {
 		configMap := orZero(orZero(source).ConfigMap)
 		u.UsesIn(cleanup.ConfigMaps, configMap.Namespace, configMap.Name)
 	}
-}
-
-func (u User) ingress(ingress *networkingv1.Ingress) {
-	for _, tls := range ingress.Spec.TLS {
-		u.uses(cleanup.Secrets, tls.SecretName)
-	}
-	u.typedReference(orZero(ingress.Spec.DefaultBackend).Resource)
-	for _, rule := range ingress.Spec.Rules {
-		for _, path := range orZero(rule.HTTP).Paths {
-			u.typedReference(path.Backend.Resource)
-		}
-	}
-}
-
-func (u User) ingressClass(class *networkingv1.IngressClass) {
-	parameters := orZero(class.Spec.Parameters)
-	u.UsesIn(target(orZero(parameters.APIGroup), parameters.Kind), orZero(parameters.Namespace), parameters.Name)
 }
 
 func (u User) autoscaler(autoscaler *autoscalingv2.HorizontalPodAutoscaler) {

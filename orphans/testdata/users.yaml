@@ -1,7 +1,8 @@
 # One user for each way of referring to an object. $NS is the scanned namespace, and $OTHER is not.
 {apiVersion: v1, kind: Pod, metadata: {name: pod, annotations: {secret.reloader.stakater.com/reload: "a,by-annotation"}}, spec: {
   serviceAccountName: by-pod, containers: [{name: c, image: i, envFrom: [{configMapRef: {name: by-env}}]}],
-  volumes: [{name: data, persistentVolumeClaim: {claimName: by-volume}}, {name: scratch, ephemeral: {volumeClaimTemplate: {spec: {
+  volumes: [{name: share, csi: {driver: file.csi.azure.com, volumeAttributes: {SecretName: by-inline-attribute, secretNamespace: $OTHER, storageAccount: files}}},
+    {name: data, persistentVolumeClaim: {claimName: by-volume}}, {name: scratch, ephemeral: {volumeClaimTemplate: {spec: {
     accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}}}]}}
 ---
 {apiVersion: v1, kind: PodTemplate, metadata: {name: t}, template: {spec: {containers: [{name: c, image: i}], imagePullSecrets: [{name: by-podtemplate}]}}}
@@ -47,6 +48,9 @@
 {apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: web}, spec: {
   tls: [{secretName: by-ingress}], defaultBackend: {resource: {kind: ConfigMap, name: by-backend}}}}
 ---
+{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: web, namespace: $OTHER, annotations: {
+  nginx.ingress.kubernetes.io/auth-tls-secret: $NS/by-foreign-ingress}}, spec: {rules: [{host: example.com}]}}
+---
 {apiVersion: networking.k8s.io/v1, kind: IngressClass, metadata: {name: $NS}, spec: {
   controller: example.com/c, parameters: {kind: ConfigMap, name: by-ingressclass, scope: Namespace, namespace: $NS}}}
 ---
@@ -57,7 +61,7 @@
 {apiVersion: v1, kind: PersistentVolume, metadata: {name: $NS, annotations: {
   volume.kubernetes.io/provisioner-deletion-secret-name: by-provisioner, volume.kubernetes.io/provisioner-deletion-secret-namespace: $NS}}, spec: {
   accessModes: [ReadWriteOnce], capacity: {storage: 1Gi}, claimRef: {namespace: $NS, name: bound},
-  csi: {driver: example.com, volumeHandle: v, nodeStageSecretRef: {namespace: $NS, name: by-pv}, nodePublishSecretRef: {namespace: $OTHER, name: unused-secret}}}}
+  csi: {driver: example.com, volumeHandle: v, volumeAttributes: {secretName: by-attribute}, nodeStageSecretRef: {namespace: $NS, name: by-pv}, nodePublishSecretRef: {namespace: $OTHER, name: unused-secret}}}}
 ---
 {apiVersion: storage.k8s.io/v1, kind: VolumeAttachment, metadata: {name: $NS}, spec: {attacher: example.com, nodeName: node, source: {inlineVolumeSpec: {
   accessModes: [ReadWriteOnce], csi: {driver: example.com, volumeHandle: v, controllerPublishSecretRef: {namespace: $NS, name: by-attachment}}}}}}

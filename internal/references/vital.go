@@ -1,4 +1,4 @@
-package orphans
+package references
 
 import (
 	"slices"
@@ -9,9 +9,9 @@ import (
 	"github.com/kubesweep/kubesweep/cleanup"
 )
 
-// vital says why an object is needed although nothing refers to it, or returns "". The Secrets that
-// are vital by their type are in the index of references, since metadata does not show a type.
-func vital(item cleanup.Item) string {
+// Vital says why an object is needed although nothing refers to it, or returns "". The Secrets that
+// are vital by their type are known to [Index.Use], since metadata does not show a type.
+func Vital(item cleanup.Item) string {
 	object, resource := item.Object(), item.Resource()
 	named := func(names ...string) bool { return slices.Contains(names, object.GetName()) }
 	inSystem := object.GetNamespace() == metav1.NamespaceSystem

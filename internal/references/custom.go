@@ -1,0 +1,83 @@
+package references
+
+import (
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+)
+
+// customResource looks for names in every string, since the schema's meaning is unknown.
+func (u User) customResource(object *unstructured.Unstructured) {
+	content := object.UnstructuredContent()
+	u.elsewhere = namespacesIn(content)
+	for field, value := range content {
+		if field != "metadata" && field != "apiVersion" && field != "kind" {
+			u.content(value, field, "")
+		}
+	}
+	for _, value := range object.GetLabels() {
+		u.mentions(inOtherText, value)
+	}
+	u.index.programs.addCustom(u, object.GetLabels())
+	u.index.releases.addCustom(u, object)
+	u.index.proofs.addCustom(u, object)
+}
+
+// content walks decoded JSON. Beside and below a field such as "namespace", a name may be of that
+// namespace as well as of the user's own.
+func (u User) content(value any, field, parent string) {
+	switch value := value.(type) {
+	case string:
+		if f := u.index.inventory.dictionary.search(value); len(f.names) > 0 {
+			u.mentionsFound(kindOfField(field, parent, value), f)
+		}
+		if isSelector(field, parent) || (field == "key" && parent == "matchExpressions") {
+			u.selectsBy(u.namespace, value)
+		}
+	case []any:
+		for _, element := range value {
+			u.content(element, field, parent)
+		}
+	case map[string]any:
+		if namespaces := namespacesIn(value); len(namespaces) > 0 {
+			u.elsewhere = namespaces
+		}
+		for name, element := range value {
+			if text, isText := element.(string); isText && isSelector(field, parent) {
+				u.selectsBy(u.namespace, name+"="+text)
+			}
+			if strings.Contains(name, "-") { // no field of a schema, so perhaps a name
+				u.mentions(inOtherText, name)
+			}
+			u.content(element, name, field)
+		}
+	}
+}
+
+func kindOfField(field, parent, value string) textKind {
+	refers := suggestsReference(field) || (field == "name" && suggestsReference(parent))
+	switch {
+	case refers && !strings.ContainsAny(value, " \n"):
+		return inReference
+	case refers || slices.Contains([]string{"args", "command", "script", "value"}, field):
+		return inSettings
+	}
+	return inOtherText
+}
+
+// namespacesIn returns the values of fields such as namespace, secretNamespace and namespaces.
+func namespacesIn(content map[string]any) (namespaces []string) {
+	for field, value := range content {
+		if field = strings.TrimSuffix(field, "s"); field != "namespace" && !strings.HasSuffix(field, "Namespace") {
+			continue
+		}
+		list, _ := value.([]any)
+		for _, element := range append(slices.Clip(list), value) {
+			if namespace, _ := element.(string); namespace != "" {
+				namespaces = append(namespaces, namespace)
+			}
+		}
+	}
+	return namespaces
+}

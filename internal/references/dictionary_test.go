@@ -1,0 +1,33 @@
+package references
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+)
+
+func TestNamesAreFoundInText(t *testing.T) {
+	d := &dictionary{words: map[string]*word{}}
+	for _, name := range []string{"web-tls", "ca.example.com", "a.a.a"} {
+		d.add(name).isName = true
+	}
+	d.add("shop").isNamespace = true
+	names := func(text string) (found []string) {
+		d.scan(text, func(w *word, namespace string) {
+			if w.isName {
+				found = append(found, strings.TrimPrefix(namespace+"/"+w.text, "/"))
+			}
+		})
+		return found
+	}
+	for text, want := range map[string]string{
+		"--cert=web-tls": "web-tls", "$(NS)/web-tls": "web-tls", "shop/web-tls": "shop/web-tls", "shop/x/web-tls": "web-tls",
+		"${CERT:-web-tls}": "web-tls", `"a:\nweb-tls"`: "web-tls", "/etc/web-tls.pem": "web-tls", "«web-tls»": "web-tls",
+		"x.ca.example.com.pem": "ca.example.com", "shop/ca.example.com": "shop/ca.example.com",
+		"old-web-tls web-tls2 ca.example ca. \\": "",
+	} {
+		assert.Equal(t, want, strings.Join(names(text), " "), text)
+	}
+	assert.Len(t, names(strings.Repeat("a.", 500_000)), 500_000-2, "each part is visited as often as a name has parts")
+}

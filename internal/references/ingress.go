@@ -1,0 +1,59 @@
+package references
+
+import (
+	"slices"
+
+	networkingv1 "k8s.io/api/networking/v1"
+
+	"github.com/kubesweep/kubesweep/cleanup"
+)
+
+const ingresses cleanup.Resource = "ingresses.networking.k8s.io"
+
+type ingress struct {
+	held *heldReferences
+	// services is empty if a backend is anything else.
+	services []place
+}
+
+func (u User) ingress(object *networkingv1.Ingress) {
+	for _, tls := range object.Spec.TLS {
+		u.uses(cleanup.Secrets, tls.SecretName)
+	}
+	var backends []networkingv1.IngressBackend
+	if object.Spec.DefaultBackend != nil {
+		backends = append(backends, *object.Spec.DefaultBackend)
+	}
+	for _, rule := range object.Spec.Rules {
+		for _, path := range orZero(rule.HTTP).Paths {
+			backends = append(backends, path.Backend)
+		}
+	}
+	var services []place
+	for _, backend := range backends {
+		u.typedReference(backend.Resource)
+		if service := backend.Service; service != nil && service.Port.Name != "use-annotation" {
+			services = append(services, place{u.namespace, service.Name})
+		}
+	}
+	if len(services) < len(backends) {
+		services = nil
+	}
+	u.index.ingresses = append(u.index.ingresses, ingress{u.held, services})
+}
+
+// resolveIngresses weakens the references of an Ingress that leads nowhere. It may still redirect.
+func (x *Index) resolveIngresses() {
+	for _, i := range x.ingresses {
+		caveat := ""
+		if len(i.services) > 0 && !slices.ContainsFunc(i.services, func(at place) bool { return x.services[at] }) {
+			caveat = "whose Services are all missing"
+		}
+		x.release(i.held, caveat)
+	}
+}
+
+func (u User) ingressClass(class *networkingv1.IngressClass) {
+	parameters := orZero(class.Spec.Parameters)
+	u.UsesIn(target(orZero(parameters.APIGroup), parameters.Kind), orZero(parameters.Namespace), parameters.Name)
+}
