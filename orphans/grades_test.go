@@ -130,3 +130,15 @@ func TestGradesThatNeedAnotherCluster(t *testing.T) {
 	_, err := orphans.Unreferenced{MinGrade: cleanup.Doubtful}.Needs()
 	assert.ErrorContains(t, err, "only proven and unreferenced")
 }
+
+// The oldest supported server drops spec.ordinals.
+func TestOrdinalsNeedNotStartAtZero(t *testing.T) {
+	set := parse(t, `{apiVersion: apps/v1, kind: StatefulSet, metadata: {namespace: a, name: db},
+  spec: {replicas: 2, ordinals: {start: 3}, volumeClaimTemplates: [{metadata: {name: d}}]}}`)[0]
+	for name, want := range map[string]cleanup.Grade{"d-db-0": cleanup.Doubtful, "d-db-3": "", "d-db-4": "", "d-db-5": cleanup.Doubtful} {
+		verdict, err := cleanuptest.Cluster{Objects: []cleanup.Object{set}}.Judge(t.Context(), orphans.Unreferenced{}, kubetest.Custom("v1", "PersistentVolumeClaim", "a", name))
+		require.NoError(t, err)
+		assert.True(t, verdict.IsKeep(), name)
+		assert.Equal(t, want, verdict.Grade(), name)
+	}
+}

@@ -78,7 +78,7 @@ func TestEveryReferenceFieldOfTheAPIIsWalked(t *testing.T) {
 		for _, word := range words.FindAllString(path, -1) {
 			resource = target("", strings.Replace(word, "Claim", "PersistentVolumeClaim", 1))
 		}
-		if assert.True(t, index.firm[key{uses, resource, place{"", path}}] != nil, "%s is not walked", path) {
+		if assert.NotNil(t, index.firm[key{uses, resource, place{"", path}}], "%s is not walked", path) {
 			walked++
 		}
 	}

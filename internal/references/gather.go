@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -131,20 +132,17 @@ func (x *Index) readSecretTypes(ctx context.Context, pass *cleanup.Pass) error {
 			visit(place{secret.GetNamespace(), secret.GetName()})
 		})
 	}
-	special := "type!=" + string(corev1.SecretTypeOpaque) + ",type!="
-	for _, vital := range []corev1.SecretType{corev1.SecretTypeServiceAccountToken, corev1.SecretTypeBootstrapToken, "helm.sh/release.v1"} {
-		name := string(vital)
+	vital := []string{string(corev1.SecretTypeServiceAccountToken), string(corev1.SecretTypeBootstrapToken), "helm.sh/release.v1"}
+	for _, name := range vital {
 		if err := each("type="+name, func(at place) { x.firm[key{isOfType, cleanup.Secrets, at}] = &name }); err != nil {
 			return err
 		}
-		special += ",type!=" + name
 	}
-	for _, generic := range []corev1.SecretType{
-		corev1.SecretTypeTLS, corev1.SecretTypeDockerConfigJson, corev1.SecretTypeDockercfg, corev1.SecretTypeBasicAuth, corev1.SecretTypeSSHAuth,
-	} {
-		special += ",type!=" + string(generic)
+	generic := []string{
+		"", string(corev1.SecretTypeOpaque), string(corev1.SecretTypeTLS), string(corev1.SecretTypeDockerConfigJson),
+		string(corev1.SecretTypeDockercfg), string(corev1.SecretTypeBasicAuth), string(corev1.SecretTypeSSHAuth),
 	}
-	return each(special, func(at place) {
+	return each("type!="+strings.Join(slices.Concat(vital, generic), ",type!="), func(at place) {
 		if secret := x.inventory.find(cleanup.Secrets, at); secret != nil {
 			secret.specialType = true
 		}
