@@ -90,12 +90,12 @@ func (t *Target) confirmDelete(ctx context.Context, lost error) (Object, error) 
 // Patch applies a JSON merge patch. Since it is conditional, it can safely replace a whole list.
 func (t *Target) Patch(ctx context.Context, mergePatch []byte) error {
 	return t.write(verbPatch, func(w kubeapi.Write) (Object, error) {
-		patched, err := t.pass.api.Patch(ctx, w, mergePatch)
+		object, err := t.pass.api.Patch(ctx, w, mergePatch)
 		if err == nil && !t.dryRun {
 			t.result.changed = true
 			t.result.advance(patched)
 		}
-		return patched, err
+		return object, err
 	})
 }
 

@@ -2,6 +2,7 @@ package references
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -60,7 +61,8 @@ func Gather(ctx context.Context, pass *cleanup.Pass) (*Index, error) {
 		} else if slices.Contains(Targets(), resource.Resource) {
 			continue
 		}
-		if err := x.read(ctx, pass, resource.Resource, walk); err != nil {
+		// A kind whose CRD was deleted a moment ago has no objects left.
+		if err := x.read(ctx, pass, resource.Resource, walk); err != nil && !errors.Is(err, cleanup.ErrNotServed) {
 			return nil, err
 		}
 	}

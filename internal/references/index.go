@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/kubesweep/kubesweep/cleanup"
+	"github.com/kubesweep/kubesweep/internal/kubeapi"
 )
 
 // Targets are the resources whose users an [Index] knows.
@@ -20,7 +21,8 @@ func Targets() []cleanup.Resource {
 
 // target maps a core kind to its resource, or to "" if it is no target.
 func target(group, kind string) cleanup.Resource {
-	if i := slices.Index([]string{"ConfigMap", "Secret", "PersistentVolumeClaim", "ServiceAccount"}, kind); group == "" && i >= 0 {
+	isKind := func(known string) bool { return kubeapi.IsKind(kind, known) }
+	if i := slices.IndexFunc([]string{"ConfigMap", "Secret", "PersistentVolumeClaim", "ServiceAccount"}, isKind); group == "" && i >= 0 {
 		return Targets()[i]
 	}
 	return ""
