@@ -61,10 +61,10 @@ func (s *sweep) carryOut(ctx context.Context, item Item, res *result, holdBack b
 		return
 	}
 
-	target := &Target{pass: s.pass, item: item, verdict: res.verdict, expires: res.expires, result: res.write.nextAttempt()}
+	res.write = res.write.nextAttempt()
+	target := &Target{pass: s.pass, item: item, verdict: res.verdict, expires: res.expires, result: &res.write}
 	var err error
 	panicked := recovered("deleter", func() { err = s.Deleter.Delete(ctx, target) })
-	res.write = target.result
 
 	switch err = cmp.Or(res.write.err, err, panicked); {
 	case err != nil && res.write.fail(err): // a later pass judges it again

@@ -25,7 +25,7 @@ type Target struct {
 	expires time.Time
 	dryRun  bool
 
-	result writeResult
+	result *writeResult
 }
 
 // Item returns the object as it was judged, or as the last write left it.
