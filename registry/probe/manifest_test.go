@@ -2,12 +2,16 @@ package probe_test
 
 import (
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/text/encoding/unicode"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
 
 	"github.com/kubesweep/kubesweep/registry/probe"
 )
@@ -77,3 +81,12 @@ func TestManifestNamesWhatItCannotRead(t *testing.T) {
 type endlessInput struct{}
 
 func (endlessInput) Read(buffer []byte) (int, error) { return len(buffer), nil }
+
+func TestAProxys404IsNotAMissingServiceAccount(t *testing.T) {
+	proxy := httptest.NewServer(http.NotFoundHandler())
+	defer proxy.Close()
+	cluster, err := corev1client.NewForConfig(&rest.Config{Host: proxy.URL})
+	require.NoError(t, err)
+	_, err = new(probe.Manifest).PullSecrets(t.Context(), probe.Workload{Namespace: "ci"}, cluster)
+	assert.ErrorContains(t, err, `read ServiceAccount "default"`)
+}

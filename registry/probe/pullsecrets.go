@@ -8,9 +8,10 @@ import (
 	"path"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"github.com/kubesweep/kubesweep/internal/apistatus"
 )
 
 // PullSecrets returns the Secrets that a workload's Pods will pull with: those that they list, or
@@ -25,7 +26,7 @@ func (m *Manifest) PullSecrets(ctx context.Context, w Workload, cluster corev1cl
 			live, err := cluster.ServiceAccounts(w.Namespace).Get(ctx, name, metav1.GetOptions{})
 			if err == nil {
 				account = *live
-			} else if !apierrors.IsNotFound(err) {
+			} else if !apistatus.IsAbsent(err, name) {
 				return nil, fmt.Errorf("read ServiceAccount %q: %w", name, err)
 			}
 		}
