@@ -142,6 +142,7 @@ func TestFromRancher(t *testing.T) {
 	const (
 		setting     = "apiVersion: management.cattle.io/v3, kind: Setting, "
 		imported    = "apiVersion: management.cattle.io/v3, kind: Cluster, spec: "
+		rke1        = "{rancherKubernetesEngineConfig: {privateRegistries: [{url: edge.example}, {url: other.example, isDefault: true}]}"
 		provisioned = "apiVersion: provisioning.cattle.io/v1, kind: Cluster, metadata: {namespace: fleet}, spec: "
 	)
 	settings := []unstructured.Unstructured{
@@ -165,6 +166,13 @@ func TestFromRancher(t *testing.T) {
 		imported + "{importedConfig: {privateRegistryURL: edge.example, privateRegistryPullSecrets: [c]}}":                        private("edge.example", "fleet-default", "c"),
 		imported + "{fleetWorkspaceName: w, importedConfig: {privateRegistryURL: edge.example, privateRegistryPullSecrets: [c]}}": private("edge.example", "w", "c"),
 
+		imported + "{fleetWorkspaceName: w, clusterSecrets: {privateRegistryURL: edge.example, privateRegistrySecret: s}}":                             private("edge.example", "w", "s"),
+		imported + "{importedConfig: {privateRegistryURL: edge.example}, clusterSecrets: {privateRegistryURL: old.example, privateRegistrySecret: s}}": private("edge.example", ""),
+		imported + rke1 + "}, status: {privateRegistrySecret: s}":                                                                                      private("edge.example", "cattle-global-data", "s"),
+		imported + rke1 + ", clusterSecrets: {privateRegistryURL: edge.example, privateRegistrySecret: s}}":                                            private("edge.example", "cattle-global-data", "s"),
+
+		provisioned + `{rkeConfig: {machineGlobalConfig: {system-default-registry: edge.example/hub},
+			registries: {configs: {edge.example: {authConfigSecretName: host}, edge.example/hub: {authConfigSecretName: path}}}}}`: private("edge.example/hub", "fleet", "path"),
 		provisioned + "{rkeConfig: {machineGlobalConfig: {system-default-registry: ''}}}":                                                      private("", ""),
 		provisioned + "{rkeConfig: {machineSelectorConfig: [{machineLabelSelector: {}, config: {system-default-registry: some.example}}]}}":    global,
 		provisioned + "{rkeConfig: {machineSelectorConfig: [{config: {debug: true}}, {config: {system-default-registry: selected.example}}]}}": private("selected.example", ""),
@@ -181,6 +189,7 @@ func TestFromRancher(t *testing.T) {
 	assert.Equal(t, private("", ""), got, "secrets without their registry")
 
 	for cluster, want := range map[string]string{
+		provisioned + "{}, status: {clusterName: c-m-1}":              `status.clusterName names ("c-m-1")`,
 		"apiVersion: cluster.x-k8s.io/v1beta1, kind: Cluster":         "Cluster.cluster.x-k8s.io",
 		imported + "{importedConfig: {privateRegistryURL: internal}}": "Docker Hub namespace",
 		imported + "{importedConfig: {privateRegistryURL: [a]}}":      "read Rancher cluster",

@@ -20,7 +20,7 @@ const (
 // layout. The cluster's own registry beats the global one, and brings only its own pull secrets.
 //
 // The cluster is a management.cattle.io or provisioning.cattle.io Cluster, or nil for the global
-// registry alone. Of the Settings, it reads system-default-registry and
+// registry alone. An imported cluster needs the former. Of the Settings, it reads system-default-registry and
 // system-default-registry-pull-secrets, so a whole list may be passed.
 func FromRancher(cluster *unstructured.Unstructured, settings ...unstructured.Unstructured) (Private, error) {
 	private, err := globalRegistry(settings)
@@ -66,8 +66,21 @@ type rancherCluster struct {
 			URL         string   `json:"privateRegistryURL"`
 			PullSecrets []string `json:"privateRegistryPullSecrets"`
 		} `json:"importedConfig"`
-		RKEConfig rkeConfig `json:"rkeConfig"`
+		ClusterSecrets struct {
+			URL    string `json:"privateRegistryURL"`
+			Secret string `json:"privateRegistrySecret"`
+		} `json:"clusterSecrets"`
+		RKE1 struct {
+			Registries []struct {
+				URL string `json:"url"`
+			} `json:"privateRegistries"`
+		} `json:"rancherKubernetesEngineConfig"`
+		RKEConfig *rkeConfig `json:"rkeConfig"`
 	} `json:"spec"`
+	Status struct {
+		ClusterName string `json:"clusterName"`
+		Secret      string `json:"privateRegistrySecret"`
+	} `json:"status"`
 }
 
 type rkeConfig struct {
@@ -94,20 +107,37 @@ func clusterRegistry(object *unstructured.Unstructured, global Private) (Private
 	}
 	switch kind := object.GroupVersionKind().GroupKind().String(); kind {
 	case "Cluster.management.cattle.io":
-		imported, workspace := cluster.Spec.ImportedConfig, cmp.Or(cluster.Spec.FleetWorkspaceName, "fleet-default")
-		return Private{Address: imported.URL, PullSecrets: secretsIn(workspace, imported.PullSecrets...)}.Or(global), nil
+		return cluster.managed().Or(global), nil
 	case "Cluster.provisioning.cattle.io":
-		config, private := cluster.Spec.RKEConfig, global
-		// Unlike on an imported cluster, an empty value here switches the global registry off.
-		if address := config.registry(); address != nil {
-			private = Private{Address: *address}
-		}
-		host, err := private.host()
-		private.PullSecrets = append(secretsIn(object.GetNamespace(), config.Registries.Configs[host].Secret), private.PullSecrets...)
-		return private, err
+		return cluster.provisioned(object.GetNamespace(), global)
 	default:
 		return Private{}, fmt.Errorf("its kind is %q, not a Cluster of management.cattle.io or provisioning.cattle.io", kind)
 	}
+}
+
+// managed is a management Cluster's own registry. clusterSecrets comes last, as it can be stale.
+func (c rancherCluster) managed() Private {
+	spec, workspace := c.Spec, cmp.Or(c.Spec.FleetWorkspaceName, "fleet-default")
+	private := Private{Address: spec.ImportedConfig.URL, PullSecrets: secretsIn(workspace, spec.ImportedConfig.PullSecrets...)}
+	if rke1 := spec.RKE1.Registries; len(rke1) > 0 { // Rancher takes the first, whatever isDefault says
+		private = private.Or(Private{Address: rke1[0].URL, PullSecrets: secretsIn("cattle-global-data", cmp.Or(spec.ClusterSecrets.Secret, c.Status.Secret))})
+	}
+	return private.Or(Private{Address: spec.ClusterSecrets.URL, PullSecrets: secretsIn(workspace, spec.ClusterSecrets.Secret)})
+}
+
+func (c rancherCluster) provisioned(namespace string, private Private) (Private, error) {
+	config := c.Spec.RKEConfig
+	if config == nil {
+		return Private{}, fmt.Errorf("it is imported, so its registry is only on the management.cattle.io Cluster that status.clusterName names (%q): pass that object", c.Status.ClusterName)
+	}
+	// Unlike on an imported cluster, an empty value here switches the global registry off.
+	if address := config.registry(); address != nil {
+		private = Private{Address: *address}
+	}
+	host, err := private.host()
+	configs := config.Registries.Configs
+	private.PullSecrets = append(secretsIn(namespace, cmp.Or(configs[private.Address].Secret, configs[host].Secret)), private.PullSecrets...)
+	return private, err
 }
 
 // registry is the setting that holds for every machine, or nil.
