@@ -2,40 +2,24 @@ package registry
 
 import (
 	"cmp"
-	"net"
+	"fmt"
+	"net/http"
 	"net/url"
-	"regexp"
 	"slices"
-	"strings"
 )
 
-// Mirrors is where a k3s or RKE2 node looks for images. It never changes a Pod's image.
-// The zero value is a node without mirrors.
+// Mirrors is where a node looks for images. It comes from [ParseMirrors], [ReadContainerdHosts] or
+// [ParseMirrorSets], and never changes a Pod's image. The zero value is a node without mirrors.
 type Mirrors struct {
-	// DisableDefaultEndpoint is the node flag of that name, which is not in the file: a registry
-	// that has mirrors is then never asked itself.
+	// DisableDefaultEndpoint is the k3s and RKE2 flag of that name, which is not in their file: a
+	// registry that has mirrors, and no entry under configs, is then never asked itself.
 	DisableDefaultEndpoint bool
-	// Warnings lists what [ParseMirrors] skipped, as the node does.
+	// Warnings lists what was skipped in reading, as the node skips it.
 	Warnings []string
 
-	mirrors map[string]mirror     // by the image's host, or "*"
-	configs map[string]hostConfig // by the endpoint's host
-}
-
-type mirror struct {
-	roots    []url.URL
-	rewrites []rewrite
-}
-
-type rewrite struct {
-	pattern     *regexp.Regexp
-	replacement string
-}
-
-type hostConfig struct {
-	credential *Credential
-	tls        TLS
-	hasToken   bool
+	k3s        k3sMirrors
+	containerd []hostsRoot
+	openShift  mirrorSets
 }
 
 // TLS is how a node secures its connection to an endpoint. The files are on the node.
@@ -58,68 +42,63 @@ type Endpoint struct {
 	Origin string
 	// Credential is the node's own login, used only if the Pod brings none. It may be nil.
 	Credential *Credential
-	TLS        TLS
+	// NodeLoginOnly is true if the runtime does not send the Pod's login here.
+	NodeLoginOnly bool
+	TLS           TLS
+	// ExtraTLS holds further CA files and client certificates.
+	ExtraTLS []TLS
+
+	header func() http.Header // out of fmt's sight, since it may hold a token
+}
+
+// Header returns what the node adds to each request.
+func (e Endpoint) Header() http.Header {
+	if e.header == nil {
+		return nil
+	}
+	return e.header().Clone()
 }
 
 // Endpoints returns the places where the node asks for an image, in order: its mirrors, and then
-// the image's own registry.
+// usually the image's own registry. There are none if that is blocked and no mirror applies.
 func (m Mirrors) Endpoints(image string) ([]Endpoint, error) {
 	name, err := parseImage(image)
 	if err != nil {
 		return nil, err
 	}
-	origin := url.URL{Scheme: "https", Host: apiHost(name.host), Path: "/v2"}
-	var endpoints []Endpoint
-	add := func(root url.URL, repositories []string) {
-		if slices.ContainsFunc(endpoints, func(e Endpoint) bool { return e.Root == root && slices.Equal(e.Repositories, repositories) }) {
-			return
-		}
-		config := m.configFor(root.Host)
-		endpoint := Endpoint{
-			Root: root, Repositories: repositories, Reference: cmp.Or(name.digest, name.tag, "latest"),
-			Credential: config.credential, TLS: config.tls,
-		}
-		if root.Host != origin.Host {
-			endpoint.Origin = name.host
-		}
-		endpoints = append(endpoints, endpoint)
+	var all []Endpoint
+	switch {
+	case m.containerd != nil:
+		all = containerdEndpoints(m.containerd, name)
+	case m.openShift != nil:
+		all = m.openShift.endpoints(name)
+	default:
+		all = m.k3s.endpoints(name, m.DisableDefaultEndpoint)
 	}
-
-	entry := m.mirrors[name.host]
-	// Any setting for the host itself, even just a login, hides the wildcard from it.
-	if len(entry.roots) == 0 && m.configs[name.host] == (hostConfig{}) {
-		entry = m.mirrors["*"]
-	}
-	for _, root := range entry.roots {
-		add(root, entry.rewrite(name.path))
-	}
-	if len(endpoints) == 0 || !m.DisableDefaultEndpoint {
-		add(origin, []string{name.path})
-	}
-	return endpoints, nil
+	seen := map[string]bool{}
+	return slices.DeleteFunc(all, func(e Endpoint) bool {
+		place := fmt.Sprint(e.Root.String(), e.Repositories)
+		repeated := seen[place]
+		seen[place] = true
+		return repeated
+	}), nil
 }
 
-func (m Mirrors) configFor(host string) hostConfig {
-	config, found := m.configs[host]
-	if !found && host == dockerHubAPI {
-		return m.configs[dockerHub]
-	}
-	return config
+func (m *Mirrors) warn(format string, args ...any) {
+	m.Warnings = append(m.Warnings, fmt.Sprintf(format, args...))
 }
 
-// rewrite returns every path that the rules can give. They do not chain.
-func (m mirror) rewrite(repository string) []string {
-	var results []string
-	for _, rule := range m.rewrites {
-		if result := rule.pattern.ReplaceAllString(repository, rule.replacement); result != repository {
-			results = append(results, result)
-		}
+func (n imageName) originRoot() url.URL {
+	return url.URL{Scheme: "https", Host: apiHost(n.host), Path: "/v2"}
+}
+
+// at is the endpoint that asks for the image under an API root.
+func (n imageName) at(root url.URL, repositories ...string) Endpoint {
+	endpoint := Endpoint{Root: root, Repositories: repositories, Reference: cmp.Or(n.digest, n.tag, "latest")}
+	if root.Host != apiHost(n.host) {
+		endpoint.Origin = n.host
 	}
-	if len(results) == 0 {
-		return []string{repository}
-	}
-	slices.Sort(results)
-	return slices.Compact(results)
+	return endpoint
 }
 
 func apiHost(host string) string {
@@ -127,23 +106,4 @@ func apiHost(host string) string {
 		return dockerHubAPI
 	}
 	return host
-}
-
-// parseRoot reads a mirror's endpoint. Any path but the default is the whole API root.
-func parseRoot(endpoint string) (url.URL, bool) {
-	if !strings.Contains(endpoint, "://") {
-		endpoint = "//" + endpoint
-	}
-	parsed, err := url.Parse(endpoint)
-	if err != nil || parsed.Hostname() == "" {
-		return url.URL{}, false
-	}
-	root := url.URL{Scheme: parsed.Scheme, Host: apiHost(parsed.Host), Path: cmp.Or(strings.TrimRight(parsed.Path, "/"), "/v2")}
-	if root.Scheme == "" {
-		root.Scheme = "https"
-		if host := root.Hostname(); (host == "localhost" || net.ParseIP(host).IsLoopback()) && root.Port() != "443" {
-			root.Scheme = "http"
-		}
-	}
-	return root, root.Scheme == "https" || root.Scheme == "http"
 }

@@ -18,6 +18,8 @@ const (
 	maxRewriteLength = 1000
 )
 
+var lineNumber = regexp.MustCompile(`line \d+`)
+
 type registriesFile struct {
 	Mirrors map[string]mirrorEntry `yaml:"mirrors"`
 	Configs map[string]configEntry `yaml:"configs"`
@@ -31,11 +33,11 @@ type mirrorEntry struct {
 }
 
 type configEntry struct {
-	Auth struct {
+	Auth *struct {
 		Login authEntry `yaml:",inline"`
 		Token string    `yaml:"identity_token"`
 	} `yaml:"auth"`
-	TLS struct {
+	TLS *struct {
 		CAFile             string `yaml:"ca_file"`
 		CertFile           string `yaml:"cert_file"`
 		KeyFile            string `yaml:"key_file"`
@@ -67,7 +69,7 @@ func ParseMirrors(r io.Reader) (Mirrors, error) {
 		return Mirrors{}, fmt.Errorf("read mirrors: %w", err)
 	}
 
-	m := Mirrors{mirrors: map[string]mirror{}, configs: map[string]hostConfig{}}
+	m := Mirrors{k3s: k3sMirrors{mirrors: map[string]mirror{}, configs: map[string]hostConfig{}}}
 	for _, key := range slices.Sorted(maps.Keys(file.Other)) {
 		m.warn("the key %q is ignored: only mirrors and configs are read", key)
 	}
@@ -85,7 +87,7 @@ func describeYAMLError(err error) string {
 	if syntax := regexp.MustCompile(`^yaml: ((?:line \d+:|found|did not|mapping) [\w ':,<>-]+)$`).FindStringSubmatch(err.Error()); syntax != nil {
 		return syntax[1]
 	}
-	if mistyped := regexp.MustCompile(`line \d+`).FindString(err.Error()); mistyped != "" {
+	if mistyped := lineNumber.FindString(err.Error()); mistyped != "" {
 		return mistyped + ": a value has the wrong type: endpoint takes a list, and mirrors, configs, rewrite, auth and tls take maps"
 	}
 	return "not valid YAML: quote any value that begins with * or another special character"
@@ -104,10 +106,6 @@ func (f registriesFile) checkRewrites() error {
 		}
 	}
 	return nil
-}
-
-func (m *Mirrors) warn(format string, args ...any) {
-	m.Warnings = append(m.Warnings, fmt.Sprintf(format, args...))
 }
 
 func (m *Mirrors) addMirror(host string, entry mirrorEntry) {
@@ -129,20 +127,34 @@ func (m *Mirrors) addMirror(host string, entry mirrorEntry) {
 			m.warn("mirror %q: the rewrite %q is ignored: it is not a regular expression", host, text)
 		}
 	}
-	m.mirrors[host] = parsed
+	m.k3s.mirrors[host] = parsed
 }
 
 func (m *Mirrors) addConfig(host string, entry configEntry) {
-	config := hostConfig{tls: TLS(entry.TLS), hasToken: entry.Auth.Token != ""}
-	if config.hasToken {
-		m.warn("config %q: identity_token is not used for checks", host)
+	config := hostConfig{isSet: entry.Auth != nil || entry.TLS != nil}
+	if entry.TLS != nil {
+		config.tls = TLS(*entry.TLS)
 	}
-	if login := entry.Auth.Login; login != (authEntry{}) {
-		if credential, err := login.credential(fmt.Sprintf("%q in registries.yaml", host)); err == nil {
-			config.credential = &credential
-		} else {
-			m.warn("%v", err)
+	if entry.Auth != nil {
+		if entry.Auth.Token != "" {
+			m.warn("config %q: identity_token is not used for checks", host)
 		}
+		config.credential = m.nodeLogin(host, entry.Auth.Login)
 	}
-	m.configs[host] = config
+	m.k3s.configs[host] = config
+}
+
+func (m *Mirrors) nodeLogin(host string, login authEntry) *Credential {
+	if login == (authEntry{}) {
+		return nil
+	}
+	if login.Username != "" {
+		login.Auth = "" // containerd prefers the user name, unlike the kubelet
+	}
+	credential, err := login.credential(fmt.Sprintf("%q in registries.yaml", host))
+	if err != nil {
+		m.warn("%v", err)
+		return nil
+	}
+	return &credential
 }

@@ -2,6 +2,8 @@ package registry_test
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -48,6 +50,12 @@ func TestEndpoints(t *testing.T) {
 		wildcard + "}\nconfigs: {docker.io: {auth: {username: u}}}": origin,
 
 		rewritten(`"^acme/(.*)": "hub/$1", "^other/": "no"`): "https://m.example/v2/hub/x?docker.io " + origin,
+		hub("endpoint: [localhost, 127.0.0.1]"):              "https://localhost/v2/acme/x?docker.io https://127.0.0.1/v2/acme/x?docker.io " + origin,
+		hub("endpoint: [docker.io], rewrite: {acme: hub}"):   "https://registry-1.docker.io/v2/hub/x",
+		wildcard + ", docker.io: {endpoint: [docker.io]}}":   viaM + origin,
+		wildcard + "}\nconfigs: {docker.io: {tls: {}}}":      origin,
+		wildcard + "}\nconfigs: {docker.io: {auth: {}}}":     origin,
+		wildcard + "}\nconfigs: {docker.io: {}}":             viaM + origin,
 		rewritten(`"cme": "pp"`):                             "https://m.example/v2/app/x?docker.io " + origin,
 		rewritten(`"^docker.io/(.*)": "hub/$1", "(": "x"`):   viaM + origin,
 		rewritten(`"^acme/(.*)": "a/$1", "(.+)": "b/$1"`):    "https://m.example/v2/a/x|b/acme/x?docker.io " + origin,
@@ -59,17 +67,18 @@ func TestEndpoints(t *testing.T) {
 }
 
 func TestDisablingTheDefaultEndpointAffectsOnlyMirroredRegistries(t *testing.T) {
-	mirrors := parse(t, "mirrors: {docker.io: {endpoint: [m.example]}}\nconfigs: {docker.io: {auth: {username: u}}}")
+	mirrors := parse(t, "mirrors: {docker.io: {endpoint: [m.example]}, ghcr.io: {endpoint: [m.example]}}\nconfigs: {ghcr.io: {auth: {username: u}}}")
 	mirrors.DisableDefaultEndpoint = true
 	assert.Equal(t, "https://m.example/v2/library/x?docker.io", places(t, mirrors, "x"))
 	assert.Equal(t, "https://quay.io/v2/a/x", places(t, mirrors, "quay.io/a/x"))
+	assert.Equal(t, "https://m.example/v2/a/x?ghcr.io https://ghcr.io/v2/a/x", places(t, mirrors, "ghcr.io/a/x"), "configs keeps the registry")
 }
 
 func TestConfigsGoByTheEndpointsHost(t *testing.T) {
 	endpoints, err := parse(t, `
 mirrors: {docker.io: {endpoint: [m.example]}}
 configs:
-  m.example: {auth: {username: mirror, password: 012345}, tls: {ca_file: /ca.pem}}
+  m.example: {auth: {username: mirror, password: 012345, auth: aHViOnB3}, tls: {ca_file: /ca.pem}}
   docker.io: {auth: {auth: aHViOnB3}}
 `).Endpoints("x:1" + digest)
 	require.NoError(t, err)
@@ -124,4 +133,86 @@ func FuzzParseMirrors(f *testing.F) {
 			require.NotEmpty(t, endpoint.Repositories)
 		}
 	})
+}
+
+func TestWildcardTLSAppliesOnlyWithoutAWildcardMirror(t *testing.T) {
+	for mirrors, want := range map[string]string{"": "/ca.pem", "mirrors: {'*': {endpoint: [m.example]}}": ""} {
+		endpoints, err := parse(t, "configs: {'*': {tls: {ca_file: /ca.pem}}}\n"+mirrors).Endpoints("x")
+		require.NoError(t, err)
+		assert.Equal(t, want, endpoints[len(endpoints)-1].TLS.CAFile)
+	}
+}
+
+func TestContainerdHosts(t *testing.T) {
+	const origin, viaM = "https://reg.example:5000/v2/x", "https://m.example/v2/x?reg.example:5000"
+	root := func(folder, text string) string {
+		root := t.TempDir()
+		require.NoError(t, os.Mkdir(filepath.Join(root, folder), 0o700))
+		require.NoError(t, os.WriteFile(filepath.Join(root, folder, "hosts.toml"), []byte(text), 0o600))
+		return root
+	}
+	read := func(roots ...string) registry.Mirrors {
+		mirrors, err := registry.ReadContainerdHosts(roots...)
+		require.NoError(t, err)
+		return mirrors
+	}
+	for text, want := range map[string]string{
+		"":                     origin,
+		`server = "m.example"`: viaM,
+		"[host.'z.example/p']\r\n[host.'m.example']":                 "https://z.example/p/v2/x?reg.example:5000 " + viaM + " " + origin,
+		"[host.'http://m.example/v2/p/']\noverride_path = true":      "http://m.example/v2/p/x?reg.example:5000 " + origin,
+		"[host.'m.example']\ncapabilities = ['pull']":                origin,
+		"[host.'m.example']\ncapabilities = ['Pull', 'resolve']":     viaM + " " + origin,
+		"[host.'m.example']\ncapabilities = ['pul']":                 origin + " (warned)",
+		"[host.'m.example']\nskip_verify = 'hunter2'":                origin + " (warned)",
+		"[host.'m.example']\nheader = {Authorization = hunter2}":     origin + " (warned)",
+		"[host.'m.example']\nheader = {Authorization = ['hunter2']}": viaM + " " + origin,
+	} {
+		mirrors := read(root("reg.example_5000_", text))
+		assert.Equal(t, want, places(t, mirrors, "reg.example:5000/x:1")+strings.Repeat(" (warned)", len(mirrors.Warnings)), text)
+		assert.NotContains(t, fmt.Sprintf("%+v", mirrors), "hunter2")
+	}
+	assert.Equal(t, viaM, places(t, read(root("_default", `server = "m.example"`), root("reg.example:5000", "")), "reg.example:5000/x"))
+
+	folder := root("docker.io", "ca = ['a.pem', '/b.pem']\nclient = [['/c.pem', '/c.key']]\n[header]\nx-team = 'a'")
+	endpoints, err := read(folder).Endpoints("x")
+	require.NoError(t, err)
+	assert.Equal(t, registry.TLS{CAFile: filepath.Join(folder, "docker.io", "a.pem")}, endpoints[0].TLS)
+	assert.Equal(t, []registry.TLS{{CAFile: "/b.pem"}, {CertFile: "/c.pem", KeyFile: "/c.key"}}, endpoints[0].ExtraTLS)
+	assert.Equal(t, "a", endpoints[0].Header().Get("X-Team"))
+
+	_, err = registry.ReadContainerdHosts(filepath.Join(folder, "docker.io"))
+	assert.ErrorContains(t, err, "give the folder above")
+}
+
+func TestMirrorSets(t *testing.T) {
+	mirrors, err := registry.ParseMirrorSets(strings.NewReader(`
+kind: ImageDigestMirrorSet
+spec:
+  imageDigestMirrors:
+  - {source: src.example/a, mirrors: [b.example, c.example]}
+  - {source: src.example/blocked, mirrors: [b.example/p], mirrorSourcePolicy: NeverContactSource}
+  - {source: src.example/empty, mirrors: [], mirrorSourcePolicy: NeverContactSource}
+---
+kind: List
+items:
+- kind: ImageContentSourcePolicy
+  spec: {repositoryDigestMirrors: [{source: src.example/a, mirrors: [a.example, b.example]}]}
+`), strings.NewReader(`{"kind": "ImageTagMirrorSet", "spec": {"imageTagMirrors": [
+  {"source": "src.example", "mirrors": ["t.example"]}, {"source": "*.wild.example", "mirrors": ["t.example/w"]}]}}`))
+	require.NoError(t, err)
+	for image, want := range map[string]string{
+		"src.example/a/x" + digest:       "a.example/x b.example/x c.example/x src.example/a/x",
+		"src.example/a/x:1":              "src.example/a/x",
+		"src.example/ab:1":               "t.example/ab src.example/ab",
+		"src.example/empty:1":            "t.example/empty src.example/empty",
+		"src.example/blocked:1" + digest: "b.example/p",
+		"src.example/blocked:1":          "",
+		"a.b.wild.example/x":             "t.example/w/x a.b.wild.example/x",
+		"wild.example/x":                 "wild.example/x",
+	} {
+		assert.Equal(t, want, strings.NewReplacer("https://", "", "/v2", "").Replace(places(t, mirrors, image)), image)
+	}
+	_, err = registry.ParseMirrorSets(strings.NewReader("kind: ConfigMap"))
+	assert.ErrorContains(t, err, "no ImageDigestMirrorSet")
 }

@@ -51,7 +51,7 @@ func TestCheck(t *testing.T) {
 
 	good := file(t, jobOf(image, ""))
 	assert.Zero(t, run(t, "", "check", "-f", good).Code)
-	assert.Contains(t, run(t, "", "check", "-f", good, "--platform", "linux/arm64").Stdout, "no manifest for linux/arm64")
+	assert.Contains(t, run(t, "", "check", "-f", good, "--platform", "linux/arm64").Stdout, "(linux/arm64) is built for another CPU")
 
 	mirrors := file(t, fmt.Sprintf("mirrors: {'localhost:1': {endpoint: [%q]}}", server.URL))
 	assert.Contains(t, run(t, jobOf("localhost:1/acme/kubectl:v1", ""), "check", "-f", "-", "--registries-yaml", mirrors, "--disable-default-registry-endpoint").Stdout, "passes")
@@ -85,7 +85,7 @@ func TestCheckAgainstACluster(t *testing.T) {
 	env.Create(t, &secret, node, &corev1.ServiceAccount{ObjectMeta: kubetest.Meta(namespace, "default"), ImagePullSecrets: []corev1.LocalObjectReference{{Name: "pull"}}})
 
 	for patch, want := range map[string]string{
-		`{"spec": {"taints": null, "unschedulable": false}}`: "no manifest for linux/arm64",
+		`{"spec": {"taints": null, "unschedulable": false}}`: "(linux/arm64) is built for another CPU",
 		`{"spec": {"taints": null, "unschedulable": true}}`:  "no node can take its Pod: pi: is cordoned",
 	} {
 		env.Patch(t, node, patch)

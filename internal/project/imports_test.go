@@ -42,21 +42,23 @@ func TestImportsRunOneWay(t *testing.T) {
 		helpers    = "k8s.io/component-helpers"
 		reference  = "github.com/distribution/reference"
 		registries = "github.com/google/go-containerregistry"
+		platforms  = "github.com/containerd/platforms"
+		toml       = "github.com/BurntSushi/toml"
 		pflag      = "github.com/spf13/pflag"
 		prometheus = "github.com/prometheus/client_golang"
 	)
-	restricted := []string{runtime, helpers, reference, registries, pflag, prometheus, "github.com/stretchr/testify", "pgregory.net/rapid"}
+	restricted := []string{runtime, helpers, reference, registries, platforms, toml, pflag, prometheus, "github.com/stretchr/testify", "pgregory.net/rapid"}
 	// What each public package may compile in, of the public packages and the restricted libraries.
 	allowed := map[string][]string{
 		"cleanup":             {},
 		"cleanup/cleanuptest": {"cleanup"},
 		"cleanup/metrics":     {"cleanup", prometheus},
-		"registry":            {reference},
-		"registry/probe":      {"registry", reference, registries},
+		"registry":            {reference, toml},
+		"registry/probe":      {"registry", reference, toml, registries, platforms},
 		"ttl":                 {"cleanup"},
 		"orphans":             {"cleanup", helpers},
-		"cleanup/job":         {"cleanup", "ttl", "orphans", "registry", helpers, reference},
-		"cleanup/cli":         {"cleanup", "cleanup/job", "ttl", "orphans", "registry", helpers, reference, pflag},
+		"cleanup/job":         {"cleanup", "ttl", "orphans", "registry", helpers, reference, toml},
+		"cleanup/cli":         {"cleanup", "cleanup/job", "ttl", "orphans", "registry", helpers, reference, toml, pflag},
 	}
 
 	dependencies := listed(t, "Deps")

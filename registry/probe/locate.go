@@ -16,6 +16,9 @@ import (
 // locate asks the endpoints in the node's order, and returns the first that has the image. It
 // fails only if every one of them proves that it will not serve it.
 func (p *Prober) locate(ctx context.Context, image string, endpoints []registry.Endpoint, credentials []registry.Credential) (*source, error) {
+	if len(endpoints) == 0 {
+		return nil, obstaclef("%s cannot be pulled: the node may not ask its registry, and no mirror applies", image)
+	}
 	var reasons []string
 	certain := true
 	for _, endpoint := range endpoints {
@@ -35,6 +38,9 @@ func (p *Prober) locate(ctx context.Context, image string, endpoints []registry.
 // tryEndpoint asks for every path that the node's rewrite rules can give. The endpoint counts
 // only if they all lead to the same image.
 func (p *Prober) tryEndpoint(ctx context.Context, endpoint registry.Endpoint, credentials []registry.Credential) (*source, error) {
+	if endpoint.NodeLoginOnly {
+		credentials = p.NodeLogins.For(endpoint.Root.Host + "/" + endpoint.Repositories[0])
+	}
 	if len(credentials) == 0 && endpoint.Credential != nil {
 		credentials = []registry.Credential{*endpoint.Credential}
 	}

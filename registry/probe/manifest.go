@@ -39,6 +39,8 @@ type Manifest struct {
 	// Namespace stands in where an object names none. Set it before reading.
 	Namespace string
 	Workloads []Workload
+	// CustomResources may make Pods too, in ways that only their operators know.
+	CustomResources []CustomResource
 
 	secrets  map[string]func() corev1.Secret // by namespace and name, and out of fmt's sight
 	accounts map[string]corev1.ServiceAccount
@@ -53,6 +55,13 @@ type Workload struct {
 // String reads like "CronJob ci/cleanup".
 func (w Workload) String() string {
 	return phrase.Printable(w.Kind + " " + path.Join(w.Namespace, w.Name))
+}
+
+// CustomResource is an object of a kind that Kubernetes does not define.
+type CustomResource struct {
+	Kind, Namespace, Name string
+	// HasContainers is true if it holds a list of containers, as a Pod template does.
+	HasContainers bool
 }
 
 // Read adds the objects in up to 64 MiB of YAML or JSON, as kubectl and helm template print
@@ -174,9 +183,12 @@ func (m *Manifest) addObject(object Workload, kind schema.GroupKind, value json.
 	case "CronJob.batch":
 		podPath = []string{"spec", "jobTemplate", "spec", "template", "spec"}
 	default:
-		// A custom resource's group has a dot, so this is a mistyped built-in kind.
-		if !strings.Contains(kind.Group, ".") && kind.Kind != "ControllerRevision" && containerList.Match(value) {
+		hasContainers := containerList.Match(value)
+		switch dotted := strings.Contains(kind.Group, "."); {
+		case !dotted && hasContainers && kind.Kind != "ControllerRevision": // a custom resource's group has a dot
 			return errors.New("it has containers, but its apiVersion has no such kind")
+		case dotted && (hasContainers || !strings.HasSuffix(kind.Group, ".k8s.io")):
+			m.CustomResources = append(m.CustomResources, CustomResource{object.Kind, object.Namespace, object.Name, hasContainers})
 		}
 		return nil
 	}

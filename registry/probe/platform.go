@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/containerd/platforms"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	corev1 "k8s.io/api/core/v1"
 )
@@ -17,68 +18,38 @@ type platform struct{ os, architecture, variant string }
 func (p platform) String() string { return path.Join(p.os, p.architecture, p.variant) }
 
 func platformOf(written v1.Platform) platform {
-	p := platform{cmp.Or(strings.ToLower(written.OS), "linux"), strings.ToLower(written.Architecture), strings.ToLower(written.Variant)}
-	if p.variant != "" && !strings.HasPrefix(p.variant, "v") {
-		p.variant = "v" + p.variant
-	}
-	switch p.architecture {
-	case "x86_64", "x86-64":
-		p.architecture = "amd64"
-	case "aarch64":
-		p.architecture = "arm64"
-	case "i386":
-		p.architecture = "386"
-	case "armhf":
-		p.architecture, p.variant = "arm", "v7"
-	case "armel":
-		p.architecture, p.variant = "arm", "v6"
-	}
-	switch p.architecture + "/" + p.variant {
-	case "amd64/v1", "arm64/v8", "arm64/v8.0":
-		p.variant = ""
-	case "arm/":
-		p.variant = "v7"
-	}
-	return p
+	// Normalize would take a missing OS from this machine.
+	p := platforms.Normalize(platforms.Platform{OS: cmp.Or(written.OS, "linux"), Architecture: written.Architecture, Variant: written.Variant})
+	return platform{p.OS, p.Architecture, p.Variant}
 }
 
-// runs lists what a node of this platform accepts, best first.
-func (p platform) runs() []platform {
-	accepted := []platform{p}
-	switch p.architecture {
-	case "amd64":
-		accepted = append(accepted, platform{p.os, "386", ""})
-	case "arm64", "arm":
-		for _, variant := range []string{"v8", "v7", "v6", "v5"} {
-			if p.architecture == "arm64" || variant < p.variant {
-				accepted = append(accepted, platform{p.os, "arm", variant})
-			}
-		}
-	}
-	return accepted
+func (p platform) oci() platforms.Platform {
+	return platforms.Platform{OS: p.os, Architecture: p.architecture, Variant: p.variant}
 }
 
-func (p platform) best(builds []build) (build, bool) {
-	for _, accepted := range p.runs() {
-		if i := slices.IndexFunc(builds, func(b build) bool { return b.platform == accepted }); i >= 0 {
-			return builds[i], true
+// best returns the build that containerd chooses from an index on this platform.
+func (p platform) best(builds []build) (chosen build, found bool) {
+	node := platforms.Only(p.oci())
+	for _, b := range builds {
+		if node.Match(b.platform.oci()) && (!found || node.Less(b.platform.oci(), chosen.platform.oci())) {
+			chosen, found = b, true
 		}
 	}
-	return build{}, false
+	return chosen, found
 }
 
 // platforms returns the platforms to check, never none, and any warning about that choice.
-func (s subject) platforms(builds []build) (platforms []platform, warnings []string) {
+func (s subject) platforms(builds []build) (wanted []platform, warnings []string) {
 	for _, node := range s.nodes {
 		info := node.Status.NodeInfo
 		os, architecture := cmp.Or(node.Labels[corev1.LabelOSStable], info.OperatingSystem), cmp.Or(node.Labels[corev1.LabelArchStable], info.Architecture)
-		if p := platformOf(v1.Platform{OS: os, Architecture: architecture}); architecture != "" && !slices.Contains(platforms, p) {
-			platforms = append(platforms, p)
+		if p := platformOf(v1.Platform{OS: os, Architecture: architecture}); architecture != "" && !slices.Contains(wanted, p) {
+			wanted = append(wanted, p)
 		}
 	}
-	if len(platforms) > 0 {
-		slices.SortFunc(platforms, func(a, b platform) int { return cmp.Compare(a.String(), b.String()) })
-		return platforms, nil
+	if len(wanted) > 0 {
+		slices.SortFunc(wanted, func(a, b platform) int { return cmp.Compare(a.String(), b.String()) })
+		return wanted, nil
 	}
 
 	os := cmp.Or(s.pod.NodeSelector[corev1.LabelOSStable], "linux")
@@ -91,18 +62,18 @@ func (s subject) platforms(builds []build) (platforms []platform, warnings []str
 	amd64, arm64 := platform{os, "amd64", ""}, platform{os, "arm64", ""}
 	for _, common := range []platform{amd64, arm64} {
 		if slices.ContainsFunc(builds, func(b build) bool { return b.platform == common }) {
-			platforms = append(platforms, common)
+			wanted = append(wanted, common)
 		}
 	}
-	if slices.Contains(platforms, amd64) {
-		return platforms, nil
+	if slices.Contains(wanted, amd64) {
+		return wanted, nil
 	}
-	if i := slices.IndexFunc(builds, func(b build) bool { return b.platform.os == os }); len(platforms) == 0 {
-		if platforms = []platform{amd64}; i >= 0 {
-			platforms[0] = builds[i].platform
+	if i := slices.IndexFunc(builds, func(b build) bool { return b.platform.os == os }); len(wanted) == 0 {
+		if wanted = []platform{amd64}; i >= 0 {
+			wanted[0] = builds[i].platform
 		}
 	}
-	return platforms, []string{fmt.Sprintf("%s is built only for %s", s.container.Image, describePlatforms(builds))}
+	return wanted, []string{fmt.Sprintf("%s is built only for %s", s.container.Image, describePlatforms(builds))}
 }
 
 func describePlatforms(builds []build) string {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -24,6 +25,8 @@ import (
 type Prober struct {
 	// Mirrors is the nodes' mirror configuration. Its TLS files are read from this machine.
 	Mirrors registry.Mirrors
+	// NodeLogins are the nodes' own logins, for a mirror that does not get the Pod's.
+	NodeLogins registry.Keyring
 	// RootCAs are the authorities to trust. They are the system's if nil.
 	RootCAs *x509.CertPool
 
@@ -103,7 +106,7 @@ func (p *Prober) check(ctx context.Context, s subject, keyring registry.Keyring)
 		return []registry.Finding{s.finding(platform{}, "", obstacleError{err})}
 	}
 	var warnings []string
-	if endpoints[0].Reference == "latest" {
+	if followsLatest(image) {
 		warnings = append(warnings, image+" follows the tag latest, which can change or vanish: pin a version")
 	}
 	if s.container.ImagePullPolicy == corev1.PullNever {
@@ -125,16 +128,20 @@ func (p *Prober) check(ctx context.Context, s subject, keyring registry.Keyring)
 	}
 
 	var findings []registry.Finding
-	platforms, notes := s.platforms(builds)
-	for _, on := range platforms {
+	wanted, notes := s.platforms(builds)
+	for _, on := range wanted {
 		chosen, found := on.best(builds)
-		if !found {
+		warnings := slices.Concat(warnings, notes)
+		switch {
+		case !found && source.top.Config != nil && builds[0].platform.os == on.os:
+			// containerd compares platforms only within an index, so the program itself decides.
+			chosen = builds[0]
+			warnings = append(warnings, fmt.Sprintf("%s is labelled %s, but %s nodes get it too", image, chosen.platform, on))
+		case !found:
 			err := obstaclef("%s has no manifest for %s; it is built for %s", image, on, describePlatforms(builds))
 			findings = append(findings, s.finding(on, "", err, warnings...))
 			continue
-		}
-		warnings := slices.Concat(warnings, notes)
-		if chosen.platform.architecture != on.architecture {
+		case chosen.platform.architecture != on.architecture:
 			warnings = append(warnings, fmt.Sprintf("%s nodes get the %s build, which needs 32-bit support", on, chosen.platform))
 		}
 		success, err := p.checkCommand(ctx, s, source, chosen, on)
@@ -157,6 +164,11 @@ func (s subject) unlessPreloaded(err error) error {
 		}
 	}
 	return err
+}
+
+func followsLatest(image string) bool {
+	name, err := reference.ParseDockerRef(image)
+	return err == nil && strings.HasSuffix(name.String(), ":latest")
 }
 
 func sameImage(a, b string) bool {

@@ -2,6 +2,7 @@ package probe_test
 
 import (
 	"crypto/x509"
+	"debug/elf"
 	"encoding/pem"
 	"fmt"
 	"net/http"
@@ -219,7 +220,13 @@ func TestPlatforms(t *testing.T) {
 
 	lone := podOf(server.Push(t, "lone:v1", good))
 	lone.NodeSelector = map[string]string{corev1.LabelArchStable: "arm64"}
-	assertAnswer(t, "fails: "+lone.Containers[0].Image+" has no manifest for linux/arm64; it is built for linux/amd64", new(probe.Prober).Check(t.Context(), lone, nil, noLogin))
+	assertAnswer(t, "fails: /bin/kubectl in "+lone.Containers[0].Image+" (linux/arm64) is built for another CPU", new(probe.Prober).Check(t.Context(), lone, nil, noLogin))
+
+	lone.Containers[0].Image = server.Push(t, "mislabelled:v1", registrytest.Image(t, "amd64", v1.Config{Cmd: []string{"/run"}},
+		layer{images.Regular("run", 0o755, registrytest.ELF(elf.EM_AARCH64, ""))}))
+	findings := new(probe.Prober).Check(t.Context(), lone, nil, noLogin)
+	assertAnswer(t, "passes", findings)
+	assert.Contains(t, findings[0].Warnings[0], "is labelled linux/amd64")
 }
 
 func TestEveryImageOfAPodIsCheckedAndLayersAreReadOnce(t *testing.T) {
@@ -292,4 +299,19 @@ func TestWhatCannotBeReadIsUnknown(t *testing.T) {
 		assertAnswer(t, "unknown", findings, want)
 		assert.Contains(t, findings[0].Reason, want)
 	}
+}
+
+func TestATokenServerOnAnotherPrivatePort(t *testing.T) {
+	tokens := httptest.NewServer(registrytest.Token(http.NotFoundHandler()))
+	defer tokens.Close()
+	server := registrytest.Start(t, intercept(func(w http.ResponseWriter, r *http.Request) bool {
+		if r.Header.Get("Authorization") == "Bearer repository:kubectl:pull" {
+			return false
+		}
+		w.Header().Set("WWW-Authenticate", fmt.Sprintf(`Bearer realm="%s/token"`, tokens.URL))
+		w.WriteHeader(http.StatusUnauthorized)
+		return true
+	}))
+	pod := podOf(server.Push(t, "kubectl:v1", registrytest.Distroless(t, "amd64")))
+	assertAnswer(t, "passes", new(probe.Prober).Check(t.Context(), pod, nil, keyring(t, server.Host, registrytest.Password)))
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"net/url"
@@ -31,17 +32,25 @@ type source struct {
 	transport  *http.Transport
 	client     *http.Client // carries the login, once the registry has asked for one
 
+	mayUseHTTP bool // if the server turns out not to speak TLS
+
 	top       document // what the image's name points to
 	documents int
 }
 
 func (p *Prober) newSource(endpoint registry.Endpoint, repository string) (*source, error) {
-	config, err := tlsConfig(endpoint.TLS, p.RootCAs)
+	config, err := tlsConfig(append([]registry.TLS{endpoint.TLS}, endpoint.ExtraTLS...), p.RootCAs)
 	if err != nil {
 		return nil, err
 	}
+	// containerd tries TLS first on loopback, and on an HTTP endpoint that has TLS settings.
+	root := &endpoint.Root
+	mayUseHTTP := endpoint.Origin == "" && isLoopback(root.Hostname())
+	if root.Scheme == "http" && endpoint.TLS != (registry.TLS{}) && root.Port() != "" && root.Port() != "80" {
+		root.Scheme, mayUseHTTP = "https", true
+	}
 	const patience = 10 * time.Second // so that one dead mirror leaves time for the next
-	return &source{endpoint: endpoint, repository: repository, transport: &http.Transport{
+	return &source{endpoint: endpoint, repository: repository, mayUseHTTP: mayUseHTTP, transport: &http.Transport{
 		Proxy:                 http.ProxyFromEnvironment,
 		DialContext:           (&net.Dialer{Timeout: patience}).DialContext,
 		TLSClientConfig:       config,
@@ -52,30 +61,39 @@ func (p *Prober) newSource(endpoint registry.Endpoint, repository string) (*sour
 	}}, nil
 }
 
-func tlsConfig(settings registry.TLS, roots *x509.CertPool) (*tls.Config, error) {
-	config := &tls.Config{RootCAs: roots, InsecureSkipVerify: settings.InsecureSkipVerify}
-	if settings.CAFile != "" {
-		authorities, err := os.ReadFile(settings.CAFile)
-		if err != nil {
-			return nil, fmt.Errorf("read its CA: %w", err)
-		}
-		if roots == nil {
-			if roots, err = x509.SystemCertPool(); err != nil {
-				return nil, fmt.Errorf("read the system's CAs: %w", err)
+func tlsConfig(all []registry.TLS, roots *x509.CertPool) (*tls.Config, error) {
+	config := &tls.Config{RootCAs: roots, InsecureSkipVerify: all[0].InsecureSkipVerify}
+	for _, settings := range all {
+		if settings.CAFile != "" {
+			if err := trust(config, settings.CAFile); err != nil {
+				return nil, err
 			}
 		}
-		if config.RootCAs = roots.Clone(); !config.RootCAs.AppendCertsFromPEM(authorities) {
-			return nil, fmt.Errorf("%s holds no PEM certificate", settings.CAFile)
+		if settings.CertFile != "" {
+			certificate, err := tls.LoadX509KeyPair(settings.CertFile, cmp.Or(settings.KeyFile, settings.CertFile))
+			if err != nil {
+				return nil, fmt.Errorf("read its client certificate: %w", err)
+			}
+			config.Certificates = append(config.Certificates, certificate)
 		}
-	}
-	if settings.CertFile != "" {
-		certificate, err := tls.LoadX509KeyPair(settings.CertFile, settings.KeyFile)
-		if err != nil {
-			return nil, fmt.Errorf("read its client certificate: %w", err)
-		}
-		config.Certificates = []tls.Certificate{certificate}
 	}
 	return config, nil
+}
+
+func trust(config *tls.Config, caFile string) error {
+	authorities, err := os.ReadFile(caFile)
+	if err != nil {
+		return fmt.Errorf("read its CA: %w", err)
+	}
+	if config.RootCAs == nil {
+		if config.RootCAs, err = x509.SystemCertPool(); err != nil {
+			return fmt.Errorf("read the system's CAs: %w", err)
+		}
+	}
+	if config.RootCAs = config.RootCAs.Clone(); !config.RootCAs.AppendCertsFromPEM(authorities) {
+		return fmt.Errorf("%s holds no PEM certificate", caFile)
+	}
+	return nil
 }
 
 func (s *source) close() {
@@ -89,8 +107,8 @@ func (s *source) close() {
 //nolint:bodyclose // logIn closes the reply that it answers, and the caller the last
 func (s *source) get(ctx context.Context, kind, reference string) (io.ReadCloser, error) {
 	reply, err := s.send(ctx, kind, reference)
-	if root := &s.endpoint.Root; errors.Is(err, http.ErrSchemeMismatch) && s.endpoint.Origin == "" && isLoopback(root.Hostname()) {
-		root.Scheme = "http" // containerd allows this on loopback alone
+	if errors.Is(err, http.ErrSchemeMismatch) && s.mayUseHTTP {
+		s.endpoint.Root.Scheme = "http"
 		reply, err = s.send(ctx, kind, reference)
 	}
 	if err == nil && reply.StatusCode == http.StatusUnauthorized {
@@ -117,6 +135,7 @@ func (s *source) send(ctx context.Context, kind, reference string) (*http.Respon
 	if err != nil {
 		return nil, err
 	}
+	maps.Copy(request.Header, s.endpoint.Header())
 	request.Header.Set("Accept", manifestTypes)
 	reply, err := s.client.Do(request)
 	if err == nil && reply.StatusCode != http.StatusOK {
@@ -134,7 +153,7 @@ func (s *source) logIn(ctx context.Context, reply *http.Response) error {
 	if err != nil {
 		return err
 	}
-	host, err := name.NewRegistry(s.endpoint.Root.Host)
+	host, err := name.NewRegistry(trustedTokenHost(ctx, s.endpoint.Root, challenge.Parameters["realm"]))
 	if err != nil {
 		return err
 	}

@@ -1,0 +1,171 @@
+package yamltext
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+const (
+	maxBytes     = 64 << 20
+	maxDepth     = 200
+	maxEmbedding = 4
+	// What aliases add may come to this much, and a multiple of the input's size.
+	aliasBytes, aliasFactor = 4 << 20, 4
+
+	bom = "\uFEFF"
+)
+
+var (
+	// ErrLimit is wrapped by the errors for input that is past a limit.
+	ErrLimit   = errors.New("a limit is exceeded")
+	errTooDeep = fmt.Errorf("%w: values nest more than %d deep", ErrLimit, maxDepth)
+	errAliases = fmt.Errorf("%w: aliases expand to more than 4 MiB plus four times the input's size", ErrLimit)
+
+	errTemplate = errors.New("it looks like a template: render it first, as with helm template")
+	syntaxError = regexp.MustCompile(`^yaml: (?:line (\d+): )?((?:found|did not|could not|mapping|block|control|invalid (?:lead|trail))[\w ':,<>\]}-]+)$`)
+)
+
+// Read returns up to 64 MiB of text as UTF-8. A UTF-8 byte order mark is kept.
+func Read(r io.Reader) (string, error) {
+	data, err := io.ReadAll(io.LimitReader(r, maxBytes+1))
+	if err != nil {
+		return "", err
+	}
+	if len(data) > maxBytes {
+		return "", errors.New("the input is larger than 64 MiB")
+	}
+	if !bytes.HasPrefix(data, []byte(bom)) {
+		data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	}
+	return string(data), err
+}
+
+// source is a text that is being parsed: the input, or the value of a string in it.
+type source struct {
+	text        string
+	host        *Node // that string
+	depth       int
+	aliasBudget *int
+}
+
+// Parse calls visit with each document that is not empty. JSON values may follow each other
+// without a separator.
+func Parse(text string, visit func(*Node) error) error {
+	return (&source{text: text, aliasBudget: new(aliasBytes + aliasFactor*len(text))}).parse(visit)
+}
+
+// Embedded parses a string's value as documents of their own.
+func (n *Node) Embedded() (documents []*Node, err error) {
+	if n.source.depth == maxEmbedding {
+		return nil, errors.New("too many documents within documents")
+	}
+	inner := &source{text: n.value, host: n, depth: n.source.depth + 1, aliasBudget: n.source.aliasBudget}
+	err = inner.parse(func(document *Node) error {
+		documents = append(documents, document)
+		return nil
+	})
+	return documents, err
+}
+
+func (s *source) parse(visit func(*Node) error) error {
+	for start, number := 0, 1; start < len(s.text); number++ {
+		start = len(s.text) - len(strings.TrimPrefix(s.text[start:], bom)) // concatenated files keep theirs
+		end := s.documentEnd(start)
+		documents, err := s.parseJSON(start, end)
+		if documents == nil && err == nil {
+			documents, err = s.parseYAML(start, end)
+		}
+		for _, document := range documents {
+			if err == nil {
+				err = document.countUses(0)
+			}
+			if err == nil && document.Kind != Null {
+				err = visit(document)
+			}
+		}
+		if err != nil {
+			return fmt.Errorf("document %d: %w", number, err)
+		}
+		start = end
+	}
+	return nil
+}
+
+// documentEnd finds the next line that is a separator, or the end of one that a byte order mark follows.
+func (s *source) documentEnd(start int) int {
+	for at := start; ; {
+		i := strings.IndexAny(s.text[at:], "\r\n")
+		if i < 0 {
+			return len(s.text)
+		}
+		at += i + 1
+		rest, dashes := strings.CutPrefix(s.text[at:], "---")
+		if strings.HasPrefix(s.text[at:], bom) || (dashes && (rest == "" || isSpace(rune(rest[0])))) {
+			return at
+		}
+	}
+}
+
+func (s *source) parseYAML(start, end int) (documents []*Node, err error) {
+	builder := yamlBuilder{source: s, at: start, end: end, line: 1, column: 1, anchors: map[*yaml.Node]*Node{}}
+	for decoder := yaml.NewDecoder(strings.NewReader(s.text[start:end])); ; {
+		var document yaml.Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			return documents, nil
+		} else if err != nil {
+			return nil, s.describe(err, start, end)
+		}
+		root, err := builder.build(document.Content[0], 0)
+		if err != nil {
+			return nil, err
+		}
+		documents = append(documents, root)
+	}
+}
+
+// describe leaves out the parser's messages that quote the input, which may be a Secret.
+func (s *source) describe(err error, start, end int) error {
+	match := syntaxError.FindStringSubmatch(err.Error())
+	problem := "not valid YAML"
+	if match != nil {
+		problem = match[2]
+		if line, err := strconv.Atoi(match[1]); err == nil {
+			problem = fmt.Sprintf("line %d: %s", line+strings.Count(s.text[:start], "\n"), problem)
+		}
+	}
+	if strings.Contains(s.text[start:end], "{{") {
+		return fmt.Errorf("%s; %w", problem, errTemplate)
+	}
+	return errors.New(problem)
+}
+
+// parseJSON returns nothing unless the text is JSON objects or arrays throughout. The YAML parser
+// refuses some JSON, such as surrogate pairs.
+func (s *source) parseJSON(start, end int) (documents []*Node, err error) {
+	text := strings.TrimLeft(strings.TrimPrefix(s.text[start:end], "---"), " \t\r\n")
+	if !strings.HasPrefix(text, "{") && !strings.HasPrefix(text, "[") {
+		return nil, nil
+	}
+	builder := jsonBuilder{source: s, base: end - len(text), decoder: json.NewDecoder(strings.NewReader(text))}
+	builder.decoder.UseNumber()
+	for strings.TrimLeft(text[builder.decoder.InputOffset():], " \t\r\n") != "" {
+		document, err := builder.build(0)
+		if errors.Is(err, ErrLimit) {
+			return nil, err
+		} else if err != nil {
+			return nil, nil
+		}
+		documents = append(documents, document)
+	}
+	return documents, nil
+}
