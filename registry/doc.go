@@ -7,6 +7,11 @@
 // alone and change where the runtime looks for it. They stack in this order: rewrite the name,
 // choose credentials for the new name from a [Keyring], then expand its mirrors.
 //
+// # Air gaps
+//
+// [ReadManifest] finds the images that a manifest names, [Private.List] says where to copy each,
+// and [Manifest.Rewrite] makes the manifest use the copies.
+//
 // # Secrets
 //
 // A [Credential] gives up its password only through [Credential.Login]. No other value or error

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"slices"
@@ -18,11 +19,13 @@ import (
 
 type checker struct {
 	naming
-	files, platforms             []string
-	dockerConfig                 string
-	useCluster, noOrigin, strict bool
+	files, platforms, ignoredKinds []string
+	dockerConfig                   string
+	useCluster, noOrigin, strict   bool
 
 	manifest probe.Manifest
+	uses     []registry.ImageUse
+	skipped  int // places with no valid image name
 	prober   probe.Prober
 	logins   []corev1.Secret
 	cluster  corev1client.CoreV1Interface
@@ -30,9 +33,7 @@ type checker struct {
 }
 
 func (c *checker) declare(flags *flag.FlagSet) {
-	files := cli.List(&c.files)
-	flags.Var(files, "filename", "or -f: the manifests to check, in YAML or JSON; - is standard input")
-	flags.Var(files, "f", "")
+	declareFiles(flags, &c.files, "the manifests to check, in YAML or JSON; - is standard input")
 	c.naming.declare(flags)
 	flags.BoolVar(&c.noOrigin, "disable-default-registry-endpoint", false, "the nodes ask only the mirrors of a registry that has any")
 	flags.StringVar(&c.dockerConfig, "docker-config", "", "a Docker config `file` with logins beyond the Pods' pull secrets")
@@ -40,7 +41,8 @@ func (c *checker) declare(flags *flag.FlagSet) {
 	flags.BoolVar(&c.useCluster, "cluster", false, "read nodes and pull secrets from the cluster; --kubeconfig and --context choose it")
 	flags.StringVar(&c.manifest.Namespace, "namespace", "default", "or -n: the `namespace` of objects that name none")
 	flags.StringVar(&c.manifest.Namespace, "n", "default", "")
-	flags.BoolVar(&c.strict, "strict", false, "exit 1 also if an answer is unknown")
+	flags.BoolVar(&c.strict, "strict", false, "exit 1 also if an answer is unknown, or a custom resource could not be checked")
+	flags.Var(cli.List(&c.ignoredKinds), "ignore-kind", "kinds of custom resource that are known to make no Pods, such as ServiceMonitor")
 }
 
 func (c *checker) check(ctx context.Context, call cli.Invocation) (err error) {
@@ -48,7 +50,7 @@ func (c *checker) check(ctx context.Context, call cli.Invocation) (err error) {
 		return err
 	}
 	c.prober.Mirrors.DisableDefaultEndpoint = c.noOrigin
-	if err := c.readInput(call.In); err != nil {
+	if err := c.readInput(call); err != nil {
 		return cli.Usagef("%w", err)
 	}
 	if c.useCluster {
@@ -58,33 +60,54 @@ func (c *checker) check(ctx context.Context, call cli.Invocation) (err error) {
 	}
 
 	counts := map[registry.Answer]int{}
-	for _, workload := range c.manifest.Workloads {
+	report := func(object string, findings []registry.Finding) {
 		var warnings []string
-		for _, finding := range c.checkWorkload(ctx, call, workload) {
+		for _, finding := range findings {
 			counts[finding.Answer]++
-			subject := strings.TrimSuffix(workload.String()+", "+finding.Container, ", ")
+			subject := strings.TrimSuffix(object+", "+finding.Container, ", ")
 			fmt.Fprintf(call.Out, "%-8s%s\n", finding.Answer, cli.Escape(subject+": "+finding.Reason))
 			warnings = append(warnings, finding.Warnings...)
 		}
 		for _, warning := range slices.Compact(slices.Sorted(slices.Values(warnings))) {
-			warn(call, "%s: %s", workload, warning)
+			warn(call, "%s: %s", object, warning)
 		}
+	}
+	others := c.usesByObject()
+	unchecked := c.warnOfCustomResources(call, others)
+	for _, workload := range c.manifest.Workloads {
+		key := objectKey{workload.Kind, workload.Namespace, workload.Name}
+		report(workload.String(), c.checkWorkload(ctx, call, workload, others[key]))
+		delete(others, key)
+	}
+	for _, use := range c.uses {
+		if key := c.keyOf(use); others[key] != nil {
+			object := probe.Workload{Kind: key.kind, Namespace: key.namespace, Name: key.name}
+			report(object.String(), c.checkWorkload(ctx, call, object, others[key]))
+			delete(others, key)
+		}
+	}
+
+	summary := fmt.Sprintf("%d failed, %d unknown, %d passed", counts[registry.Fails], counts[registry.Unknown], counts[registry.Passes])
+	if unchecked += c.skipped; unchecked > 0 {
+		summary += fmt.Sprintf(", %d not checked", unchecked)
 	}
 	switch {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
-	case counts[registry.Fails] > 0 || (c.strict && counts[registry.Unknown] > 0):
-		return fmt.Errorf("%d failed, %d unknown, %d passed", counts[registry.Fails], counts[registry.Unknown], counts[registry.Passes])
+	case counts[registry.Fails] > 0 || (c.strict && counts[registry.Unknown]+unchecked > 0):
+		return errors.New(summary)
 	case len(counts) == 0:
 		warn(call, "the input has no Pods to check")
 	}
 	return nil
 }
 
-func (c *checker) checkWorkload(ctx context.Context, call cli.Invocation, workload probe.Workload) []registry.Finding {
+// checkWorkload checks an object's Pod, if it has one, and the images that it names elsewhere.
+func (c *checker) checkWorkload(ctx context.Context, call cli.Invocation, workload probe.Workload, uses []registry.ImageUse) []registry.Finding {
 	fails := func(reason string) []registry.Finding {
 		return []registry.Finding{{Answer: registry.Fails, Reason: reason}}
 	}
+	uses = outsideContainers(&workload.Pod, uses)
 	if err := c.private.Apply(&workload.Pod); err != nil {
 		return fails(err.Error())
 	}
@@ -96,8 +119,9 @@ func (c *checker) checkWorkload(ctx context.Context, call cli.Invocation, worklo
 	if err != nil {
 		return fails(err.Error())
 	}
-	if !c.useCluster {
-		return c.prober.Check(ctx, &workload.Pod, c.nodes, keyring)
+	others := c.checkUses(ctx, uses, keyring)
+	if !c.useCluster || len(workload.Pod.Containers) == 0 {
+		return append(c.prober.Check(ctx, &workload.Pod, c.nodes, keyring), others...)
 	}
 	placement := job.Place(&workload.Pod, c.nodes)
 	findings := c.prober.Check(ctx, &workload.Pod, placement.Eligible, keyring)
@@ -105,5 +129,5 @@ func (c *checker) checkWorkload(ctx context.Context, call cli.Invocation, worklo
 	if placement.Impossible() && workload.Kind != "DaemonSet" {
 		findings = append(findings, fails("no node can take its Pod: "+placement.String())...)
 	}
-	return findings
+	return append(findings, others...)
 }

@@ -1,8 +1,10 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"os"
@@ -16,7 +18,7 @@ import (
 	"github.com/kubesweep/kubesweep/registry"
 )
 
-func (c *checker) readInput(stdin io.Reader) error {
+func (c *checker) readInput(call cli.Invocation) error {
 	if len(c.files) == 0 {
 		return errors.New("say what to check: -f FILE, or -f - for standard input")
 	}
@@ -40,30 +42,62 @@ func (c *checker) readInput(stdin io.Reader) error {
 			return err
 		}
 		c.logins = append(c.logins, secret)
-	}
-	for _, name := range c.files {
-		if err := c.readManifest(name, stdin); err != nil {
+		if c.prober.NodeLogins, err = registry.NewKeyring(secret); err != nil {
 			return err
+		}
+	}
+	return readFiles(c.files, call.In, func(name string, input io.Reader) error {
+		var seen bytes.Buffer
+		if err := c.manifest.Read(io.TeeReader(input, &seen)); err != nil {
+			return err
+		}
+		manifest, err := readManifest(call, name, &seen)
+		if err == nil {
+			c.uses = append(c.uses, manifest.Uses...)
+			c.skipped += len(manifest.Warnings)
+		}
+		return err
+	})
+}
+
+func declareFiles(flags *flag.FlagSet, into *[]string, usage string) {
+	files := cli.List(into)
+	flags.Var(files, "filename", "or -f: "+usage)
+	flags.Var(files, "f", "")
+}
+
+// readFiles opens each file in turn. The name - stands for standard input.
+func readFiles(names []string, stdin io.Reader, read func(name string, input io.Reader) error) error {
+	for _, name := range names {
+		input := io.NopCloser(stdin)
+		if name == "-" {
+			name = "standard input"
+		} else {
+			file, err := os.Open(name)
+			if err != nil {
+				return err
+			}
+			input = file
+		}
+		if err := errors.Join(read(name, input), input.Close()); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
 		}
 	}
 	return nil
 }
 
-func (c *checker) readManifest(name string, input io.Reader) error {
-	if name == "-" {
-		name = "standard input"
-	} else {
-		file, err := os.Open(name)
-		if err != nil {
-			return err
-		}
-		defer file.Close() //nolint:errcheck // only read
-		input = file
+func readManifest(call cli.Invocation, name string, input io.Reader) (*registry.Manifest, error) {
+	manifest, err := registry.ReadManifest(input)
+	if err != nil {
+		return nil, err
 	}
-	if err := c.manifest.Read(input); err != nil {
-		return fmt.Errorf("%s: %w", name, err)
+	for i := range manifest.Uses {
+		manifest.Uses[i].File = name
 	}
-	return nil
+	for _, warning := range manifest.Warnings {
+		warn(call, "%s", warning)
+	}
+	return manifest, nil
 }
 
 func (c *checker) readCluster(ctx context.Context, call cli.Invocation) error {

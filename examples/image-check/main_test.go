@@ -1,6 +1,7 @@
 package main
 
 import (
+	"encoding/base64"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -97,17 +98,84 @@ func TestCheckAgainstACluster(t *testing.T) {
 
 func TestBadUsage(t *testing.T) {
 	for args, want := range map[string]string{
-		"resolve":                            "give one image",
-		"resolve x --registry internal":      "Docker Hub namespace",
-		"resolve x --registries-yaml absent": "no such file",
-		"check":                              "-f FILE",
-		"check -f absent":                    "no such file",
-		"check -f -":                         "standard input: document 1",
-		"check -f - --layout flat":           "unknown layout",
-		"check -f - --platform arm64":        "OS/ARCH",
+		"resolve":                                 "give one image",
+		"resolve x --registry internal":           "Docker Hub namespace",
+		"resolve x --registries-yaml absent":      "no such file",
+		"list":                                    "-f FILE",
+		"list -f - -o xml":                        "text or json",
+		"rewrite":                                 "--registry",
+		"rewrite --registry a.example":            "standard input: document 1",
+		"rewrite --pull-secret A_b":               "not a valid name",
+		"resolve x --hosts-dir a --mirror-sets b": "one source of mirrors",
+		"check":                       "-f FILE",
+		"check -f absent":             "no such file",
+		"check -f -":                  "standard input: document 1",
+		"check -f - --layout flat":    "unknown layout",
+		"check -f - --platform arm64": "OS/ARCH",
 	} {
 		result := run(t, "not a manifest", strings.Fields(args)...)
 		assert.Equal(t, 2, result.Code, args)
 		assert.Contains(t, result.Stderr, want)
 	}
+}
+
+func TestListRewriteAndCheckAgreeOnTheImages(t *testing.T) {
+	server := registrytest.Start(t, registrytest.Options{})
+	main := server.Push(t, "acme/kubectl:v1", registrytest.Distroless(t, "amd64"))
+	helper, guess := server.Host+"/acme/helper:v2", server.Host+"/acme/maybe:v3"
+	manifest := jobOf("acme/kubectl:v1", `args: [--helper-image, "acme/helper:v2", "--other=acme/maybe:v3"]`)
+	with := func(args ...string) kubetest.Result {
+		return run(t, manifest, append(args, "-f", "-", "--registry", server.Host)...)
+	}
+
+	assert.Equal(t, "acme/helper:v2\nacme/kubectl:v1\nacme/maybe:v3\n", run(t, manifest, "list", "-f", "-").Stdout)
+	listed := with("list")
+	assert.Equal(t, "acme/helper:v2 "+helper+"\nacme/kubectl:v1 "+main+"\nacme/maybe:v3 "+guess+"\n", listed.Stdout)
+	assert.Contains(t, listed.Stderr, "acme/maybe:v3 is a guess")
+	assert.Contains(t, with("list", "-o", "json").Stdout, `"path": "spec.template.spec.containers[0].args[1]"`)
+
+	rewritten := run(t, manifest, "rewrite", "--registry", server.Host)
+	assert.Equal(t, jobOf(main, fmt.Sprintf(`args: [--helper-image, %q, "--other=acme/maybe:v3"]`, helper)), rewritten.Stdout)
+	assert.Contains(t, rewritten.Stderr, "--include-guesses")
+	assert.Contains(t, with("rewrite", "--include-guesses").Stdout, guess)
+
+	checked := with("check")
+	assert.Contains(t, checked.Stdout, "fails   Job default/sweep, spec.template.spec.containers[0].args[1]: "+helper+" cannot be pulled")
+	assert.Contains(t, checked.Stderr, "1 failed, 1 unknown, 1 passed")
+}
+
+func TestCheckSaysWhichCustomResourcesItCouldNotCheck(t *testing.T) {
+	image := registrytest.Start(t, registrytest.Options{}).Push(t, "db:v1", registrytest.Distroless(t, "amd64"))
+	database := func(spec string) string {
+		return "{apiVersion: db.example/v1, kind: Database, metadata: {name: a}, spec: {" + spec + "}}"
+	}
+	for _, spec := range []string{"version: 8", fmt.Sprintf("template: {spec: {containers: [{image: %q}]}}", image)} {
+		lenient := run(t, database(spec), "check", "-f", "-")
+		assert.Zero(t, lenient.Code)
+		assert.Contains(t, lenient.Stderr, "custom resources of kind Database")
+		assert.Equal(t, 1, run(t, database(spec), "check", "-f", "-", "--strict").Code)
+		assert.Zero(t, run(t, database(spec), "check", "-f", "-", "--strict", "--ignore-kind", "database").Code)
+	}
+	assert.Zero(t, run(t, database(fmt.Sprintf("image: %q", image)), "check", "-f", "-", "--strict").Code)
+	assert.Equal(t, 1, run(t, database(fmt.Sprintf("image: %q", image+"0")), "check", "-f", "-").Code)
+}
+
+func TestCheckWithContainerdAndOpenShiftMirrors(t *testing.T) {
+	origin, mirror := registrytest.Start(t, registrytest.Options{}), registrytest.Start(t, registrytest.Options{Wrap: registrytest.Basic})
+	mirror.Push(t, "kubectl:v1", registrytest.Distroless(t, "amd64"))
+	check := func(args ...string) string {
+		return run(t, jobOf(origin.Host+"/kubectl:v1", ""), append([]string{"check", "-f", "-"}, args...)...).Stdout
+	}
+	folder := filepath.Join(t.TempDir(), "_default")
+	require.NoError(t, os.Mkdir(folder, 0o700))
+	login := base64.StdEncoding.EncodeToString([]byte(registrytest.Username + ":" + registrytest.Password))
+	require.NoError(t, os.WriteFile(filepath.Join(folder, "hosts.toml"), fmt.Appendf(nil, "[host.%q]\nheader.authorization = 'Basic %s'", mirror.URL, login), 0o600))
+	assert.Contains(t, check("--hosts-dir", filepath.Dir(folder)), "passes")
+
+	sets := file(t, fmt.Sprintf("{kind: ImageTagMirrorSet, spec: {imageTagMirrors: [{source: %q, mirrors: [%q]}]}}", origin.Host, mirror.Host))
+	config := func(host string) string {
+		return file(t, string(registrytest.PullSecret(t, "", host, registrytest.Password).Data[corev1.DockerConfigJsonKey]))
+	}
+	assert.Contains(t, check("--mirror-sets", sets, "--docker-config", config(mirror.Host)), "passes")
+	assert.Contains(t, check("--mirror-sets", sets, "--docker-config", config(origin.Host)), "wants a login")
 }

@@ -1,0 +1,120 @@
+package registry
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/kubesweep/kubesweep/registry/internal/yamltext"
+)
+
+// Manifest is a file of Kubernetes objects, and the images that they name.
+type Manifest struct {
+	// Uses lists each place that names an image, in the file's order.
+	Uses []ImageUse
+	// Warnings lists the places that should name an image and do not, such as a placeholder.
+	Warnings []string
+
+	text func() string // out of fmt's sight, since it may hold Secrets
+}
+
+// ImageUse is one place where a manifest names an image.
+type ImageUse struct {
+	// Image is as it was written, joined if repository and tag have a key each.
+	Image string `json:"-"`
+	// File is for the caller to set.
+	File      string `json:"file,omitempty"`
+	Line      int    `json:"line"`
+	Kind      string `json:"kind,omitempty"`
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name,omitempty"`
+	// Path reads like "spec.containers[0].args[1]". It goes on into YAML or JSON in a string.
+	Path string `json:"path"`
+	// Guess is true if the value only looks like an image: nothing around it says that it is one.
+	Guess bool `json:"guess"`
+}
+
+// String reads like "Job ci/cleanup, spec.template.spec.containers[0].image".
+func (u ImageUse) String() string {
+	object := strings.TrimSpace(u.Kind + " " + strings.TrimPrefix(u.Namespace+"/"+u.Name, "/"))
+	return strings.TrimPrefix(object+", "+u.Path, ", ")
+}
+
+// ReadManifest finds the images in up to 64 MiB of YAML or JSON: in Pod specs, arguments,
+// variables, ConfigMaps and custom resources. It does not look into Secrets.
+func ReadManifest(r io.Reader) (*Manifest, error) {
+	text, err := yamltext.Read(r)
+	if err != nil {
+		return nil, err
+	}
+	if strings.Trim(text, " \t\r\n\uFEFF") == "" {
+		return nil, errors.New("the manifest is empty") // as a command that failed leaves it
+	}
+	found, err := scan(text)
+	if err != nil {
+		return nil, err
+	}
+	manifest := &Manifest{Warnings: found.warnings, text: func() string { return text }}
+	line, at := 1, 0
+	for _, image := range found.images {
+		between := text[at:image.span.Start]
+		line, at = line+strings.Count(between, "\n")+strings.Count(between, "\r")-strings.Count(between, "\r\n"), image.span.Start
+		image.Line = line
+		manifest.Uses = append(manifest.Uses, image.ImageUse)
+	}
+	return manifest, nil
+}
+
+// ListedImage is an image with all its uses.
+type ListedImage struct {
+	// Image is as it was first written.
+	Image string `json:"image"`
+	// Destination is its name in the private registry, if there is one.
+	Destination string `json:"destination,omitempty"`
+	// Guess is true if every use is a guess.
+	Guess bool       `json:"guess"`
+	Uses  []ImageUse `json:"uses"`
+	// CollidesWith is another image of the list that has the same destination.
+	CollidesWith string `json:"collidesWith,omitempty"`
+}
+
+// List returns each image once, sorted, with its name in this registry. Names that mean the same,
+// such as busybox and docker.io/library/busybox:latest, are one image unless the layout parts them.
+func (p Private) List(uses []ImageUse) ([]ListedImage, error) {
+	prefix, err := p.prefix()
+	if err != nil {
+		return nil, err
+	}
+	images := []ListedImage{}
+	positions, sources := map[[2]string]int{}, map[string]string{}
+	for _, use := range uses {
+		destination, err := p.Resolve(use.Image)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", use, err)
+		}
+		from, to := fullName(use.Image), fullName(destination)
+		i, listed := positions[[2]string{from, to}]
+		if !listed {
+			image := ListedImage{Image: use.Image, Guess: true}
+			if prefix != "" {
+				image.Destination = destination
+			}
+			if from != to {
+				image.CollidesWith, sources[to] = sources[to], use.Image
+			}
+			i, positions[[2]string{from, to}], images = len(images), len(images), append(images, image)
+		}
+		images[i].Uses, images[i].Guess = append(images[i].Uses, use), images[i].Guess && use.Guess
+	}
+	slices.SortFunc(images, func(a, b ListedImage) int { return cmp.Compare(a.Image, b.Image) })
+	return images, nil
+}
+
+// fullName spells out what a valid name implies.
+func fullName(image string) string {
+	name, _ := parseImage(image)
+	return name.repository() + cmp.Or(name.version(), ":latest")
+}
