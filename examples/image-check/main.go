@@ -1,14 +1,11 @@
-// Command image-check says which image name a Pod will use, and what would keep it from starting.
+// Command image-check lists a manifest's images, moves them to a private registry, and says what
+// would keep a Pod from starting.
 package main
 
 import (
-	"context"
-	"flag"
 	"fmt"
-	"os"
 
 	"github.com/kubesweep/kubesweep/cleanup/cli"
-	"github.com/kubesweep/kubesweep/registry"
 )
 
 func main() { cli.Main(program()) }
@@ -16,13 +13,23 @@ func main() { cli.Main(program()) }
 func program() cli.Commands {
 	var names naming
 	var c checker
+	var l lister
+	var r rewriter
 	return cli.Commands{
 		Name:    "image-check",
-		Summary: "Says which image name a Pod will use, and what would keep it from starting.",
+		Summary: "Lists a manifest's images, moves them to a private registry, and says what would keep a Pod from starting.",
 		Commands: map[string]cli.Command{
 			"resolve": cli.Tool{
 				Name: "image-check resolve", Arguments: "IMAGE", Flags: names.declare, Do: names.resolve,
 				Summary: "Prints an image's name in a private registry. Mirrors never change it.",
+			},
+			"list": cli.Tool{
+				Name: "image-check list", Flags: l.declare, Do: l.list,
+				Summary: "Prints a manifest's images, and with --registry where to copy each.",
+			},
+			"rewrite": cli.Tool{
+				Name: "image-check rewrite", Flags: r.declare, Do: r.rewrite,
+				Summary: "Prints a manifest with its images moved to --registry, and all else as it was.",
 			},
 			"check": cli.Tool{
 				Name: "image-check check", Flags: c.declare, Do: c.check,
@@ -30,52 +37,6 @@ func program() cli.Commands {
 			},
 		},
 	}
-}
-
-// naming holds the flags that say where an image is found.
-type naming struct {
-	private        registry.Private
-	registriesYAML string
-}
-
-func (n *naming) declare(flags *flag.FlagSet) {
-	flags.StringVar(&n.private.Address, "registry", "", "the private registry that holds copies of the images, by `address`")
-	flags.StringVar((*string)(&n.private.Layout), "layout", "replace", "the registry's `layout`: replace, keep-host or rancher")
-	flags.StringVar(&n.registriesYAML, "registries-yaml", "", "the nodes' k3s or RKE2 registries.yaml `file`")
-}
-
-func (n *naming) resolve(_ context.Context, call cli.Invocation) error {
-	if len(call.Args) != 1 {
-		return cli.Usagef("give one image")
-	}
-	if _, err := n.mirrors(call); err != nil {
-		return err
-	}
-	image, err := n.private.Resolve(call.Args[0])
-	if err != nil {
-		return cli.Usagef("%w", err)
-	}
-	_, err = fmt.Fprintln(call.Out, image)
-	return err
-}
-
-func (n *naming) mirrors(call cli.Invocation) (registry.Mirrors, error) {
-	if n.registriesYAML == "" {
-		return registry.Mirrors{}, nil
-	}
-	file, err := os.Open(n.registriesYAML)
-	if err != nil {
-		return registry.Mirrors{}, cli.Usagef("%w", err)
-	}
-	defer file.Close() //nolint:errcheck // only read
-	mirrors, err := registry.ParseMirrors(file)
-	if err != nil {
-		return mirrors, cli.Usagef("%s: %w", n.registriesYAML, err)
-	}
-	for _, warning := range mirrors.Warnings {
-		warn(call, "%s: %s", n.registriesYAML, warning)
-	}
-	return mirrors, nil
 }
 
 func warn(call cli.Invocation, format string, args ...any) {
