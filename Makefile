@@ -20,7 +20,7 @@ lint:
 	go mod tidy -diff
 
 bench: ## Race against a bare client-go loop and kubectl; BENCH_FLAGS='-only scan' picks scenarios
-	go run ./internal/bench $(BENCH_FLAGS)
+	go run ./internal/tools/bench $(BENCH_FLAGS)
 
 apidiff: ## Fail if the exported API has broken since the last release, or since commit BASE
 	.ci/apidiff '$(BASE)'
@@ -29,6 +29,6 @@ newest-client: ## Compile everything against client-go v0.37
 	.ci/newest-client
 
 outside: ## Use the committed module from other modules, as its users do
-	go test -tags outside -count 1 -timeout 15m ./internal/outside
+	go test -tags outside -count 1 -timeout 15m ./internal/suites/outside
 
-include internal/e2e/e2e.mk
+include internal/suites/e2e/e2e.mk

@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/client-go/rest"
 
+	"github.com/kubesweep/kubesweep/cleanup/internal/self"
 	"github.com/kubesweep/kubesweep/internal/kubeapi"
 )
 
@@ -13,7 +14,7 @@ import (
 // the rate limiter and a short-lived discovery cache.
 type Cluster struct {
 	api      *kubeapi.Client
-	identity kubeapi.Identity
+	identity self.Identity
 }
 
 // Connect prepares a connection. It sends no request.
@@ -28,5 +29,5 @@ func Connect(config *rest.Config) (*Cluster, error) {
 	if err != nil {
 		return nil, fmt.Errorf("connect: %w", err)
 	}
-	return &Cluster{api: api, identity: kubeapi.IdentityOf(config)}, nil
+	return &Cluster{api: api, identity: self.IdentityOf(config)}, nil
 }

@@ -8,31 +8,6 @@ import (
 	"time"
 )
 
-// Cascade says what becomes of a deleted object's dependants. There is no default, because the
-// server's own differs by kind: a Job would leave its Pods behind.
-type Cascade string
-
-// Under every cascade, a Namespace takes its contents and a CRD its instances.
-const (
-	// Background deletes the object at once; the garbage collector then deletes its dependants.
-	Background Cascade = "Background"
-	// Foreground keeps the object, terminating, until its blocking dependants are gone.
-	Foreground Cascade = "Foreground"
-	// Orphan leaves the dependants, without their reference to the object.
-	Orphan Cascade = "Orphan"
-)
-
-func (c Cascade) takesDependants() bool { return c == Background || c == Foreground }
-
-// narrowedBy returns the more careful of two cascades: Orphan takes least, and Foreground keeps an order.
-func (c Cascade) narrowedBy(other Cascade) Cascade {
-	byCare := []Cascade{Background, Foreground, Orphan}
-	if slices.Index(byCare, other) > slices.Index(byCare, c) {
-		return other
-	}
-	return c
-}
-
 // Delete is the Deleter that deletes.
 type Delete struct {
 	// Cascade is required.

@@ -19,8 +19,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubesweep/kubesweep/cleanup"
-	"github.com/kubesweep/kubesweep/internal/kubetest"
-	"github.com/kubesweep/kubesweep/internal/testcluster"
+	"github.com/kubesweep/kubesweep/internal/testing/kubetest"
+	"github.com/kubesweep/kubesweep/internal/testing/testcluster"
 )
 
 func TestCascadeIsExplicit(t *testing.T) {
@@ -295,4 +295,34 @@ func TestAPatchCannotDropItsPreconditions(t *testing.T) {
 		return target.Patch(ctx, []byte(`{"metadata":{"resourceVersion":"","labels":null}}`))
 	}}
 	assert.Equal(t, outcomes{"victim": cleanup.Protected}, kubetest.Outcomes(w.run(pipeline).Entries))
+}
+
+// embedding inherits all that it can from the built-in Deleter.
+type embedding struct {
+	cleanup.Deleter
+	calls *int
+}
+
+func (e embedding) Delete(ctx context.Context, target *cleanup.Target) error {
+	*e.calls++
+	return e.Deleter.Delete(ctx, target)
+}
+
+func TestAServerDryRunHasNoSideEffects(t *testing.T) {
+	w := newWorld(t)
+	victim := w.configMap("victim")
+	proxy := w.through(nil)
+	pipeline, calls := w.deleteAll(), 0
+	own := embedding{pipeline.Deleter, &calls}
+	for _, deleter := range []cleanup.Deleter{own, cleanup.Then(own), embedding{cleanup.DryRunSafe(own), &calls}} {
+		pipeline.Deleter = cleanup.ServerDryRun(deleter)
+		assert.Contains(t, w.run(pipeline).Entries[0].Reason, "the server would accept it; a Deleter that may have side effects was not run")
+	}
+	assert.Zero(t, calls)
+
+	pipeline.Deleter = cleanup.ServerDryRun(cleanup.DryRunSafe(own))
+	w.run(pipeline)
+	assert.Equal(t, 1, calls)
+	assert.Len(t, proxy.Writes(), 4)
+	w.AssertKept(t, victim)
 }

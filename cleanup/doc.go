@@ -18,4 +18,14 @@
 // [PredicateFunc] and [Typed] turn a function into a predicate. A stage that reads other objects
 // declares that in its [Needs], reads through the [Pass], and shares the result as [Evidence].
 // Predicates and Deleters are called from several goroutines at once.
+//
+// # The source
+//
+// The files come in four layers, and each uses only its own and those before it.
+//
+//  1. Values: object, resource, scope, verdict, keep, permissions, errors, cluster, report*.
+//  2. Stages: stage has the interfaces, pass* what a stage may read, and select_*, predicate_*
+//     and delete* the built-in stages.
+//  3. The run of one pipeline: run_*. Start at run_pipeline, then run_passes and run_object.
+//  4. Sequences of pipelines: sequence*.
 package cleanup

@@ -11,7 +11,10 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/utils/clock"
 
 	"github.com/kubesweep/kubesweep/internal/kubeapi"
@@ -201,4 +204,34 @@ func listItems(ctx context.Context, api *kubeapi.Client, listing kubeapi.Listing
 // only is a selection that consists of one error.
 func only(err error) iter.Seq2[Item, error] {
 	return func(yield func(Item, error) bool) { yield(Item{}, err) }
+}
+
+// Item wraps an object that a Selector has from elsewhere, such as a cache. The object must be as
+// the server sent it, with its UID and resourceVersion.
+func (p *Pass) Item(resource Resource, object Object) (Item, error) {
+	served, err := p.resolve(resource)
+	if err != nil {
+		return Item{}, err
+	}
+	if object.GetUID() == "" || object.GetResourceVersion() == "" {
+		return Item{}, fmt.Errorf("%s %q has no UID and resourceVersion, so it was not read from a server", served, object.GetName())
+	}
+	kind := kindOf(object)
+	if err := checkKind(served, object.GetName(), kind.GroupKind()); err != nil {
+		return Item{}, err
+	}
+	generic, isGeneric := object.(*unstructured.Unstructured)
+	if !isGeneric {
+		return newItem(served, object), nil
+	}
+	// Only a Go type shows a stage that the fields are another version's.
+	if kind.Version != served.Version {
+		return Item{}, fmt.Errorf("%s %q is of version %q, not %s: pin the version in the resource's name", served, object.GetName(), kind.Version, served.Version)
+	}
+	// Stages may count on a built-in kind having its own Go type.
+	typed, _ := scheme.Scheme.New(served.GroupVersionKind())
+	if typed, ok := typed.(Object); ok {
+		err, object = runtime.DefaultUnstructuredConverter.FromUnstructured(generic.Object, typed), typed
+	}
+	return newItem(served, object), err
 }

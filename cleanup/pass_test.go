@@ -2,14 +2,17 @@ package cleanup_test
 
 import (
 	"context"
+	"net/http"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	corev1 "k8s.io/api/core/v1"
 	testingclock "k8s.io/utils/clock/testing"
 
 	"github.com/kubesweep/kubesweep/cleanup"
-	"github.com/kubesweep/kubesweep/internal/kubetest"
+	"github.com/kubesweep/kubesweep/internal/testing/kubetest"
 )
 
 type countKey struct{}
@@ -111,4 +114,57 @@ func TestGetTellsAMissingObjectFromAMissingResource(t *testing.T) {
 	report, err := pipeline.Plan(t.Context(), w.cluster)
 	assert.ErrorIs(t, err, cleanup.ErrNotServed)
 	assert.Equal(t, map[cleanup.Outcome]int{cleanup.Undecided: 2}, report.Counts)
+}
+
+func TestNoWriteRestsOnEvidenceOlderThanAMinute(t *testing.T) {
+	for name, slow := range map[string]string{"slow to gather": "list secrets", "slow to write": "delete configmaps"} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			w.configMap("victim")
+			clock := testingclock.NewFakeClock(time.Now())
+			var delayed atomic.Bool
+			w.through(func(request kubetest.Request, rw http.ResponseWriter, r *http.Request, forward http.Handler) {
+				first := request.Verb+" "+request.Resource == slow && delayed.CompareAndSwap(false, true)
+				if first {
+					clock.Step(55 * time.Second)
+				}
+				if first && request.IsWrite() {
+					rw.Header().Set("Retry-After", "0")
+					rw.WriteHeader(http.StatusTooManyRequests)
+					return
+				}
+				forward.ServeHTTP(rw, r)
+			})
+			pipeline := w.deleteAll()
+			pipeline.Clock, pipeline.Predicate = clock, cleanup.All(counting(cleanup.Read{Resource: cleanup.Secrets}),
+				cleanup.PredicateFunc(func(context.Context, *cleanup.Pass, cleanup.Item) cleanup.Verdict {
+					if err := w.Client.Create(t.Context(), &corev1.Secret{ObjectMeta: kubetest.Meta(w.ns, "new")}); err == nil {
+						clock.Step(10 * time.Second)
+					}
+					return cleanup.Match("yes")
+				}))
+
+			assert.Equal(t, "found 1; yes", w.run(pipeline).Entries[0].Reason)
+		})
+	}
+}
+
+func TestAFastClockAgesNothing(t *testing.T) {
+	w := newWorld(t)
+	deadline := time.Now().Add(-time.Hour)
+	w.configMap("victim")
+	pipeline := w.deleteAll()
+	pipeline.Predicate = cleanup.PredicateFunc(func(_ context.Context, pass *cleanup.Pass, _ cleanup.Item) cleanup.Verdict {
+		return cleanup.Elapsed(pass, "began", deadline, time.Minute)
+	})
+
+	w.cluster = kubetest.Connect(t, kubetest.WithServerClock(w.Config, -2*time.Hour))
+	report := w.run(pipeline)
+	assert.Equal(t, map[cleanup.Outcome]int{cleanup.Kept: 1}, report.Counts)
+	assert.InDelta(t, 61, report.RequeueAfter().Minutes(), 1)
+	assert.Contains(t, report.Warnings[0], "clock is ahead")
+
+	deadline = time.Now().Add(time.Hour)
+	w.cluster = kubetest.Connect(t, kubetest.WithServerClock(w.Config, 2*time.Hour))
+	assert.Empty(t, w.run(pipeline).Entries, "the earlier of the two clocks counts")
 }

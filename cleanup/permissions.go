@@ -1,6 +1,7 @@
 package cleanup
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -8,6 +9,7 @@ import (
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer/json"
 )
 
@@ -107,4 +109,55 @@ func foldRules(rules []rbacv1.PolicyRule, field func(*rbacv1.PolicyRule) *[]stri
 		folded = append(folded, rule)
 	}
 	return folded
+}
+
+const (
+	verbGet    = "get"
+	verbList   = "list"
+	verbPatch  = "patch"
+	verbDelete = "delete"
+	// verbSelect marks what a Selector may yield. It is no API verb and reaches no Role.
+	verbSelect = "select"
+)
+
+// grant is one thing that a pipeline may do. Both the generated Role and the checks in a Pass
+// come from the same grants, so they cannot drift apart.
+type grant struct {
+	verb      string
+	resource  schema.GroupResource
+	namespace string // empty for the whole cluster
+	name      string // empty for all
+}
+
+func everyResource() schema.GroupResource { return schema.GroupResource{Group: "*", Resource: "*"} }
+
+func (g grant) covers(wanted grant) bool {
+	return g.verb == wanted.verb &&
+		(g.resource == wanted.resource || g.resource == everyResource()) &&
+		(g.namespace == wanted.namespace || g.namespace == "") &&
+		(g.name == wanted.name || g.name == "")
+}
+
+func (g grant) compare(other grant) int {
+	return cmp.Or(
+		cmp.Compare(g.namespace, other.namespace), cmp.Compare(g.resource.Group, other.resource.Group),
+		cmp.Compare(g.resource.Resource, other.resource.Resource), cmp.Compare(g.name, other.name), cmp.Compare(g.verb, other.verb),
+	)
+}
+
+type grants []grant
+
+func (gs grants) allow(wanted grant) bool {
+	return slices.ContainsFunc(gs, func(g grant) bool { return g.covers(wanted) })
+}
+
+// minimal returns the API grants in order, without those that another one covers.
+func (gs grants) minimal() (needed grants) {
+	sorted := slices.Compact(slices.SortedFunc(slices.Values(gs), grant.compare))
+	for _, g := range sorted {
+		if g.verb != verbSelect && !slices.ContainsFunc(sorted, func(wider grant) bool { return wider != g && wider.covers(g) }) {
+			needed = append(needed, g)
+		}
+	}
+	return needed
 }

@@ -13,7 +13,7 @@ import (
 
 	"github.com/kubesweep/kubesweep/cleanup"
 	"github.com/kubesweep/kubesweep/internal/kubeapi"
-	"github.com/kubesweep/kubesweep/internal/kubetest"
+	"github.com/kubesweep/kubesweep/internal/testing/kubetest"
 )
 
 func TestAPipelineKnowsItsPermissions(t *testing.T) {

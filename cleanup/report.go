@@ -6,6 +6,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -180,4 +181,28 @@ func (r *Report) absorb(later *Report) {
 	maps.Copy(r.written, later.written)
 	maps.Copy(r.cascades, later.cascades)
 	maps.Copy(r.handled, later.handled)
+}
+
+func appendNew(reasons []string, reason string) []string {
+	if slices.Contains(reasons, reason) {
+		return reasons
+	}
+	return append(reasons, reason)
+}
+
+// Dependant is an object that would go with another: one that it owns, holds as a Namespace, or
+// defines as a CRD. An object with several owners is listed once, under the last to go.
+type Dependant struct {
+	Ref
+	Dependants []Dependant `json:"dependants,omitempty"`
+}
+
+func joinNotes(notes ...string) string {
+	return strings.Join(slices.DeleteFunc(notes, func(note string) bool { return note == "" }), "; ")
+}
+
+func failedReport(dryRun bool, err error) *Report {
+	report := newReport(dryRun)
+	report.Errors = []error{err}
+	return report
 }

@@ -6,9 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"time"
-
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // Sequence runs pipelines in order. It advances only when a step is done: all that the step
@@ -150,38 +147,6 @@ func (q Sequence) execute(ctx context.Context, cluster *Cluster, mode sequenceMo
 	return run.report
 }
 
-// plan plans every step. Ahead of a run it only checks the limits, and tells no observer.
-func (r sequenceRun) plan(ctx context.Context) *Report {
-	for _, step := range r.Steps {
-		s := r.sweepFor(step)
-		s.dryRun, s.sharedLimit = true, Limit{}
-		if r.mode != planning {
-			s.Observers, s.Preview = nil, false
-		}
-		r.report.absorb(step.runOnce(ctx, s))
-	}
-	planned := sets.New[types.UID]() // one object can be in several steps
-	for _, entry := range r.report.Entries {
-		if entry.Outcome == Planned {
-			planned.Insert(entry.UID)
-		}
-	}
-	if err := r.Limit.check(len(planned)); err != nil {
-		r.report.Errors = append(r.report.Errors, refused(err))
-	}
-	return r.report
-}
-
-func (step Step) runOnce(ctx context.Context, s sweep) *Report {
-	ctx, cancel := step.bound(ctx)
-	defer cancel()
-	report := s.run(ctx)
-	if len(s.Observers) > 0 {
-		report.Errors = append(report.Errors, notifyFinish(ctx, step.Pipeline.Observers, report)...)
-	}
-	return report.inStep(step)
-}
-
 func (step Step) bound(ctx context.Context) (context.Context, context.CancelFunc) {
 	if step.Timeout == 0 {
 		return ctx, func() {}
@@ -197,3 +162,5 @@ func (r *Report) inStep(step Step) *Report {
 }
 
 func inStep(step Step, err error) error { return fmt.Errorf("step %q: %w", step.Name, err) }
+
+func (Sequence) isTask() {}

@@ -12,7 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubesweep/kubesweep/cleanup"
-	"github.com/kubesweep/kubesweep/internal/kubetest"
+	"github.com/kubesweep/kubesweep/internal/testing/kubetest"
 )
 
 // inOrder deletes all objects of each resource, one resource a step.

@@ -1,8 +1,13 @@
 package cleanup
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"iter"
+	"slices"
+
+	"github.com/kubesweep/kubesweep/internal/kubeapi"
 )
 
 // Stage is what Selectors, Predicates and Deleters have in common.
@@ -31,4 +36,134 @@ type Deleter interface {
 	Stage
 	// Delete is called concurrently, and never in a dry run.
 	Delete(context.Context, *Target) error
+}
+
+// Needs is what a stage reads and writes. The pipeline's permissions are generated from it, and
+// a [Pass] or [Target] refuses whatever it does not declare.
+type Needs struct {
+	// Selects is what a Selector yields. It may be listed, and written by the Deleter.
+	Selects []Read
+	// Lists and Gets are the evidence that a stage reads with [Pass.List] and [Pass.Get].
+	Lists, Gets []Read
+	// OptionalLists are lists that a stage can do without. They add nothing to the permissions, and
+	// one that is forbidden is no failure of the run.
+	OptionalLists []Read
+	// Whole names the resources whose candidates must come with spec and status. It may hold
+	// [AnyResource]. Other candidates are read as metadata only.
+	Whole []Resource
+
+	// Deletes is the cascade that a Deleter deletes with, or empty if it does not delete.
+	Deletes Cascade
+	// Patches is true for a Deleter that patches.
+	Patches bool
+	// Applies, if set, matches the objects that a Deleter has work on. The others are kept, so
+	// that a plan does not list them.
+	Applies Predicate
+
+	// compared are the resources that predicates compare items with.
+	compared []Resource
+}
+
+// NeedsOf validates stages and merges their needs, for a stage that is built from others.
+func NeedsOf[S Stage](stages ...S) (Needs, error) {
+	var all Needs
+	for _, stage := range stages {
+		if Stage(stage) == nil {
+			return Needs{}, errors.New("a stage is nil")
+		}
+		needs, err := stage.Needs()
+		if err != nil {
+			return Needs{}, err
+		}
+		all = all.And(needs)
+	}
+	return all, nil
+}
+
+// And returns the needs of both.
+func (n Needs) And(other Needs) Needs {
+	both := Needs{
+		Selects:       slices.Concat(n.Selects, other.Selects),
+		Lists:         slices.Concat(n.Lists, other.Lists),
+		Gets:          slices.Concat(n.Gets, other.Gets),
+		OptionalLists: slices.Concat(n.OptionalLists, other.OptionalLists),
+		Whole:         slices.Concat(n.Whole, other.Whole),
+		Deletes:       n.Deletes, compared: slices.Concat(n.compared, other.compared),
+		Patches: n.Patches || other.Patches,
+	}
+	if n.Deletes == "" || other.Deletes.takesDependants() {
+		both.Deletes = other.Deletes
+	}
+	switch {
+	case !other.writes():
+		both.Applies = n.Applies
+	case !n.writes():
+		both.Applies = other.Applies
+	case n.Applies != nil && other.Applies != nil:
+		both.Applies = Any(n.Applies, other.Applies)
+	}
+	return both
+}
+
+func (n Needs) writes() bool { return n.Deletes != "" || n.Patches }
+
+func (n Needs) reads() []Read { return slices.Concat(n.Selects, n.Lists, n.Gets) }
+
+func (n Needs) validate() error {
+	for _, read := range slices.Concat(n.reads(), n.OptionalLists) {
+		if err := read.validate(); err != nil {
+			return err
+		}
+	}
+	for _, resource := range n.Whole {
+		if err := (Read{Resource: resource}).validate(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// resolver finds a resource. It returns nil for one that should be passed over.
+type resolver func(Resource) (*kubeapi.Resource, error)
+
+// grants spells the needs out within a scope.
+func (n Needs) grants(scope Scope, resolve resolver) (grants, error) {
+	var all grants
+	add := func(reads []Read, verbs ...string) error {
+		for _, read := range reads {
+			resource := &kubeapi.Resource{Group: "*", Plural: "*", Namespaced: true}
+			if read.Resource != AnyResource {
+				var err error
+				if resource, err = resolve(read.Resource); err != nil {
+					return err
+				} else if resource == nil {
+					continue
+				}
+			}
+			if verbs[0] == verbSelect && !resource.Namespaced && scope.reach != wholeCluster {
+				return errors.New(resource.String() + " are cluster-scoped, and a scope of namespaces does not reach them")
+			}
+			for _, namespace := range read.namespaces(scope, resource.Namespaced) {
+				if verbs[0] == verbSelect && scope.excludes(namespace) {
+					continue
+				}
+				for _, name := range read.Names.each() {
+					for _, verb := range verbs {
+						all = append(all, grant{verb, resource.GroupResource(), namespace, name})
+					}
+				}
+			}
+		}
+		return nil
+	}
+
+	onSelected := []string{verbSelect, verbList}
+	if n.Deletes != "" {
+		onSelected = append(onSelected, verbDelete)
+	}
+	if n.Patches {
+		onSelected = append(onSelected, verbPatch)
+	}
+	err := cmp.Or(add(n.Selects, onSelected...), add(n.Lists, verbList), add(n.Gets, verbGet))
+	return all, invalid(err)
 }

@@ -17,8 +17,8 @@ import (
 
 	"github.com/kubesweep/kubesweep/cleanup"
 	"github.com/kubesweep/kubesweep/cleanup/cleanuptest"
-	"github.com/kubesweep/kubesweep/internal/kubetest"
-	"github.com/kubesweep/kubesweep/internal/testcluster"
+	"github.com/kubesweep/kubesweep/internal/testing/kubetest"
+	"github.com/kubesweep/kubesweep/internal/testing/testcluster"
 	"github.com/kubesweep/kubesweep/orphans"
 )
 

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/kubesweep/kubesweep/cleanup"
-	"github.com/kubesweep/kubesweep/internal/references"
+	"github.com/kubesweep/kubesweep/orphans/internal/references"
 )
 
 // Unreferenced matches the ConfigMaps, Secrets, PersistentVolumeClaims and ServiceAccounts that no

@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/discovery"
 
 	"github.com/kubesweep/kubesweep/cleanup"
+	"github.com/kubesweep/kubesweep/internal/apistatus"
 	"github.com/kubesweep/kubesweep/internal/kubeapi"
 )
 
@@ -171,7 +172,7 @@ func (p Program) execute(ctx context.Context, flags *commonFlags, task cleanup.T
 // identity that may not look gets no warning.
 func missingNamespaces(ctx context.Context, client *discovery.DiscoveryClient, namespaces []string) (warnings []string) {
 	for _, name := range namespaces {
-		if kubeapi.IsAbsent(client.RESTClient().Get().AbsPath("/api/v1/namespaces", name).MaxRetries(0).Do(ctx).Error(), name) {
+		if apistatus.IsAbsent(client.RESTClient().Get().AbsPath("/api/v1/namespaces", name).MaxRetries(0).Do(ctx).Error(), name) {
 			warnings = append(warnings, fmt.Sprintf("namespace %q does not exist", name))
 		}
 	}

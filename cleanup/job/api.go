@@ -20,6 +20,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/kubesweep/kubesweep/cleanup"
+	"github.com/kubesweep/kubesweep/internal/apistatus"
 	"github.com/kubesweep/kubesweep/internal/kubeapi"
 )
 
@@ -76,7 +77,7 @@ func (c api) delete(ctx context.Context, ref cleanup.Ref) error {
 	err := c.resource(ref).Delete(ctx, ref.Name, metav1.DeleteOptions{
 		Preconditions: &metav1.Preconditions{UID: &ref.UID}, PropagationPolicy: new(metav1.DeletePropagationBackground),
 	})
-	if err != nil && !kubeapi.IsAbsent(err, ref.Name) && !apierrors.IsConflict(err) {
+	if err != nil && !apistatus.IsAbsent(err, ref.Name) && !apierrors.IsConflict(err) {
 		return fmt.Errorf("delete %s: %w", ref, err)
 	}
 	return nil
@@ -102,7 +103,7 @@ func (c api) patchJob(ctx context.Context, job cleanup.Ref, patch jobPatch) erro
 	if err == nil {
 		_, err = c.batch.Jobs(job.Namespace).Patch(ctx, job.Name, types.MergePatchType, body, metav1.PatchOptions{})
 	}
-	if kubeapi.IsAbsent(err, job.Name) || kubeapi.IsUIDMismatch(err) {
+	if apistatus.IsAbsent(err, job.Name) || kubeapi.IsUIDMismatch(err) {
 		err = errJobGone
 	}
 	if err != nil {

@@ -8,7 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/kubesweep/kubesweep/internal/kubeapi"
+	"github.com/kubesweep/kubesweep/internal/apistatus"
 	"github.com/kubesweep/kubesweep/registry"
 )
 
@@ -77,7 +77,7 @@ func (a *attempt) keyring(ctx context.Context) (keyring registry.Keyring, comple
 		}
 		if err != nil {
 			a.warn("pull secret %s: %v", reference.Name, err)
-			complete = complete && kubeapi.IsAbsent(err, reference.Name)
+			complete = complete && apistatus.IsAbsent(err, reference.Name)
 			continue
 		}
 		secrets = append(secrets, *secret)

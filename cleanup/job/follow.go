@@ -17,7 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/kubesweep/kubesweep/internal/kubeapi"
+	"github.com/kubesweep/kubesweep/internal/apistatus"
 )
 
 const (
@@ -84,7 +84,7 @@ func (a *attempt) look(ctx context.Context) (sighting, error) {
 	ctx, cancel := context.WithTimeout(ctx, contactLostAfter)
 	defer cancel()
 	job, err := a.api.batch.Jobs(a.job.Namespace).Get(ctx, a.job.Name, metav1.GetOptions{})
-	if kubeapi.IsAbsent(err, a.job.Name) || (err == nil && job.UID != a.job.UID) {
+	if apistatus.IsAbsent(err, a.job.Name) || (err == nil && job.UID != a.job.UID) {
 		return sighting{}, errJobGone
 	} else if err != nil {
 		return sighting{}, err

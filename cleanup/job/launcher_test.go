@@ -19,7 +19,7 @@ import (
 
 	"github.com/kubesweep/kubesweep/cleanup"
 	"github.com/kubesweep/kubesweep/cleanup/job"
-	"github.com/kubesweep/kubesweep/internal/kubetest"
+	"github.com/kubesweep/kubesweep/internal/testing/kubetest"
 )
 
 var everything = []string{"Job", "ServiceAccount", "Secret", "Role", "RoleBinding", "Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding"}

@@ -18,7 +18,7 @@ import (
 
 	"github.com/kubesweep/kubesweep/cleanup"
 	"github.com/kubesweep/kubesweep/cleanup/job"
-	"github.com/kubesweep/kubesweep/internal/kubetest"
+	"github.com/kubesweep/kubesweep/internal/testing/kubetest"
 )
 
 func minimal() job.Spec {

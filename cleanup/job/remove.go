@@ -15,7 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/kubesweep/kubesweep/cleanup"
-	"github.com/kubesweep/kubesweep/internal/kubeapi"
+	"github.com/kubesweep/kubesweep/internal/apistatus"
 )
 
 // failureAnnotation says on a stopped Job why it was stopped.
@@ -33,7 +33,7 @@ func (a *attempt) removeEarlier(ctx context.Context) error {
 		ref := names[i]
 		live, err := a.api.resource(ref).Get(ctx, ref.Name, metav1.GetOptions{})
 		switch {
-		case kubeapi.IsAbsent(err, ref.Name):
+		case apistatus.IsAbsent(err, ref.Name):
 			continue
 		case err != nil:
 			return fmt.Errorf("look for an earlier %s: %w", ref, err)
@@ -91,7 +91,7 @@ func (a *attempt) remove(ctx context.Context, refs []cleanup.Ref) error {
 		var holders []string
 		err := wait.PollUntilContextTimeout(ctx, pollInterval, time.Minute, true, func(ctx context.Context) (bool, error) {
 			live, err := a.api.resource(ref).Get(ctx, ref.Name, metav1.GetOptions{})
-			if kubeapi.IsAbsent(err, ref.Name) {
+			if apistatus.IsAbsent(err, ref.Name) {
 				return true, nil
 			} else if err != nil {
 				return false, err

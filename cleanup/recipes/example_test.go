@@ -11,7 +11,7 @@ import (
 	"github.com/kubesweep/kubesweep/cleanup"
 	"github.com/kubesweep/kubesweep/cleanup/cleanuptest"
 	"github.com/kubesweep/kubesweep/cleanup/recipes"
-	"github.com/kubesweep/kubesweep/internal/testcluster"
+	"github.com/kubesweep/kubesweep/internal/testing/testcluster"
 )
 
 func ExampleFinishedJobs() {

@@ -12,9 +12,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/kubesweep/kubesweep/internal/kubetest"
-	"github.com/kubesweep/kubesweep/internal/registrytest"
-	"github.com/kubesweep/kubesweep/internal/testcluster"
+	"github.com/kubesweep/kubesweep/internal/testing/kubetest"
+	"github.com/kubesweep/kubesweep/internal/testing/registrytest"
+	"github.com/kubesweep/kubesweep/internal/testing/testcluster"
 )
 
 func TestLaunchFromAPrivateRegistry(t *testing.T) {

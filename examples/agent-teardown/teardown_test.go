@@ -18,8 +18,8 @@ import (
 
 	"github.com/kubesweep/kubesweep/cleanup/cli"
 	"github.com/kubesweep/kubesweep/cleanup/recipes"
-	"github.com/kubesweep/kubesweep/internal/kubetest"
-	"github.com/kubesweep/kubesweep/internal/testcluster"
+	"github.com/kubesweep/kubesweep/internal/testing/kubetest"
+	"github.com/kubesweep/kubesweep/internal/testing/testcluster"
 )
 
 // downstream is a cluster with an agent in it.

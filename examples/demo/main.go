@@ -20,7 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/kubesweep/kubesweep/cleanup"
-	"github.com/kubesweep/kubesweep/internal/testcluster"
+	"github.com/kubesweep/kubesweep/internal/testing/testcluster"
 )
 
 func main() {

@@ -13,9 +13,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubesweep/kubesweep/cleanup/cli"
-	"github.com/kubesweep/kubesweep/internal/kubetest"
-	"github.com/kubesweep/kubesweep/internal/registrytest"
-	"github.com/kubesweep/kubesweep/internal/testcluster"
+	"github.com/kubesweep/kubesweep/internal/testing/kubetest"
+	"github.com/kubesweep/kubesweep/internal/testing/registrytest"
+	"github.com/kubesweep/kubesweep/internal/testing/testcluster"
 )
 
 func run(t *testing.T, stdin string, args ...string) kubetest.Result {

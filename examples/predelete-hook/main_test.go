@@ -10,8 +10,8 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/kubesweep/kubesweep/internal/kubetest"
-	"github.com/kubesweep/kubesweep/internal/testcluster"
+	"github.com/kubesweep/kubesweep/internal/testing/kubetest"
+	"github.com/kubesweep/kubesweep/internal/testing/testcluster"
 )
 
 var shared = kubetest.Shared{Options: testcluster.Options{CRDs: []*apiextensionsv1.CustomResourceDefinition{

@@ -12,6 +12,8 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/fields"
+
+	"github.com/kubesweep/kubesweep/internal/apistatus"
 )
 
 const (
@@ -114,7 +116,7 @@ func resumeToken(err error) string {
 func (c *Client) Get(ctx context.Context, resource *Resource, namespace, name string, whole bool) (Object, bool, error) {
 	body, err := send(ctx, c.request(http.MethodGet, resource, namespace).Name(name).
 		SetHeader("Accept", accept(resource, whole, "PartialObjectMetadata")))
-	if IsAbsent(err, name) {
+	if apistatus.IsAbsent(err, name) {
 		return nil, false, nil
 	}
 	var object Object
@@ -125,16 +127,6 @@ func (c *Client) Get(ctx context.Context, resource *Resource, namespace, name st
 		return nil, false, fmt.Errorf("get %s: %w", describe(resource, namespace, name), c.explainNotFound(ctx, resource, err))
 	}
 	return object, true, nil
-}
-
-// IsAbsent tells a missing object from a missing resource or a proxy's 404, which IsNotFound does not.
-func IsAbsent(err error, name string) bool {
-	var status apierrors.APIStatus
-	if !apierrors.IsNotFound(err) || apierrors.IsUnexpectedServerError(err) || !errors.As(err, &status) {
-		return false
-	}
-	details := status.Status().Details
-	return details != nil && details.Name == name
 }
 
 // explainNotFound turns a 404 into ErrNotServed, but only if a new and complete discovery agrees.

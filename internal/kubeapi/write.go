@@ -12,6 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
+
+	"github.com/kubesweep/kubesweep/internal/apistatus"
 )
 
 var (
@@ -145,7 +147,7 @@ func isHeld(resource *Resource, object Object) bool {
 func classify(err error, name string, attempts int) error {
 	var status apierrors.APIStatus
 	switch {
-	case IsAbsent(err, name):
+	case apistatus.IsAbsent(err, name):
 		return ErrAbsent
 	case apierrors.IsConflict(err), IsUIDMismatch(err):
 		return fmt.Errorf("%w: %w", ErrChanged, err)

@@ -14,8 +14,8 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/kubesweep/kubesweep/internal/images"
-	"github.com/kubesweep/kubesweep/internal/registrytest"
+	"github.com/kubesweep/kubesweep/internal/testing/registrytest"
+	"github.com/kubesweep/kubesweep/internal/tools/images"
 )
 
 func archive(t testing.TB, files ...images.File) []byte {

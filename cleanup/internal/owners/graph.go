@@ -1,0 +1,144 @@
+// Package owners models who owns and who contains whom, as the garbage collector and the namespace
+// and CRD controllers see it.
+package owners
+
+import (
+	"iter"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+
+	"github.com/kubesweep/kubesweep/internal/kubeapi"
+)
+
+// Ref identifies one object. It converts to and from cleanup.Ref.
+type Ref struct {
+	APIVersion, Kind, Namespace, Name string
+	UID                               types.UID
+}
+
+func (r Ref) groupKind() schema.GroupKind {
+	return schema.FromAPIVersionAndKind(r.APIVersion, r.Kind).GroupKind()
+}
+
+// IsNamespace includes OpenShift's Project, which is a view of the Namespace of its name.
+func (r Ref) IsNamespace() bool {
+	kind := r.groupKind()
+	return kind == schema.GroupKind{Kind: "Namespace"} || kind == schema.GroupKind{Group: "project.openshift.io", Kind: "Project"}
+}
+
+// IsCRD reports whether the object is a CustomResourceDefinition.
+func (r Ref) IsCRD() bool {
+	return r.groupKind() == schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}
+}
+
+// Graph keeps a little of every object's metadata.
+type Graph struct {
+	nodes       map[types.UID]*Node
+	dependants  map[types.UID][]*Node // by the UID in their owner references, valid or not
+	inNamespace map[string][]*Node
+	ofResource  map[string][]*Node // by full name, which is also their CRD's name
+}
+
+// Node is one object.
+type Node struct {
+	Ref
+	Finalizers  []string
+	owners      []metav1.OwnerReference
+	terminating bool
+}
+
+// NewGraph returns an empty graph.
+func NewGraph() *Graph {
+	return &Graph{map[types.UID]*Node{}, map[types.UID][]*Node{}, map[string][]*Node{}, map[string][]*Node{}}
+}
+
+// Add records an object.
+func (g *Graph) Add(resource *kubeapi.Resource, ref Ref, object metav1.Object) {
+	n := &Node{Ref: ref, owners: object.GetOwnerReferences(), Finalizers: object.GetFinalizers(), terminating: object.GetDeletionTimestamp() != nil}
+	g.nodes[n.UID] = n
+	g.inNamespace[n.Namespace] = append(g.inNamespace[n.Namespace], n)
+	g.ofResource[resource.String()] = append(g.ofResource[resource.String()], n)
+	if resource.String() == "events" { // the garbage collector ignores them
+		return
+	}
+	for _, owner := range n.owners {
+		g.dependants[owner.UID] = append(g.dependants[owner.UID], n)
+	}
+}
+
+// Find returns an object's node, which for a view such as a Project is that of what it shows.
+func (g *Graph) Find(ref Ref) *Node {
+	if n := g.nodes[ref.UID]; n != nil || ref.Kind != "Project" || !ref.IsNamespace() {
+		return n
+	}
+	namespaces := g.ofResource["namespaces"]
+	if i := slices.IndexFunc(namespaces, func(n *Node) bool { return n.Name == ref.Name }); i >= 0 {
+		return namespaces[i]
+	}
+	return nil
+}
+
+// Contents lists what goes with a Namespace or a CRD under any cascade.
+func (g *Graph) Contents(ref Ref) []*Node {
+	switch {
+	case ref.IsNamespace():
+		return g.inNamespace[ref.Name]
+	case ref.IsCRD():
+		return g.ofResource[ref.Name]
+	}
+	return nil
+}
+
+// Owned yields the dependants whose reference the garbage collector resolves to the owner.
+func (g *Graph) Owned(owner Ref) iter.Seq[*Node] {
+	return func(yield func(*Node) bool) {
+		for _, n := range g.dependants[owner.UID] {
+			refers := func(reference metav1.OwnerReference) bool { return n.resolves(reference, owner) }
+			if slices.ContainsFunc(n.owners, refers) && !yield(n) {
+				return
+			}
+		}
+	}
+}
+
+// resolves reports whether the collector, which reads an owner by kind and name in the dependant's
+// own namespace and then compares UIDs, would find that object.
+func (n *Node) resolves(reference metav1.OwnerReference, owner Ref) bool {
+	return reference.UID == owner.UID && reference.Name == owner.Name &&
+		schema.FromAPIVersionAndKind(reference.APIVersion, "").Group == owner.groupKind().Group && kubeapi.IsKind(reference.Kind, owner.Kind) &&
+		(owner.Namespace == "" || owner.Namespace == n.Namespace)
+}
+
+// Blocking lists the dependants that hold up the owner's Foreground deletion.
+func (g *Graph) Blocking(owner types.UID) []*Node {
+	return slices.DeleteFunc(slices.Clone(g.dependants[owner]), func(n *Node) bool {
+		return !slices.ContainsFunc(n.owners, func(reference metav1.OwnerReference) bool {
+			return reference.UID == owner && ptr.Deref(reference.BlockOwnerDeletion, false)
+		})
+	})
+}
+
+// Beneath yields all that the deletion of an object can take along, whatever other owners it has.
+func (g *Graph) Beneath(root Ref, orphaning bool) iter.Seq[*Node] {
+	return func(yield func(*Node) bool) {
+		seen := map[types.UID]bool{root.UID: true}
+		for queue := []Ref{root}; len(queue) > 0; queue = queue[1:] {
+			taken := slices.Clone(g.Contents(queue[0]))
+			if queue[0] != root || !orphaning {
+				taken = slices.AppendSeq(taken, g.Owned(queue[0]))
+			}
+			for _, n := range taken {
+				if seen[n.UID] {
+					continue
+				}
+				if seen[n.UID], queue = true, append(queue, n.Ref); !yield(n) {
+					return
+				}
+			}
+		}
+	}
+}

@@ -1,0 +1,137 @@
+package cleanup
+
+import (
+	"cmp"
+	"fmt"
+	"reflect"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes/scheme"
+
+	"github.com/kubesweep/kubesweep/internal/kubeapi"
+)
+
+// Object has the method set of controller-runtime's client.Object, so values pass both ways.
+type Object interface {
+	metav1.Object
+	runtime.Object
+}
+
+// Ref identifies one object for all time.
+type Ref struct {
+	APIVersion string    `json:"apiVersion"`
+	Kind       string    `json:"kind"`
+	Namespace  string    `json:"namespace"`
+	Name       string    `json:"name"`
+	UID        types.UID `json:"uid"`
+}
+
+// String reads like "Job ci/build-1".
+func (r Ref) String() string {
+	if r.Namespace == "" {
+		return r.Kind + " " + r.Name
+	}
+	return r.Kind + " " + r.Namespace + "/" + r.Name
+}
+
+func (r Ref) groupKind() schema.GroupKind {
+	return schema.FromAPIVersionAndKind(r.APIVersion, r.Kind).GroupKind()
+}
+
+// Item is an object together with its resource and the identity that it was read with.
+type Item struct {
+	object          Object
+	resource        *kubeapi.Resource
+	ref             Ref
+	resourceVersion string
+	// cascade is what the verdicts so far ask for, if anything.
+	cascade Cascade
+}
+
+func newItem(resource *kubeapi.Resource, object Object) Item {
+	return Item{object: object, resource: resource, resourceVersion: object.GetResourceVersion(), ref: Ref{
+		APIVersion: resource.GroupVersionKind().GroupVersion().String(), Kind: resource.Kind,
+		Namespace: object.GetNamespace(), Name: object.GetName(), UID: object.GetUID(),
+	}}
+}
+
+// Object returns the object, which must not be changed. It holds metadata only, unless a stage
+// needs it whole; then a built-in kind has its own Go type and any other is unstructured.
+func (i Item) Object() Object { return i.object }
+
+// Ref returns the object's identity.
+func (i Item) Ref() Ref { return i.ref }
+
+// Resource returns the resource's full name, so it can be compared with constants such as [Jobs].
+func (i Item) Resource() Resource { return nameOf(i.resource) }
+
+func (i Item) terminating() bool { return i.object.GetDeletionTimestamp() != nil }
+
+// As returns an item's object as a T: a built-in type such as *batchv1.Job, a custom resource's
+// own type, or *unstructured.Unstructured. It fails for another built-in kind, and for an item
+// that was read as metadata only.
+func As[T Object](item Item) (T, error) {
+	if object, ok := item.object.(T); ok {
+		return object, nil
+	}
+	var none T
+	if _, ok := item.object.(*metav1.PartialObjectMetadata); ok {
+		return none, fmt.Errorf("only the metadata of %s was read", item.ref)
+	}
+	converted, err := newObject[T]()
+	if err != nil {
+		return none, err
+	}
+	kind := item.resource.GroupVersionKind()
+	if wanted := kindOf(converted); wanted.Kind != "" && wanted != kind {
+		return none, fmt.Errorf("%s is not a %s of %s", item.ref, wanted.Kind, wanted.GroupVersion())
+	}
+	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(item.object)
+	if err != nil {
+		return none, err
+	}
+	if generic, ok := Object(converted).(*unstructured.Unstructured); ok {
+		generic.Object = content
+	} else if err := runtime.DefaultUnstructuredConverter.FromUnstructured(content, converted); err != nil {
+		return none, fmt.Errorf("%s does not fit %T: %w", item.ref, converted, err)
+	}
+	converted.GetObjectKind().SetGroupVersionKind(kind)
+	return converted, nil
+}
+
+// kindOf returns the kind that an object's Go type or its own fields show, if any.
+func kindOf(object Object) schema.GroupVersionKind {
+	if kinds, _, err := scheme.Scheme.ObjectKinds(object); err == nil {
+		return kinds[0]
+	}
+	if stated := object.GetObjectKind().GroupVersionKind(); stated.Group != metav1.GroupName {
+		return stated
+	}
+	return schema.GroupVersionKind{}
+}
+
+// checkKind keeps an object from standing for its namesake of another kind.
+func checkKind(resource *kubeapi.Resource, name string, kind schema.GroupKind) error {
+	if kind.Kind == "" || kind == resource.GroupVersionKind().GroupKind() {
+		return nil
+	}
+	return fmt.Errorf("%s %q is not one of the %s", kind, name, resource)
+}
+
+func newObject[T Object]() (T, error) {
+	var object T
+	pointer := reflect.TypeFor[T]()
+	if pointer.Kind() != reflect.Pointer {
+		return object, fmt.Errorf("%s is not a pointer to an object's struct", pointer)
+	}
+	object, _ = reflect.TypeAssert[T](reflect.New(pointer.Elem()))
+	return object, nil
+}
+
+func (r Ref) compare(other Ref) int {
+	return cmp.Or(cmp.Compare(r.Kind, other.Kind), cmp.Compare(r.Namespace, other.Namespace), cmp.Compare(r.Name, other.Name), cmp.Compare(r.UID, other.UID))
+}

@@ -1,0 +1,146 @@
+package cleanup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/kubesweep/kubesweep/cleanup/internal/owners"
+	"github.com/kubesweep/kubesweep/internal/kubeapi"
+)
+
+// evidenceMaxAge bounds the time from the first read of some evidence to a write that rests on it.
+const evidenceMaxAge = time.Minute
+
+// Evidence gathers something once and shares it between the items of a pass, such as an index of
+// Nodes. Callers with the same key wait for one gathering and get its result, failure included.
+//
+// A result never outlives the pass, and no write rests on it later than a minute after the
+// gathering began: it is gathered again, and the object judged again. If gathering alone takes
+// about that long, the result lasts for a tenth of the time that it took.
+//
+// As with a context's values, the key should be of an unexported type. The result is read
+// concurrently, so it must not be changed.
+func Evidence[K comparable, T any](ctx context.Context, pass *Pass, key K, gather func(context.Context) (T, error)) (T, error) {
+	stored, found := pass.evidence.Load(key)
+	if !found {
+		stored, _ = pass.evidence.LoadOrStore(key, new(evidence[T]))
+	}
+	e, ok := stored.(*evidence[T])
+	if !ok {
+		var none T
+		return none, fmt.Errorf("the evidence key %T is in use for another type", key)
+	}
+
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.expires.IsZero() || !pass.clock.Now().Before(e.renewAt) {
+		e.renew(ctx, pass, gather)
+	}
+	if grounds, ok := ctx.Value(expiryKey{}).(*expiry); ok {
+		grounds.noLaterThan(e.expires)
+	}
+	return e.value, e.err
+}
+
+type evidence[T any] struct {
+	mu               sync.Mutex
+	renewAt, expires time.Time
+	value            T
+	err              error
+}
+
+func (e *evidence[T]) renew(ctx context.Context, pass *Pass, gather func(context.Context) (T, error)) {
+	began := pass.clock.Now()
+	ctx, grounds := trackExpiry(ctx)
+	grounds.noLaterThan(began.Add(evidenceMaxAge))
+
+	var none T
+	if e.value, e.err = none, nil; !e.expires.IsZero() {
+		e.err = pass.keepDiscoveryCurrent(ctx)
+	}
+	if e.err == nil {
+		e.value, e.err = gather(ctx)
+	}
+	if e.err != nil {
+		e.value = none // partial evidence is no evidence
+	}
+
+	ended := pass.clock.Now()
+	took := ended.Sub(began)
+	if took > evidenceMaxAge {
+		pass.problems.warn("reading the other objects that a verdict depends on took over a minute, so a reference made meanwhile may have been missed")
+	}
+	life := max(grounds.time().Sub(ended), took/10)
+	// Renewing a little early leaves the objects that were just judged time to be written.
+	e.renewAt, e.expires = ended.Add(life-life/6), ended.Add(life)
+}
+
+// expiry is when the oldest evidence behind a verdict gets too old. It travels in the context.
+type expiry struct {
+	mu sync.Mutex
+	at time.Time
+}
+
+type expiryKey struct{}
+
+func trackExpiry(ctx context.Context) (context.Context, *expiry) {
+	grounds := new(expiry)
+	return context.WithValue(ctx, expiryKey{}, grounds), grounds
+}
+
+func (e *expiry) noLaterThan(at time.Time) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.at = earliest(e.at, at)
+}
+
+// time is zero if no evidence was used.
+func (e *expiry) time() time.Time {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.at
+}
+
+// readGraph reads everything that a cascade from within the scope can reach, and lists the failed
+// reads in order. If visit is set, it sees each object, with spec and status for the full resources.
+func readGraph(ctx context.Context, pass *Pass, full []Resource, visit func(Item)) (*owners.Graph, []error) {
+	graph, unread := owners.NewGraph(), map[string]error{}
+	if err := pass.rediscover(ctx, time.Now()); err != nil {
+		unread[err.Error()] = err
+	}
+	for _, gap := range pass.discoveryGaps(func(string) bool { return false }) {
+		unread[gap.Error()] = gap
+	}
+	for _, resource := range collectable(pass, pass.scope.namespaces()) {
+		read := Read{Whole: slices.ContainsFunc(full, func(name Resource) bool { return pass.is(name, resource) })}
+		for listing := range pass.listings(read, resource) {
+			for item, err := range pass.list(ctx, listing) {
+				if err == nil {
+					graph.Add(resource, owners.Ref(item.ref), item.object)
+					if visit != nil {
+						visit(item)
+					}
+				} else if !errors.Is(err, ErrNotServed) {
+					unread[resource.String()] = err
+				}
+			}
+		}
+	}
+	var gaps []error
+	for _, name := range slices.Sorted(maps.Keys(unread)) {
+		gaps = append(gaps, unread[name])
+	}
+	return graph, gaps
+}
+
+// collectable lists the resources that a cascade can take in these namespaces.
+func collectable(pass *Pass, namespaces []string) []*kubeapi.Resource {
+	return slices.DeleteFunc(pass.catalog().Preferred(), func(r *kubeapi.Resource) bool {
+		return !r.Supports(verbList, verbDelete) || (!r.Namespaced && !slices.Contains(namespaces, ""))
+	})
+}

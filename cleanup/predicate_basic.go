@@ -1,0 +1,172 @@
+package cleanup
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kubesweep/kubesweep/internal/kubeapi"
+	"github.com/kubesweep/kubesweep/internal/phrase"
+)
+
+// Everything matches whatever the Selector yields.
+func Everything() Predicate {
+	return metadataRule(nil, func(Object) Verdict { return Match("selected") })
+}
+
+// Is matches the objects of the given resources.
+func Is(resources ...Resource) Predicate {
+	err := validateEach("Is", resources, func(r Resource) error { _, err := r.parse(); return err })
+	resources = slices.Clone(resources)
+	return rule{err: err, needs: Needs{compared: resources}, judge: func(_ context.Context, pass *Pass, item Item) Verdict {
+		if slices.ContainsFunc(resources, func(resource Resource) bool { return pass.is(resource, item.resource) }) {
+			return Match("is a %s", item.ref.Kind)
+		}
+		return Keep("is a %s", item.ref.Kind)
+	}}
+}
+
+// Labels matches by a label selector such as "app=web,tier!=db". An empty one is an error.
+func Labels(selector string) Predicate {
+	parsed, err := parseLabels(selector)
+	return metadataRule(err, func(object Object) Verdict {
+		if parsed.Matches(labels.Set(object.GetLabels())) {
+			return Match("labels match %s", selector)
+		}
+		return Keep("labels do not match %s", selector)
+	})
+}
+
+// HasAnnotation matches if the annotation is present, with any value.
+func HasAnnotation(key string) Predicate {
+	return metadataRule(validateKey(key), func(object Object) Verdict {
+		if _, present := object.GetAnnotations()[key]; present {
+			return Match("has annotation %s", key)
+		}
+		return Keep("has no annotation %s", key)
+	})
+}
+
+// Annotation matches if the annotation has one of the values. Its reasons quote only those, since
+// an annotation can hold a secret.
+func Annotation(key string, values ...string) Predicate {
+	values = slices.Clone(values)
+	err := cmp.Or(validateKey(key), validateEach("Annotation", values, func(string) error { return nil }))
+	return metadataRule(err, func(object Object) Verdict {
+		if value, present := object.GetAnnotations()[key]; present && slices.Contains(values, value) {
+			return Match("annotation %s is %q", key, value)
+		}
+		return Keep("annotation %s is none of %q", key, values)
+	})
+}
+
+// Name matches names against globs in the syntax of [path.Match], such as "preview-*".
+func Name(globs ...string) Predicate {
+	globs = slices.Clone(globs)
+	return metadataRule(validateEach("Name", globs, validateGlob), func(object Object) Verdict {
+		if glob, matched := firstGlob(globs, object.GetName()); matched {
+			return Match("name matches %s", glob)
+		}
+		return Keep("name matches none of %q", globs)
+	})
+}
+
+// OlderThan matches once an object's age has reached the period. Zero means never; see [Immediately].
+func OlderThan(period time.Duration) Predicate {
+	var err error
+	if period < 0 {
+		err = fmt.Errorf("the age %s is negative", period)
+	}
+	return rule{err: err, judge: func(_ context.Context, pass *Pass, item Item) Verdict {
+		return Elapsed(pass, "created", item.object.GetCreationTimestamp().Time, period)
+	}}
+}
+
+// Elapsed is the verdict on a period that began with an event, such as "created" or "failed":
+// Match once it has run out, and until then a Keep that knows when it turns. A period of zero
+// never runs out. An unset time, or one in 1970, which runtimes write for unset, is Unknown.
+func Elapsed(pass *Pass, event string, at time.Time, period time.Duration) Verdict {
+	switch due, age := at.Add(period), pass.Now().Sub(at); {
+	case period <= 0:
+		return Verdict{decision: keep, reason: event + ", and no period is set for that", unset: true}
+	case !kubeapi.IsSet(at):
+		return Unknown("%s, but there is no record of when", event)
+	case period == Immediately && age >= 0:
+		return Match("%s %s ago", event, phrase.Duration(age))
+	case !pass.Now().Before(due):
+		return Match("%s %s ago (limit %s)", event, phrase.Duration(age), phrase.Duration(period))
+	default:
+		return KeepUntil(due, "%s %s ago, due in %s", event, phrase.Duration(age), phrase.Duration(due.Sub(pass.Now())))
+	}
+}
+
+// Condition matches if status.conditions holds the condition with that status. An object that
+// does not report the condition, or reports it for an older generation, is Unknown.
+func Condition(conditionType string, status metav1.ConditionStatus) Predicate {
+	var err error
+	if conditionType == "" || !slices.Contains([]metav1.ConditionStatus{metav1.ConditionTrue, metav1.ConditionFalse, metav1.ConditionUnknown}, status) {
+		err = fmt.Errorf("condition %q=%q: give a type and one of True, False and Unknown", conditionType, status)
+	}
+	return rule{err: err, needs: Needs{Whole: []Resource{AnyResource}}, judge: func(_ context.Context, _ *Pass, item Item) Verdict {
+		object, err := As[*unstructured.Unstructured](item)
+		if err != nil {
+			return Unknown("%v", err)
+		}
+		switch condition, _ := kubeapi.ConditionOf(object, conditionType); {
+		case condition.Status == "":
+			return Unknown("has no condition %s", conditionType)
+		case condition.Stale:
+			return Unknown("condition %s describes an older generation", conditionType)
+		case condition.Status == string(status):
+			return Match("condition %s is %s", conditionType, status)
+		case condition.Status == string(metav1.ConditionUnknown):
+			return Unknown("condition %s is Unknown", conditionType)
+		default:
+			return Keep("condition %s is %s", conditionType, condition.Status)
+		}
+	}}
+}
+
+// OwnedBy matches the objects that have an owner reference to this very object, by UID.
+func OwnedBy(owner metav1.Object) Predicate {
+	var uid types.UID
+	var name string
+	err := recovered("owner", func() { uid, name = owner.GetUID(), owner.GetName() })
+	if err != nil || uid == "" {
+		err = errors.New("the owner given to OwnedBy has no UID: read it from the cluster first")
+	}
+	return metadataRule(err, func(object Object) Verdict {
+		if slices.ContainsFunc(object.GetOwnerReferences(), func(ref metav1.OwnerReference) bool { return ref.UID == uid }) {
+			return Match("owned by %s", name)
+		}
+		return Keep("not owned by %s", name)
+	})
+}
+
+// NoController matches the objects that name no controller among their owners.
+func NoController() Predicate {
+	return metadataRule(nil, func(object Object) Verdict {
+		if controller := metav1.GetControllerOfNoCopy(object); controller != nil {
+			return Keep("controlled by %s %s", controller.Kind, controller.Name)
+		}
+		return Match("has no controller")
+	})
+}
+
+func validateEach[T any](what string, values []T, validate func(T) error) (err error) {
+	if len(values) == 0 {
+		return errors.New(what + " is given nothing to look for")
+	}
+	for _, value := range values {
+		err = cmp.Or(err, validate(value))
+	}
+	return err
+}

@@ -1,0 +1,190 @@
+package cleanup
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/utils/clock"
+
+	"github.com/kubesweep/kubesweep/internal/phrase"
+)
+
+const (
+	// defaultWorkers is where more stop paying, and only slow other clients; see docs/performance.md.
+	defaultWorkers = 48
+	maxWorkers     = 1024
+)
+
+// Task is a [Pipeline] or a [Sequence].
+type Task interface {
+	// Validate finds the mistakes that show without a cluster. Its error is [ErrInvalid].
+	Validate() error
+	// Permissions returns the RBAC rules that the task needs. It contacts no cluster.
+	Permissions() (Permissions, error)
+	// Plan reports what would happen, and writes nothing.
+	Plan(context.Context, *Cluster) (*Report, error)
+	// Run does it.
+	Run(context.Context, *Cluster) (*Report, error)
+
+	// isTask keeps other types out, so that the interface can grow.
+	isTask()
+}
+
+func (Pipeline) isTask() {}
+
+// Pipeline selects objects, judges each, and acts on those that match. The first four fields are
+// required. It logs to the context's logr.Logger, with kept objects at V(1).
+type Pipeline struct {
+	Scope     Scope
+	Selector  Selector
+	Predicate Predicate
+	Deleter   Deleter
+
+	// Limit refuses a run that would write more objects, before its first write.
+	Limit Limit
+	// Wait is how long to wait for terminating objects to go, after the last write. The context's
+	// deadline bounds it too. Zero does not wait.
+	Wait time.Duration
+	// Workers is how many objects are judged and written at once: up to 1,024, and 48 if zero.
+	Workers int
+	// IgnoreMissing makes a selected resource that the cluster does not serve a warning, not an error.
+	IgnoreMissing bool
+	// IgnoreAPIGroups names API groups, or "*.PARENT" for several, that the run does without while
+	// they are down. Their objects then count neither as dependants nor as users of others. The
+	// metrics groups store nothing, and are always ignored.
+	IgnoreAPIGroups []string
+	// Preview makes Plan fill in each planned entry's Dependants. It needs to list every kind.
+	Preview bool
+	// Observers follow the run.
+	Observers []Observer
+	// Clock tells predicates the time. It is the real clock if nil. See [Pass.Now].
+	Clock clock.PassiveClock
+}
+
+// Limit bounds how many objects a run may write. The zero Limit is no bound.
+type Limit struct {
+	objects int
+	set     bool
+}
+
+// AtMost is a limit of n objects, not counting their dependants. AtMost(0) allows none.
+func AtMost(n int) Limit { return Limit{objects: n, set: true} }
+
+func (l Limit) check(objects int) error {
+	if l.set && objects > l.objects {
+		return fmt.Errorf("%s would be deleted or changed, and the limit is %d", phrase.Count(objects, "object"), l.objects)
+	}
+	return nil
+}
+
+func (l Limit) validate() error {
+	if l.objects < 0 {
+		return fmt.Errorf("the limit %d is negative", l.objects)
+	}
+	return nil
+}
+
+// Permissions implements [Task].
+func (p Pipeline) Permissions() (Permissions, error) {
+	needs, err := p.needs()
+	if err != nil {
+		return Permissions{}, err
+	}
+	granted, err := needs.grants(p.Scope, Resource.guess)
+	return granted.permissions(), err
+}
+
+// Validate implements [Task].
+func (p Pipeline) Validate() error {
+	_, err := p.needs()
+	return err
+}
+
+// Plan reports what matches now. It only reads, and calls no Deleter.
+func (p Pipeline) Plan(ctx context.Context, cluster *Cluster) (*Report, error) {
+	return finish(ctx, p.Observers, sweep{Pipeline: p, cluster: cluster, dryRun: true}.run(ctx))
+}
+
+// Run acts on what matches, as it is found. With a [Limit] it plans first.
+//
+// Any failed read or write makes the error non-nil, and the rest goes on. Cancelling the context
+// stops new writes; those in flight get two seconds to report.
+func (p Pipeline) Run(ctx context.Context, cluster *Cluster) (*Report, error) {
+	return finish(ctx, p.Observers, sweep{Pipeline: p, cluster: cluster}.run(ctx))
+}
+
+// Apply acts on the objects that are in the plan, by UID, and that still match in a fresh pass.
+// Entries may be removed from the plan first.
+func (p Pipeline) Apply(ctx context.Context, cluster *Cluster, plan *Report) (*Report, error) {
+	if plan == nil {
+		return finish(ctx, p.Observers, failedReport(false, invalid(errors.New("there is no plan to apply"))))
+	}
+	return finish(ctx, p.Observers, sweep{Pipeline: p, cluster: cluster, plan: plan}.run(ctx))
+}
+
+func (p Pipeline) needs() (Needs, error) {
+	var problem error
+	switch {
+	case p.Selector == nil:
+		problem = errors.New("the pipeline has no Selector")
+	case p.Predicate == nil:
+		problem = errors.New("the pipeline has no Predicate: spell all as Everything")
+	case p.Deleter == nil:
+		problem = errors.New("the pipeline has no Deleter")
+	case p.Wait < 0:
+		problem = fmt.Errorf("the wait %s is negative", p.Wait)
+	case p.Workers < 0 || p.Workers > maxWorkers:
+		problem = fmt.Errorf("%d workers: choose 1 to %d", p.Workers, maxWorkers)
+	case slices.Contains(p.Observers, nil):
+		problem = errors.New("an observer is nil")
+	}
+	for _, group := range p.IgnoreAPIGroups {
+		if len(validation.IsDNS1123Subdomain(strings.TrimPrefix(group, "*."))) > 0 {
+			problem = cmp.Or(problem, fmt.Errorf("cannot ignore %q: name an API group, such as metrics.example.com", group))
+		}
+	}
+	if err := cmp.Or(p.Scope.validate(), problem, p.Limit.validate()); err != nil {
+		return Needs{}, invalid(err)
+	}
+
+	needs, err := NeedsOf[Stage](p.Selector, p.Predicate, p.Deleter)
+	if err == nil && needs.Applies != nil {
+		var applies Needs
+		applies, err = needs.Applies.Needs()
+		needs = needs.And(applies)
+	}
+	if err != nil {
+		return Needs{}, invalid(err)
+	}
+	if !needs.writes() {
+		return Needs{}, invalid(errors.New("the Deleter neither deletes nor patches, by its Needs"))
+	}
+	if p.Preview {
+		needs.Lists = append(needs.Lists, Read{Resource: AnyResource})
+	}
+	return needs, invalid(needs.validate())
+}
+
+func (p Pipeline) openPass(ctx context.Context, cluster *Cluster, needs Needs, record *recorder, namesChecked bool) (*Pass, error) {
+	pass, err := openPass(ctx, cluster, passSettings{
+		scope: p.Scope, needs: needs, clock: p.clock(), problems: record, runBegan: record.started,
+		ignoredGroups: p.IgnoreAPIGroups, ignoreMissing: p.IgnoreMissing, namesChecked: namesChecked,
+	})
+	if err != nil {
+		return nil, err
+	}
+	return pass, invalid(checkSelector(pass, p.Selector))
+}
+
+func (p Pipeline) clock() clock.PassiveClock {
+	if p.Clock == nil {
+		return clock.RealClock{}
+	}
+	return p.Clock
+}

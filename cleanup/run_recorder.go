@@ -1,0 +1,212 @@
+package cleanup
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/go-logr/logr"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+const (
+	// maxUndecidedEntries and maxErrors keep a report small when everything fails the same way.
+	maxUndecidedEntries = 1000
+	maxErrors           = 100
+)
+
+// result is all that a run remembers of an object. It holds no object, so that memory follows the
+// number of matches and not their size.
+type result struct {
+	ref     Ref
+	verdict Verdict
+	outcome Outcome
+	note    string // added to the verdict's reason
+	write   writeResult
+	expires time.Time // of the evidence behind the verdict
+	// spared is true for an object that the program itself runs on.
+	spared bool
+	// ties is set for a protected object, and goesWith once it proves to go with another.
+	ties     *ties
+	goesWith string
+}
+
+func (r *result) entry(step string) Entry {
+	reason := joinNotes(slices.Concat([]string{r.verdict.Reason(), r.goesWith, r.note}, r.write.notes)...)
+	return Entry{Ref: r.ref, Outcome: r.outcome, Reason: reason, Grade: r.verdict.grade, Reader: r.verdict.reader, Step: step}
+}
+
+// recorder gathers a run's results from its workers and tells the observers.
+type recorder struct {
+	started time.Time
+	step    string
+	dryRun  bool
+	cascade Cascade // empty if nothing is deleted
+	// rechecksPatched is true if the Deleter can tell when a patch is needed again.
+	rechecksPatched bool
+	observers       []Observer
+	log             logr.Logger
+
+	mu       sync.Mutex
+	results  map[types.UID]*result
+	unlisted map[Outcome]int // the objects that get no entry
+	doubts   int
+	nextTurn time.Time
+	failures []*failure
+	dropped  int
+	warnings []string
+}
+
+// failure is the first error of its cause, and how many more there were.
+type failure struct {
+	cause string
+	err   error
+	more  int
+}
+
+func newRecorder(ctx context.Context, step string, dryRun bool, observers []Observer) *recorder {
+	return &recorder{
+		started: time.Now(), step: step, dryRun: dryRun, observers: observers, log: logr.FromContextOrDiscard(ctx),
+		results: map[types.UID]*result{}, unlisted: map[Outcome]int{},
+	}
+}
+
+// track gives a result an entry. It reports false if the object has one, having been selected twice.
+func (r *recorder) track(res *result) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.results[res.ref.UID] != nil {
+		return false
+	}
+	r.results[res.ref.UID] = res
+	return true
+}
+
+// passOver records an object that did not match.
+func (r *recorder) passOver(ctx context.Context, res result) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	switch {
+	case r.results[res.ref.UID] != nil:
+		return
+	case res.outcome == Undecided && r.doubts < maxUndecidedEntries:
+		r.doubts++
+		r.results[res.ref.UID] = new(res)
+	default:
+		r.unlisted[res.outcome]++
+	}
+	r.announce(ctx, &res)
+}
+
+// settle sets a tracked object's outcome.
+func (r *recorder) settle(ctx context.Context, res *result, outcome Outcome, note string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	res.outcome, res.note = res.write.amend(outcome, note)
+	r.announce(ctx, res)
+}
+
+func (r *recorder) announce(ctx context.Context, res *result) {
+	r.nextTurn = earliest(r.nextTurn, res.verdict.until)
+	log := r.log
+	if res.outcome == Kept {
+		log = log.V(1)
+	}
+	if len(r.observers) == 0 && !log.Enabled() {
+		return
+	}
+	entry := res.entry(r.step)
+	if log.Enabled() {
+		log.Info(string(entry.Outcome), "object", entry.String(), "reason", entry.Reason)
+	}
+	for _, observer := range r.observers {
+		seen := Observation{Entry: entry, Verdict: res.verdict, DryRun: r.dryRun, Wrote: res.write.changed}
+		if err := recovered("observer", func() { observer.Observe(ctx, seen) }); err != nil {
+			r.addFailure(err.Error(), err, 0)
+		}
+	}
+}
+
+// inState lists the tracked objects that have an outcome. The empty one means "not settled yet".
+func (r *recorder) inState(outcome Outcome) []*result {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.DeleteFunc(slices.Collect(maps.Values(r.results)), func(res *result) bool { return res.outcome != outcome })
+}
+
+// fail records an error, once however often it happens.
+func (r *recorder) fail(err error) { r.failWith(err.Error(), err, 0) }
+
+// failWrite records a failed write. Those of one kind that fail for one reason make one error.
+func (r *recorder) failWrite(ref Ref, err error) {
+	r.failWith(fmt.Sprint(ref.APIVersion, ref.Kind, apierrors.ReasonForError(err)), err, 1)
+}
+
+func (r *recorder) failWith(cause string, err error, weight int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.addFailure(cause, err, weight)
+}
+
+func (r *recorder) addFailure(cause string, err error, weight int) {
+	switch i := slices.IndexFunc(r.failures, func(f *failure) bool { return f.cause == cause }); {
+	case i >= 0:
+		r.failures[i].more += weight
+	case len(r.failures) < maxErrors:
+		r.failures = append(r.failures, &failure{cause: cause, err: err})
+	default:
+		r.dropped++
+	}
+}
+
+func (r *recorder) warn(warning string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.warnings = appendNew(r.warnings, warning)
+}
+
+// report is called once the workers have ended.
+func (r *recorder) report(now time.Time) *Report {
+	report := newReport(r.dryRun)
+	maps.Copy(report.Counts, r.unlisted)
+	report.Warnings = slices.Clone(r.warnings)
+	for _, res := range r.results {
+		report.Entries = append(report.Entries, res.entry(r.step))
+		report.Counts[res.outcome]++
+		if res.write.changed || res.write.uncertain {
+			report.written.Insert(res.ref.UID)
+		}
+		if r.cascade != "" && res.goesWith == "" && slices.Contains([]Outcome{Planned, Terminating, Deleted}, res.outcome) {
+			report.cascades[res.ref.UID] = r.cascade.narrowedBy(res.verdict.cascade)
+		}
+		if r.step != "" && (res.verdict.IsMatch() || res.outcome == Protected) {
+			report.handled[stepObject{r.step, res.ref.UID}] = ""
+			if r.rechecksPatched && res.outcome == Patched {
+				report.handled[stepObject{r.step, res.ref.UID}] = res.write.version
+			}
+		}
+		report.active = report.active || res.write.changed || res.outcome == Deleted || res.outcome == AlreadyGone
+		if res.spared {
+			report.spared = append(report.spared, res.entry(r.step))
+		}
+	}
+	slices.SortFunc(report.Entries, func(a, b Entry) int { return a.compare(b.Ref) })
+	for _, f := range r.failures {
+		if f.more > 0 {
+			report.Errors = append(report.Errors, fmt.Errorf("%w (and %d more like it)", f.err, f.more))
+		} else {
+			report.Errors = append(report.Errors, f.err)
+		}
+	}
+	if r.dropped > 0 {
+		report.Errors = append(report.Errors, fmt.Errorf("%d more errors", r.dropped))
+	}
+	if !r.nextTurn.IsZero() {
+		report.nextTurn = max(r.nextTurn.Sub(now), time.Millisecond) // zero would mean never
+	}
+	return report
+}

@@ -1,0 +1,151 @@
+package cleanup_test
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubesweep/kubesweep/cleanup"
+	"github.com/kubesweep/kubesweep/internal/testing/kubetest"
+)
+
+// explained repeats a short wait until its error has all the parts, since the controllers that it
+// reports on take their own time.
+func (w world) explained(pipeline cleanup.Pipeline, parts ...string) {
+	w.t.Helper()
+	pipeline.Wait = 4 * time.Second
+	require.EventuallyWithT(w.t, func(t *assert.CollectT) {
+		report, err := pipeline.Run(w.t.Context(), w.cluster)
+		assert.ErrorIs(t, err, cleanup.ErrStillTerminating)
+		assert.Equal(t, 1, report.Counts[cleanup.Terminating])
+		for _, part := range parts {
+			assert.ErrorContains(t, err, part)
+		}
+	}, kubetest.Patience, time.Millisecond)
+}
+
+func TestAWaitNamesFinalizersAndBlockingDependants(t *testing.T) {
+	w := newWorld(t)
+	w.widget("child", w.ownedBy(w.configMap("parent", held(hold))), held("example.com/child"))
+	pipeline := w.deleteAll()
+	pipeline.Deleter = cleanup.Delete{Cascade: cleanup.Foreground}
+	w.explained(pipeline, "ConfigMap "+w.ns+"/parent (held by finalizer "+hold, "blocked by Widget "+w.ns+"/child [finalizer example.com/child]")
+}
+
+func TestAWaitNamesANamespacesConditionsAndContent(t *testing.T) {
+	w := newWorld(t)
+	w.widget("stuck", held(hold))
+	pipeline := w.deleteAll()
+	pipeline.Scope, pipeline.Selector = cleanup.WholeCluster(), cleanup.Query{Resource: cleanup.Namespaces, Names: cleanup.Only(w.ns)}
+	w.explained(pipeline, "NamespaceFinalizersRemaining", "still contains Widget "+w.ns+"/stuck [finalizer "+hold+"]")
+}
+
+func TestANewUIDUnderTheOldNameCountsAsGone(t *testing.T) {
+	w := newWorld(t)
+	old := w.configMap("name", held(hold))
+	var successor client.Object
+	pipeline := w.deleteAll()
+	pipeline.Wait = kubetest.Patience
+	pipeline.Observers = []cleanup.Observer{cleanup.ObserverFunc(func(_ context.Context, seen cleanup.Observation) {
+		if seen.Outcome == cleanup.Terminating {
+			w.Patch(t, old, release)
+			successor = w.configMap("name")
+		}
+	})}
+	assert.Equal(t, outcomes{"name": cleanup.Deleted}, kubetest.Outcomes(w.run(pipeline).Entries))
+	w.AssertKept(t, successor)
+}
+
+func TestAFailedPollIsNotGone(t *testing.T) {
+	w := newWorld(t)
+	w.configMap("stuck", held(hold))
+	w.through(func(request kubetest.Request, rw http.ResponseWriter, r *http.Request, forward http.Handler) {
+		if request.Query.Has("fieldSelector") {
+			forward = http.NotFoundHandler()
+		}
+		forward.ServeHTTP(rw, r)
+	})
+	w.explained(w.deleteAll(), "could not be checked")
+}
+
+func TestWaitingCostsPagesNotObjects(t *testing.T) {
+	w := newWorld(t)
+	const objects, pages = 5000, 10
+	w.configMaps(objects, hold)
+	assert.Equal(t, objects, w.run(w.deleteAll()).Counts[cleanup.Terminating])
+
+	// pollTwice returns the requests of the selection and of the first two polls.
+	pollTwice := func(selector cleanup.Selector) (requests []kubetest.Request) {
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		var mu sync.Mutex
+		listings := 0
+		w.through(func(request kubetest.Request, rw http.ResponseWriter, r *http.Request, forward http.Handler) {
+			mu.Lock()
+			defer mu.Unlock()
+			if request.Resource != "" && !request.Query.Has("continue") {
+				listings++
+			}
+			if listings > 3 {
+				cancel()
+			} else if request.Resource != "" {
+				requests = append(requests, request)
+			}
+			forward.ServeHTTP(rw, r)
+		})
+		pipeline := w.deleteAll()
+		pipeline.Selector, pipeline.Wait = selector, time.Hour
+		_, err := pipeline.Run(ctx, w.cluster)
+		assert.ErrorContains(t, err, "the wait was cut short")
+		mu.Lock()
+		defer mu.Unlock()
+		return requests
+	}
+
+	assert.Len(t, pollTwice(cleanup.Query{Resource: cleanup.ConfigMaps}), 3*pages)
+	one := pollTwice(cleanup.Objects(cleanup.ConfigMaps, &corev1.ConfigMap{ObjectMeta: kubetest.Meta(w.ns, "cm-4999")}))
+	assert.Len(t, one, 3)
+	for _, request := range one {
+		assert.Equal(t, "metadata.name=cm-4999", request.Query.Get("fieldSelector"))
+	}
+}
+
+func TestAWaitPollsWithTheSelectorsLabels(t *testing.T) {
+	w := newWorld(t)
+	var objects []client.Object
+	for i := range 5 {
+		objects = append(objects, w.configMap(fmt.Sprint("cm-", i), labelled("wave", "1"), held(hold)))
+	}
+	unlabelled := objects[0]
+	var lookUps atomic.Int32
+	proxy := w.through(func(request kubetest.Request, rw http.ResponseWriter, r *http.Request, forward http.Handler) {
+		if request.Query.Get("fieldSelector") == "metadata.name=cm-0" && lookUps.Add(1) == 2 {
+			for _, object := range objects {
+				w.Patch(t, object, release)
+			}
+		}
+		forward.ServeHTTP(rw, r)
+	})
+	pipeline := w.deleteAll()
+	pipeline.Selector, pipeline.Wait = cleanup.Query{Resource: cleanup.ConfigMaps, Labels: "wave=1"}, kubetest.Patience
+	pipeline.Observers = []cleanup.Observer{cleanup.ObserverFunc(func(_ context.Context, seen cleanup.Observation) {
+		if seen.Name == "cm-0" && seen.Outcome == cleanup.Terminating {
+			w.Patch(t, unlabelled, `{"metadata":{"labels":null}}`)
+		}
+	})}
+
+	assert.Equal(t, map[cleanup.Outcome]int{cleanup.Deleted: 5}, w.run(pipeline).Counts)
+	assert.EqualValues(t, 2, lookUps.Load(), "losing the label is not being gone")
+	for _, request := range proxy.Requests() {
+		assert.True(t, request.IsWrite() || request.Query.Has("labelSelector") || request.Query.Has("fieldSelector"), request)
+	}
+}

@@ -1,0 +1,171 @@
+package cleanup
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	authorizationv1 "k8s.io/api/authorization/v1"
+
+	"github.com/kubesweep/kubesweep/cleanup/internal/workers"
+	"github.com/kubesweep/kubesweep/internal/phrase"
+)
+
+// Precondition is a fact about the cluster that must hold before a [Sequence] writes.
+type Precondition struct {
+	// Scope is where the check's reads go, unless they say otherwise.
+	Scope Scope
+	// Needs declares those reads.
+	Needs Needs
+	// Check lets the sequence go on with a Match. A Keep refuses it, and Unknown stops it as a failure.
+	Check func(context.Context, *Pass) Verdict
+}
+
+// Absent is the precondition that a read finds nothing. The read must name its namespace or be
+// cluster-wide. The reason says what finding something would mean.
+func Absent(read Read, reason string) Precondition {
+	scope := Scope{}
+	if read.Namespace != "" || read.ClusterWide {
+		scope = WholeCluster()
+	}
+	return Precondition{Scope: scope, Needs: Needs{Lists: []Read{read}}, Check: func(ctx context.Context, pass *Pass) Verdict {
+		for item, err := range pass.List(ctx, read) {
+			if err != nil {
+				return Unknown("%v", err)
+			}
+			return Keep("%s exists: %s", item.ref, reason)
+		}
+		return Match("there are no such %s", read.Resource)
+	}}
+}
+
+func (c Precondition) validate() error {
+	err := cmp.Or(c.Scope.validate(), c.Needs.validate())
+	if c.Check == nil || c.Needs.writes() || len(c.Needs.Selects) > 0 {
+		err = errors.New("it needs a Check, and may only list and get")
+	}
+	if err != nil {
+		return invalid(fmt.Errorf("precondition: %w", err))
+	}
+	return nil
+}
+
+func (c Precondition) check(ctx context.Context, cluster *Cluster) error {
+	record := newRecorder(ctx, "", true, nil)
+	pass, err := Pipeline{Scope: c.Scope}.openPass(ctx, cluster, c.Needs, record, false)
+	if err != nil {
+		return err
+	}
+	var verdict Verdict
+	if err := recovered("precondition", func() { verdict = c.Check(ctx, pass) }); err != nil {
+		return err
+	}
+	switch failedReads := record.report(pass.Now()).Err(); {
+	case verdict.IsKeep():
+		return refused(errors.New(verdict.Reason()))
+	case verdict.IsUnknown():
+		return fmt.Errorf("a precondition could not be checked: %s", verdict.Reason())
+	case failedReads != nil:
+		return fmt.Errorf("a precondition could not be checked: %w", failedReads)
+	}
+	return nil
+}
+
+// preflight is all that can stop a sequence before it has planned or written anything.
+func (q Sequence) preflight(ctx context.Context, cluster *Cluster, mode sequenceMode, record *recorder) error {
+	if err := q.Validate(); err != nil {
+		return err
+	}
+	if cluster == nil {
+		return invalid(errors.New("there is no cluster"))
+	}
+	if _, bounded := ctx.Deadline(); mode == blocking && !bounded {
+		if i := slices.IndexFunc(q.Steps, func(step Step) bool { return step.Timeout == 0 }); i >= 0 {
+			return invalid(inStep(q.Steps[i], errors.New("it could wait forever: give it a Timeout, or the context a deadline")))
+		}
+	}
+	// Opening a pass for each step finds wrong names in late steps before the early ones run.
+	var granted grants
+	var missing []error
+	deletesCRDs := false
+	for _, part := range q.parts() {
+		pass, err := part.openPass(ctx, cluster, part.needs, record, false)
+		if err != nil {
+			return err
+		}
+		for _, resource := range resourcesOf(part.needs.Selects) {
+			name, _ := resource.parse()
+			switch served, err := pass.resolve(resource); {
+			case err == nil:
+				deletesCRDs = deletesCRDs || (nameOf(served) == CustomResourceDefinitions && part.needs.Deletes != "")
+			case !errors.Is(err, ErrNotServed) || part.IgnoreMissing:
+			case pass.isTypo(name):
+				return err
+			default:
+				missing = append(missing, err)
+			}
+		}
+		granted = append(granted, pass.grants...)
+	}
+	for _, err := range missing {
+		if !deletesCRDs {
+			return err
+		}
+		record.warn(err.Error() + ": an earlier run may have deleted its CRD")
+	}
+	if mode != planning { // a review is a POST, and a dry run sends none
+		if err := reviewAccess(ctx, cluster, granted.minimal()); err != nil {
+			return err
+		}
+	}
+	for _, precondition := range q.Preconditions {
+		if err := precondition.check(ctx, cluster); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// PermissionError lists all that a [Sequence] needs and may not do. It is an [ErrRefused].
+type PermissionError struct {
+	Missing Permissions
+	summary string
+}
+
+// Error names what is missing, then gives it as RBAC YAML on further lines.
+func (e *PermissionError) Error() string {
+	roles, err := e.Missing.YAML("kubesweep-missing")
+	if err != nil {
+		roles = err.Error()
+	}
+	return fmt.Sprintf("%v: not allowed to %s. These roles hold what is missing:\n%s", ErrRefused, e.summary, roles)
+}
+
+// Unwrap returns [ErrRefused].
+func (e *PermissionError) Unwrap() error { return ErrRefused }
+
+func reviewAccess(ctx context.Context, cluster *Cluster, needed grants) (failure error) {
+	var mu sync.Mutex
+	var missing grants
+	workers.ForEach(parallelKinds, slices.Values(needed), func(g grant) {
+		allowed, err := cluster.api.Allowed(ctx, authorizationv1.ResourceAttributes{
+			Verb: g.verb, Group: g.resource.Group, Resource: g.resource.Resource, Namespace: g.namespace, Name: g.name,
+		})
+		mu.Lock()
+		defer mu.Unlock()
+		if failure = cmp.Or(failure, err); !allowed {
+			missing = append(missing, g)
+		}
+	})
+	if failure != nil || len(missing) == 0 {
+		return failure
+	}
+	var actions []string
+	for _, g := range missing.minimal() {
+		actions = appendNew(actions, g.verb+" "+g.resource.String())
+	}
+	return &PermissionError{Missing: missing.permissions(), summary: phrase.Some(actions)}
+}

@@ -1,0 +1,181 @@
+package cleanup
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/kubesweep/kubesweep/internal/phrase"
+)
+
+const (
+	forever = 100 * 365 * 24 * time.Hour
+	// maxLooks bounds how often a step is repeated for objects that keep coming back.
+	maxLooks = 5
+)
+
+// sequenceRun is one execution of a sequence that has passed its preflight checks.
+type sequenceRun struct {
+	Sequence
+	cluster *Cluster
+	mode    sequenceMode
+	report  *Report
+}
+
+// runSteps goes round the steps until each has been seen with nothing to do since the last change.
+// It reports whether all are done.
+func (r sequenceRun) runSteps(ctx context.Context) bool {
+	for visit, quiet := 0, 0; quiet < len(r.Steps); visit++ {
+		step, lap := r.Steps[visit%len(r.Steps)], visit/len(r.Steps)
+		done := r.visit(ctx, step, lap)
+		if len(done.Errors) > 0 || done.unfinished() > len(done.spared) {
+			if err := stoppedAt(step, done, r.Steps[min(visit+1, len(r.Steps)):]); err != nil {
+				r.report.Errors = append(r.report.Errors, err)
+			}
+			return false
+		}
+		if quiet++; done.active {
+			quiet = 1
+		}
+	}
+	return true
+}
+
+// visit repeats a step until it finds nothing more, since an object can come back during a wait.
+func (r sequenceRun) visit(ctx context.Context, step Step, lap int) *Report {
+	ctx, cancel := step.bound(ctx)
+	defer cancel()
+	done := newReport(false)
+	for look := range maxLooks {
+		s := r.sweepFor(step)
+		if s.again = lap+look > 0; r.mode == blocking {
+			s.Wait = forever // the step's deadline ends it
+		}
+		found := s.run(ctx)
+		if s.again && r.hasLostAccess(found) {
+			r.report.warn(fmt.Sprintf("step %q could not be checked again: the sequence has deleted its own right to look", step.Name))
+			break
+		}
+		if found.active && max(look, lap) == maxLooks-1 {
+			found.Errors = append(found.Errors, keepsComingBack(found))
+		}
+		done.absorb(found.inStep(step))
+		r.report.absorb(found)
+		if !found.active || len(found.Errors) > 0 || found.unfinished() > len(found.spared) {
+			break
+		}
+	}
+	if lap == 0 || done.active || len(done.Errors) > 0 {
+		r.report.Errors = append(r.report.Errors, notifyFinish(ctx, step.Pipeline.Observers, done)...)
+	}
+	return done
+}
+
+func (r sequenceRun) sweepFor(step Step) sweep {
+	s := sweep{
+		Pipeline: step.Pipeline, cluster: r.cluster, step: step.Name, sharedLimit: r.Limit, earlier: r.report,
+		namesChecked: true, kindsWereServed: true, selfGoesLast: r.RemoveSelf && r.mode != advancing,
+	}
+	s.Observers = slices.Concat(s.Observers, r.Observers)
+	return s
+}
+
+func (r sequenceRun) hasLostAccess(found *Report) bool {
+	otherFailure := func(err error) bool { return !isDenied(err) }
+	return len(found.Errors) > 0 && len(found.Entries) == 0 && !slices.ContainsFunc(found.Errors, otherFailure) &&
+		slices.ContainsFunc(r.report.Entries, func(e Entry) bool {
+			return r.report.cascades[e.UID] != "" && slices.Contains(accessKinds(), e.Kind)
+		})
+}
+
+// accessKinds are what a program's rights rest on, in the order in which it can best spare them.
+func accessKinds() []string {
+	return []string{"Namespace", "RoleBinding", "ClusterRoleBinding", "Role", "ClusterRole", "ServiceAccount"}
+}
+
+func isDenied(err error) bool { return apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) }
+
+func keepsComingBack(found *Report) error {
+	var names []string
+	for _, entry := range found.Entries {
+		names = append(names, entry.String())
+	}
+	return fmt.Errorf("there was more to do %d times in a row, so something keeps putting objects back: %s", maxLooks, phrase.Some(names))
+}
+
+// stoppedAt says which steps were not started. Waiting for a later Advance is no error.
+func stoppedAt(step Step, done *Report, rest []Step) error {
+	stuck := done.unfinished() - len(done.spared) - done.Counts[Terminating]
+	if len(rest) == 0 || (stuck == 0 && len(done.Errors) == 0) {
+		return nil
+	}
+	var names []string
+	for _, later := range rest {
+		names = append(names, fmt.Sprintf("%q", later.Name))
+	}
+	left := ""
+	if stuck > 0 {
+		left = fmt.Sprintf(" (%d protected, %d unknown, %d failed)", done.Counts[Protected]-len(done.spared), done.Counts[Undecided], done.Counts[Failed])
+	}
+	return fmt.Errorf("step %q is not done%s, so these were not started: %s", step.Name, left, phrase.Some(names))
+}
+
+// removeSelf deletes what self-preservation spared, one object at a time. The objects that the
+// program's rights rest on go last; whatever it can no longer delete by then stays Protected.
+func (r sequenceRun) removeSelf(ctx context.Context) {
+	last := accessKinds()
+	spared := slices.SortedStableFunc(slices.Values(r.report.spared), func(a, b Entry) int {
+		return cmp.Or(cmp.Compare(slices.Index(last, a.Kind), slices.Index(last, b.Kind)), a.compare(b.Ref))
+	})
+	for i, entry := range spared {
+		step := r.Steps[slices.IndexFunc(r.Steps, func(step Step) bool { return step.Name == entry.Step })]
+		s := r.sweepFor(step)
+		s.includeSelf, s.plan = true, &Report{Entries: []Entry{{Ref: entry.Ref, Outcome: Planned}}}
+		if done := step.runOnce(ctx, s); i == 0 || !isDenied(done.Err()) {
+			r.report.absorb(done)
+		} else if cause, taken := deletionsIn(r.report).taking(entry.Ref, ties{}); taken {
+			entry.Outcome, entry.Reason = Terminating, fmt.Sprintf("%s, and goes with %s", entry.Reason, cause.Ref)
+			r.report.absorb(&Report{Entries: []Entry{entry}, Counts: map[Outcome]int{Terminating: 1}})
+		} else {
+			r.report.warn(entry.String() + " is left: the program has deleted its own right to delete it")
+		}
+	}
+}
+
+// plan plans every step. Ahead of a run it only checks the limits, and tells no observer.
+func (r sequenceRun) plan(ctx context.Context) *Report {
+	for _, step := range r.Steps {
+		s := r.sweepFor(step)
+		s.dryRun, s.sharedLimit = true, Limit{}
+		if r.mode != planning {
+			s.Observers, s.Preview = nil, false
+		}
+		r.report.absorb(step.runOnce(ctx, s))
+	}
+	planned := sets.New[types.UID]() // one object can be in several steps
+	for _, entry := range r.report.Entries {
+		if entry.Outcome == Planned {
+			planned.Insert(entry.UID)
+		}
+	}
+	if err := r.Limit.check(len(planned)); err != nil {
+		r.report.Errors = append(r.report.Errors, refused(err))
+	}
+	return r.report
+}
+
+func (step Step) runOnce(ctx context.Context, s sweep) *Report {
+	ctx, cancel := step.bound(ctx)
+	defer cancel()
+	report := s.run(ctx)
+	if len(s.Observers) > 0 {
+		report.Errors = append(report.Errors, notifyFinish(ctx, step.Pipeline.Observers, report)...)
+	}
+	return report.inStep(step)
+}

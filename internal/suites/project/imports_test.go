@@ -1,0 +1,106 @@
+package project
+
+import (
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+const (
+	module = "github.com/kubesweep/kubesweep/"
+	root   = "../../.."
+)
+
+func goCommand(t *testing.T, args ...string) string {
+	t.Helper()
+	command := exec.CommandContext(t.Context(), "go", args...)
+	var stderr strings.Builder
+	command.Dir, command.Stderr = root, &stderr
+	output, err := command.Output()
+	require.NoError(t, err, stderr.String())
+	return string(output)
+}
+
+// listed maps each package to one field of "go list".
+func listed(t *testing.T, field string) map[string][]string {
+	packages := map[string][]string{}
+	for line := range strings.Lines(goCommand(t, "list", "-f", `{{.ImportPath}} {{join .`+field+` " "}}`, "./...")) {
+		paths := strings.Fields(strings.ReplaceAll(line, module, ""))
+		packages[paths[0]] = paths[1:]
+	}
+	return packages
+}
+
+func TestImportsRunOneWay(t *testing.T) {
+	const (
+		runtime    = "sigs.k8s.io/controller-runtime"
+		helpers    = "k8s.io/component-helpers"
+		reference  = "github.com/distribution/reference"
+		registries = "github.com/google/go-containerregistry"
+		platforms  = "github.com/containerd/platforms"
+		toml       = "github.com/BurntSushi/toml"
+		pflag      = "github.com/spf13/pflag"
+		prometheus = "github.com/prometheus/client_golang"
+	)
+	restricted := []string{runtime, helpers, reference, registries, platforms, toml, pflag, prometheus, "github.com/stretchr/testify", "pgregory.net/rapid"}
+	// What each public package may compile in, of the public packages and the restricted libraries.
+	allowed := map[string][]string{
+		"cleanup":             {},
+		"cleanup/cleanuptest": {"cleanup"},
+		"cleanup/metrics":     {"cleanup", prometheus},
+		"registry":            {reference, toml},
+		"registry/probe":      {"registry", reference, toml, registries, platforms},
+		"ttl":                 {"cleanup"},
+		"orphans":             {"cleanup", helpers},
+		"cleanup/job":         {"cleanup", "ttl", "orphans", "registry", helpers, reference, toml},
+		"cleanup/cli":         {"cleanup", "cleanup/job", "ttl", "orphans", "registry", helpers, reference, toml, pflag},
+	}
+
+	dependencies := listed(t, "Deps")
+	for name, deps := range dependencies {
+		if strings.HasPrefix(name, "internal/") {
+			continue
+		}
+		if strings.HasPrefix(name, "examples/") {
+			usesRuntime := slices.ContainsFunc(deps, func(dep string) bool { return strings.HasPrefix(dep, runtime) })
+			assert.Equal(t, name == "examples/operator" || name == "examples/demo", usesRuntime, name)
+			continue
+		}
+		require.Contains(t, allowed, name, "a new public package needs a rule")
+		for _, dep := range deps {
+			if _, public := allowed[dep]; public {
+				assert.Contains(t, allowed[name], dep, name)
+			}
+			for _, library := range restricted {
+				if strings.HasPrefix(dep, library) {
+					assert.Contains(t, allowed[name], library, name)
+				}
+			}
+		}
+	}
+	assert.Contains(t, dependencies["cleanup/cli"], pflag, "the listing works")
+}
+
+func TestExamplesCanBeCopiedOut(t *testing.T) {
+	for name, imports := range listed(t, "Imports") {
+		if strings.HasPrefix(name, "examples/") && name != "examples/demo" {
+			assert.False(t, slices.ContainsFunc(imports, func(path string) bool { return strings.HasPrefix(path, "internal/") }), name)
+		}
+	}
+}
+
+func TestTheTopLevelStaysSmall(t *testing.T) {
+	entries, err := os.ReadDir(root)
+	require.NoError(t, err)
+	known := strings.Fields("cleanup ttl orphans registry examples internal docs go.mod go.sum README.md CONTRIBUTING.md LICENSE Makefile")
+	for _, entry := range entries {
+		if !strings.HasPrefix(entry.Name(), ".") {
+			assert.Contains(t, known, entry.Name())
+		}
+	}
+}

@@ -1,0 +1,176 @@
+package project
+
+import (
+	"encoding/json"
+	"errors"
+	"flag"
+	"fmt"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubesweep/kubesweep/cleanup"
+	"github.com/kubesweep/kubesweep/internal/testing/kubetest"
+	"github.com/kubesweep/kubesweep/internal/testing/testcluster"
+)
+
+var update = flag.Bool("update", false, "rewrite the golden files")
+
+var shared kubetest.Shared
+
+func TestMain(m *testing.M) { shared.Main(m) }
+
+// buildLikeThisTest reuses the packages that were compiled for the tests, with or without -race.
+func buildLikeThisTest(args ...string) []string {
+	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		args = slices.Concat([]string{"-race"}, args)
+	}
+	return slices.Concat([]string{"build", "-ldflags=-s -w"}, args)
+}
+
+func assertGolden(t *testing.T, name, actual string) {
+	t.Helper()
+	path := filepath.Join("testdata", name)
+	if *update {
+		require.NoError(t, errors.Join(os.MkdirAll("testdata", 0o755), os.WriteFile(path, []byte(actual), 0o644)))
+	}
+	golden, err := os.ReadFile(path)
+	require.NoError(t, err)
+	assert.Equal(t, string(golden), actual, "lines may be added to %s, with -update, but never changed or removed", path)
+}
+
+func TestJSONFields(t *testing.T) {
+	ref := cleanup.Ref{APIVersion: "batch/v1", Kind: "Job", Namespace: "ci", Name: "build", UID: "1"}
+	report := &cleanup.Report{
+		Entries: []cleanup.Entry{{Ref: ref, Outcome: cleanup.Planned, Reason: "why", Grade: cleanup.Doubtful, Reader: "who", Step: "first", Dependants: []cleanup.Dependant{{Dependants: []cleanup.Dependant{{}}}}}},
+		Counts:  map[cleanup.Outcome]int{}, Errors: []error{errors.New("what failed")}, Warnings: []string{"what to look at"},
+	}
+	for _, outcome := range []cleanup.Outcome{
+		cleanup.Planned, cleanup.Deleted, cleanup.AlreadyGone, cleanup.Terminating, cleanup.Patched, cleanup.Protected, cleanup.Undecided, cleanup.Failed, cleanup.Kept,
+	} {
+		report.Counts[outcome] = 1
+	}
+	document, err := json.MarshalIndent(report, "", "  ")
+	require.NoError(t, err)
+	assertGolden(t, "report.json", string(document)+"\n")
+}
+
+func TestPrograms(t *testing.T) {
+	programs := t.TempDir()
+	goCommand(t, buildLikeThisTest("-o", programs+"/", "./examples/...")...)
+
+	t.Run("flags", func(t *testing.T) {
+		entries, err := os.ReadDir(programs)
+		require.NoError(t, err)
+		for _, entry := range entries {
+			assertGolden(t, entry.Name()+".flags", flagsOf(t, filepath.Join(programs, entry.Name())))
+		}
+	})
+	t.Run("released", testReleased)
+	t.Run("demo", func(t *testing.T) { testDemo(t, filepath.Join(programs, "demo")) })
+	t.Run("SIGTERM", func(t *testing.T) { testSIGTERM(t, filepath.Join(programs, "janitor")) })
+}
+
+// flagsOf lists the names, types and defaults in a program's help, and in its subcommands'.
+func flagsOf(t *testing.T, program string, subcommand ...string) string {
+	help, err := exec.CommandContext(t.Context(), program, append(subcommand, "--help")...).CombinedOutput()
+	require.NoError(t, err, string(help))
+
+	var flags strings.Builder
+	for _, found := range regexp.MustCompile(`(?m)^  \S+ (\S+) --help$`).FindAllStringSubmatch(string(help), -1) {
+		flags.WriteString(flagsOf(t, program, found[1]))
+	}
+	for _, found := range regexp.MustCompile(`(?m)^ +((?:-\w, )?--?[\w-]+(?: \S+)?).*?( \(default [^:)]*\))?$`).FindAllStringSubmatch(string(help), -1) {
+		fmt.Fprintln(&flags, strings.Join(append(subcommand, found[1]+found[2]), " "))
+	}
+	return flags.String()
+}
+
+// testReleased runs a program of the first release. Never change it or what it is expected to do.
+func testReleased(t *testing.T) {
+	program := filepath.Join(t.TempDir(), "released")
+	goCommand(t, buildLikeThisTest("-o", program, "./internal/suites/project/testdata/released")...)
+	env := shared.Env(t)
+	ns := env.Namespace(t)
+	old, recent := testcluster.Job(ns, "old", batchv1.JobComplete, 3*time.Hour), testcluster.Job(ns, "recent", batchv1.JobComplete, time.Hour)
+	unused := &corev1.ConfigMap{ObjectMeta: kubetest.Meta(ns, "unused")}
+	env.Create(t, old, recent, unused)
+	run := func(args ...string) (stdout, stderr string) {
+		var errors strings.Builder
+		command := exec.CommandContext(t.Context(), program, append(args, "-n", ns, "--after=2h", "--backup=a", "--backup-recipient=b",
+			"--gentle=c", "--ignore-api-group=NO GROUP", "--pod-label=e", "--toleration=f", "--version=g", "--warn=h")...)
+		command.Stderr = &errors
+		output, err := command.Output()
+		require.NoError(t, err, errors.String())
+		return string(output), errors.String()
+	}
+
+	stdout, stderr := run("--show-doubtful", "-o=json", "--kubeconfig", env.Kubeconfig)
+	assert.Equal(t, "[a b c NO GROUP e f g h]\ndeleting old\ndeleting unused\n", stderr)
+	assert.Equal(t, map[string]cleanup.Outcome{"old": "deleted", "unused": "deleted"}, kubetest.Outcomes(kubetest.Result{Stdout: stdout}.Entries(t)))
+	env.AssertGone(t, old, unused)
+	env.AssertKept(t, recent)
+
+	stdout, _ = run("--print-manifest=job", "--image=acme/released:v1")
+	assert.Contains(t, stdout, "- --pod-label=e\n")
+}
+
+func testDemo(t *testing.T, demo string) {
+	temp := t.TempDir()
+	command := exec.CommandContext(t.Context(), demo)
+	command.Env = append(os.Environ(), "TMPDIR="+temp)
+	output, err := command.CombinedOutput()
+	require.NoError(t, err, string(output))
+
+	left, err := os.ReadDir(temp)
+	require.NoError(t, err)
+	assert.Empty(t, left)
+	shown := regexp.MustCompile("(?s)<!-- demo -->\n```\n(.*?)```").FindStringSubmatch(pages(t)[root+"/README.md"])
+	require.NotNil(t, shown, "the README shows the demo's output")
+	assert.Contains(t, string(output), shown[1])
+}
+
+func testSIGTERM(t *testing.T, janitor string) {
+	const objects = 200
+	env := shared.Env(t)
+	ns := env.Namespace(t)
+	env.CreateMany(t, objects, func(i int) client.Object {
+		configMap := &corev1.ConfigMap{ObjectMeta: kubetest.Meta(ns, fmt.Sprint("cm-", i))}
+		configMap.Labels = map[string]string{"kubesweep.io/expires": "2020-01-01"}
+		return configMap
+	})
+	writing := make(chan struct{}, objects)
+	proxy := kubetest.NewProxy(t, env.Config, func(request kubetest.Request, w http.ResponseWriter, r *http.Request, forward http.Handler) {
+		forward.ServeHTTP(w, r)
+		if request.IsWrite() {
+			writing <- struct{}{}
+		}
+	})
+	var stdout strings.Builder
+	command := exec.CommandContext(t.Context(), janitor, "-n", ns, "--resources=cm", "--qps=5", "-o=json", "--kubeconfig", kubetest.Kubeconfig(t, proxy.Config))
+	command.Stdout = &stdout
+	require.NoError(t, command.Start())
+
+	<-writing
+	require.NoError(t, command.Process.Signal(syscall.SIGTERM))
+	assert.EqualError(t, command.Wait(), "exit status 1")
+
+	var report struct{ Counts map[string]int }
+	require.NoError(t, json.Unmarshal([]byte(stdout.String()), &report))
+	assert.Len(t, proxy.Writes(), report.Counts["deleted"])
+	assert.Less(t, report.Counts["deleted"], objects)
+}

@@ -1,0 +1,170 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubesweep/kubesweep/internal/testing/testcluster"
+)
+
+const (
+	namespace = "bench"
+	kiB       = 1024
+)
+
+type scenario struct {
+	name, summary string
+	run           func(context.Context, arena) error
+}
+
+func scenarios() []scenario {
+	return []scenario{
+		{"delete-3k", "delete 3,000 ConfigMaps of 2 KiB", deleting(3000, 3)},
+		{"delete-30k", "delete 30,000 ConfigMaps of 2 KiB", deleting(30000, 1)},
+		{"confirm", "delete 200 ConfigMaps and confirm that they are gone", confirming},
+		{"scan", "scan 20,000 ConfigMaps of 8 KiB, none matching", scanning},
+		{"scale", "scan 20,000 and then 200,000 ConfigMaps of 256 bytes", scaling},
+		{"jobs", "job-reaper on 10,000 Jobs and their Pods, half expired", reaping},
+		{"bystander", "another client's reads while 3,000 ConfigMaps are deleted", bystander},
+	}
+}
+
+func janitor(flags ...string) contender {
+	return append(contender{"janitor", "-n", namespace, "--resources", "configmaps"}, flags...)
+}
+
+func kubectl(flags ...string) contender {
+	return append(contender{"kubectl", "-n", namespace, "delete", "configmaps", "--all"}, flags...)
+}
+
+func (a arena) bareLoop() contender { return contender{"bareloop", a.Kubeconfig, namespace} }
+
+func (a arena) expired(n int) func(context.Context) error {
+	return func(ctx context.Context) error {
+		return a.configMaps(ctx, namespace, n, 2*kiB, map[string]string{"kubesweep.io/expires": "2020-01-01"})
+	}
+}
+
+func (a arena) left(n int) func(context.Context) error {
+	return func(ctx context.Context) error { return a.expect(ctx, "v1", "ConfigMap", namespace, n) }
+}
+
+func deleting(n, extraRounds int) func(context.Context, arena) error {
+	return func(ctx context.Context, a arena) error {
+		r := race{objects: n, extraRounds: extraRounds, before: a.expired(n), after: a.left(0), contenders: []contender{janitor(), a.bareLoop()}}
+		if err := a.race(ctx, r); err != nil {
+			return err
+		}
+		// kubectl is slow, and far enough behind for a third of the rounds to tell.
+		a.rounds, r.contenders[1] = max(a.rounds/3, 1), kubectl("--wait=false")
+		return a.race(ctx, r)
+	}
+}
+
+func confirming(ctx context.Context, a arena) error {
+	return a.race(ctx, race{objects: 200, before: a.expired(200), after: a.left(0), contenders: []contender{janitor("--wait"), kubectl()}})
+}
+
+func scanning(ctx context.Context, a arena) error {
+	const n = 20000
+	if err := a.configMaps(ctx, namespace, n, 8*kiB, nil); err != nil {
+		return err
+	}
+	if err := a.race(ctx, race{objects: n, extraRounds: 5, after: a.left(n), contenders: []contender{janitor(), a.bareLoop()}}); err != nil {
+		return err
+	}
+	return a.race(ctx, race{objects: n, after: a.left(n), contenders: []contender{
+		{"janitor", "-n", namespace}, kubectl("--dry-run=client"), {"orphan-scan", "-n", namespace, "--check", "configmaps", "--min-age", "0"},
+	}})
+}
+
+func scaling(ctx context.Context, a arena) error {
+	for _, n := range []int{20000, 200000} {
+		place := fmt.Sprint("scale-", n)
+		if err := a.configMaps(ctx, place, n, 256, nil); err != nil {
+			return err
+		}
+		err := a.race(ctx, race{
+			objects: n, after: func(ctx context.Context) error { return a.expect(ctx, "v1", "ConfigMap", place, n) },
+			contenders: []contender{{"janitor", "-n", place, "--resources", "configmaps"}, {"bareloop", a.Kubeconfig, place}},
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// reaping runs without a garbage collector, so a Pod that is missing afterwards got a DELETE of its own.
+func reaping(ctx context.Context, a arena) error {
+	const n = 10000
+	if err := a.namespace(ctx, namespace); err != nil {
+		return err
+	}
+	err := inParallel(ctx, n, func(ctx context.Context, i int) error {
+		age := time.Duration(i%2) * 48 * time.Hour
+		job := testcluster.Job(namespace, fmt.Sprint("job-", i), batchv1.JobComplete, age)
+		if err := testcluster.Create(ctx, a.client, job); err != nil {
+			return err
+		}
+		return testcluster.Create(ctx, a.client, testcluster.PodOf(job, job.Name, corev1.PodSucceeded, age))
+	})
+	if err != nil {
+		return err
+	}
+	a.rounds = 1 // setting up takes many times longer than the run
+	return a.race(ctx, race{objects: 2 * n, contenders: []contender{{"job-reaper", "-n", namespace, "--delete-successful-after", "1d"}}, after: func(ctx context.Context) error {
+		if err := a.expect(ctx, "batch/v1", "Job", namespace, n/2); err != nil {
+			return err
+		}
+		return a.expect(ctx, "v1", "Pod", namespace, n)
+	}})
+}
+
+func bystander(ctx context.Context, a arena) error {
+	const n = 3000
+	choices := []int{8, 16, 32, 48, 64, 128}
+	rates, latencies := map[int][]float64{}, map[int][]float64{}
+	for range a.rounds {
+		for _, workers := range choices {
+			if err := a.expired(n)(ctx); err != nil {
+				return err
+			}
+			reading, stop := context.WithCancel(ctx)
+			seen := make(chan []float64)
+			go func() { seen <- a.readLatencies(reading) }()
+			run, err := a.measure(ctx, janitor(fmt.Sprint("--workers=", workers)))
+			stop()
+			rates[workers], latencies[workers] = append(rates[workers], n/run.wall), append(latencies[workers], <-seen...)
+			if err != nil {
+				return err
+			}
+		}
+	}
+	idle, stop := context.WithTimeout(ctx, 3*time.Second)
+	defer stop()
+	rates[0], latencies[0] = []float64{0}, a.readLatencies(idle)
+
+	fmt.Println("  WORKERS  OBJECTS/S  READ P50 MS  READ P99 MS")
+	for _, workers := range append([]int{0}, choices...) {
+		fmt.Printf("  %7d  %9.0f  %11.1f  %11.1f\n", workers, median(rates[workers]), median(latencies[workers]), quantile(latencies[workers], 0.99))
+	}
+	return nil
+}
+
+// readLatencies times one GET after another, in milliseconds, until the context ends.
+func (a arena) readLatencies(ctx context.Context) (latencies []float64) {
+	for ctx.Err() == nil {
+		started := time.Now()
+		if a.client.Get(ctx, client.ObjectKey{Name: namespace}, &corev1.Namespace{}) == nil {
+			latencies = append(latencies, time.Since(started).Seconds()*1000)
+		}
+		time.Sleep(20 * time.Millisecond)
+	}
+	return latencies
+}
