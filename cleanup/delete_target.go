@@ -81,7 +81,7 @@ func policyFor(object Object, cascade Cascade) metav1.DeletionPropagation {
 // confirmDelete finds out what became of a DELETE whose reply was lost. If it has not landed yet,
 // the next pass looks again.
 func (t *Target) confirmDelete(ctx context.Context, lost error) (Object, error) {
-	for found := range t.pass.lookUp(ctx, kubeapi.Listing{Resource: t.item.resource, Whole: t.pass.wantsWhole(t.item.resource)}, []Ref{t.item.ref}) {
+	for found := range t.pass.lookUp(ctx, kubeapi.Listing{Resource: t.item.resource, Whole: t.pass.wantsFull(t.item.resource)}, []Ref{t.item.ref}) {
 		if !t.dryRun && found.err == nil && (found.gone() || found.item.terminating()) {
 			return found.item.object, nil
 		}
@@ -112,7 +112,7 @@ func (t *Target) write(verb string, send func(kubeapi.Write) (Object, error)) er
 	}
 	object, err := send(kubeapi.Write{
 		Resource: resource, Namespace: ref.Namespace, Name: ref.Name, UID: ref.UID, ResourceVersion: t.item.resourceVersion,
-		Whole: verb == verbPatch && t.pass.wantsWhole(resource), DryRun: t.dryRun,
+		Whole: verb == verbPatch && t.pass.wantsFull(resource), DryRun: t.dryRun,
 		Expired: func() bool { return !t.expires.IsZero() && t.pass.clock.Now().After(t.expires) },
 	})
 	switch {

@@ -8,31 +8,31 @@ import (
 )
 
 var (
-	// ErrInvalid marks a pipeline or sequence that cannot run as written. Nothing was written.
+	// ErrInvalid is the error of a pipeline or sequence that cannot run as written. Nothing was written.
 	ErrInvalid = errors.New("invalid cleanup")
-	// ErrRefused marks a run that a limit, a precondition or a missing permission stopped before
+	// ErrRefused is the error of a run that a limit, a precondition or a missing permission stopped before
 	// its first write.
 	ErrRefused = errors.New("refused")
-	// ErrNotServed marks a resource that the cluster is known not to offer. An API group that is
+	// ErrNotServed is the error of a resource that the cluster is known not to offer. An API group that is
 	// down gives another error.
 	ErrNotServed = kubeapi.ErrNotServed
-	// ErrStillTerminating marks a wait that ran out.
+	// ErrStillTerminating is the error of a wait that ran out.
 	ErrStillTerminating = errors.New("still terminating")
 )
 
-// marked is an error that errors.Is finds under a sentinel, without the sentinel's words.
-type marked struct {
+// tagged is an error that errors.Is finds under a sentinel, without the sentinel's words.
+type tagged struct {
 	error
 	sentinel error
 }
 
-func (m marked) Unwrap() []error { return []error{m.error, m.sentinel} }
+func (m tagged) Unwrap() []error { return []error{m.error, m.sentinel} }
 
 func invalid(err error) error {
 	if err == nil {
 		return nil
 	}
-	return marked{err, ErrInvalid}
+	return tagged{err, ErrInvalid}
 }
 
 func refused(err error) error { return fmt.Errorf("%w: %w", ErrRefused, err) }

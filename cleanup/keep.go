@@ -7,21 +7,21 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// KeepMark protects the object that bears it, as a label or an annotation, with any value but
+// KeepMark protects the object that has it, as a label or an annotation, with any value but
 // "false". The keep marks of Helm, Argo CD, Flux, cli-utils, kapp and kor protect too.
 const KeepMark = "kubesweep.io/keep"
 
-// keepMarkOn names the first keep mark that an object bears, or returns "".
+// keepMarkOn names the first keep mark that an object has, or returns "".
 func keepMarkOn(object Object) string {
 	labels, annotations := object.GetLabels(), object.GetAnnotations()
-	for _, carrier := range [...]map[string]string{labels, annotations} {
-		if value, marked := carrier[KeepMark]; marked && value != "false" {
+	for _, metadata := range [...]map[string]string{labels, annotations} {
+		if value, marked := metadata[KeepMark]; marked && value != "false" {
 			return KeepMark
 		}
 	}
 	const flux = "kustomize.toolkit.fluxcd.io/"
 	for _, mark := range [...]struct {
-		carrier    map[string]string
+		metadata    map[string]string
 		key, value string
 	}{
 		{annotations, "helm.sh/resource-policy", "keep"},
@@ -33,7 +33,7 @@ func keepMarkOn(object Object) string {
 		{annotations, "kapp.k14s.io/delete-strategy", "orphan"},
 		{labels, "kor/used", "true"},
 	} {
-		if strings.EqualFold(strings.TrimSpace(mark.carrier[mark.key]), mark.value) {
+		if strings.EqualFold(strings.TrimSpace(mark.metadata[mark.key]), mark.value) {
 			return mark.key + "=" + mark.value
 		}
 	}
@@ -51,7 +51,7 @@ func keepMarkOn(object Object) string {
 // protection says why an object must not be written, or returns "".
 func protection(item Item, deletes bool) string {
 	if mark := keepMarkOn(item.object); mark != "" {
-		return "bears the keep mark " + mark
+		return "has the keep mark " + mark
 	}
 	if name := item.ref.Name; deletes && (name == metav1.NamespaceDefault || isSystemNamespace(name)) && item.resource.IsNamespace() {
 		return "is a namespace that Kubernetes itself needs"

@@ -60,7 +60,7 @@ func newItem(resource *kubeapi.Resource, object Object) Item {
 }
 
 // Object returns the object, which must not be changed. It holds metadata only, unless a stage
-// needs it whole; then a built-in kind has its own Go type and any other is unstructured.
+// needs the full object; then a built-in kind has its own Go type and any other is unstructured.
 func (i Item) Object() Object { return i.object }
 
 // Ref returns the object's identity.

@@ -86,13 +86,13 @@ func (p *Pass) List(ctx context.Context, read Read) iter.Seq2[Item, error] {
 	return func(yield func(Item, error) bool) {
 		resource, err := p.resolveRead(read)
 		if err != nil {
-			yield(Item{}, p.noted(ctx, err))
+			yield(Item{}, p.reportFailure(ctx, err))
 			return
 		}
 		for listing := range p.listings(read, resource) {
 			for item, err := range p.list(ctx, listing) {
 				if !apierrors.IsForbidden(err) || !p.isOptional(listGrant(listing)) {
-					err = p.noted(ctx, err)
+					err = p.reportFailure(ctx, err)
 				}
 				if !yield(item, err) || err != nil {
 					return
@@ -107,7 +107,7 @@ func (p *Pass) List(ctx context.Context, read Read) iter.Seq2[Item, error] {
 func (p *Pass) Get(ctx context.Context, read Read, namespace, name string) (Item, bool, error) {
 	resource, err := p.resolveRead(read)
 	if err != nil {
-		return Item{}, false, p.noted(ctx, err)
+		return Item{}, false, p.reportFailure(ctx, err)
 	}
 	if !resource.Namespaced {
 		namespace = ""
@@ -118,11 +118,11 @@ func (p *Pass) Get(ctx context.Context, read Read, namespace, name string) (Item
 		return Item{}, false, err
 	}
 	if err := p.permit(grant{verbGet, resource.GroupResource(), namespace, name}); err != nil {
-		return Item{}, false, p.noted(ctx, err)
+		return Item{}, false, p.reportFailure(ctx, err)
 	}
 	object, found, err := p.api.Get(ctx, resource, namespace, name, read.Whole)
 	if !found {
-		return Item{}, false, p.noted(ctx, err)
+		return Item{}, false, p.reportFailure(ctx, err)
 	}
 	return newItem(resource, object), true, nil
 }
@@ -157,7 +157,7 @@ func (p *Pass) listings(read Read, resource *kubeapi.Resource) iter.Seq[kubeapi.
 
 func (p *Pass) list(ctx context.Context, listing kubeapi.Listing) iter.Seq2[Item, error] {
 	if err := p.permit(listGrant(listing)); err != nil {
-		return only(err)
+		return onlyError(err)
 	}
 	return func(yield func(Item, error) bool) {
 		for item, err := range listItems(ctx, p.api, listing) {
@@ -177,8 +177,8 @@ func (p *Pass) mayDoWithout(listing kubeapi.Listing) bool {
 	})
 }
 
-// noted reports a failed read. Whether a resource that is not served matters is for the stage to say.
-func (p *Pass) noted(ctx context.Context, err error) error {
+// reportFailure reports a failed read. Whether a resource that is not served matters is for the stage to say.
+func (p *Pass) reportFailure(ctx context.Context, err error) error {
 	if err != nil && ctx.Err() == nil && !errors.Is(err, ErrNotServed) {
 		p.problems.fail(err)
 	}
@@ -201,8 +201,8 @@ func listItems(ctx context.Context, api *kubeapi.Client, listing kubeapi.Listing
 	}
 }
 
-// only is a selection that consists of one error.
-func only(err error) iter.Seq2[Item, error] {
+// onlyError is a selection that consists of one error.
+func onlyError(err error) iter.Seq2[Item, error] {
 	return func(yield func(Item, error) bool) { yield(Item{}, err) }
 }
 

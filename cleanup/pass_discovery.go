@@ -65,14 +65,14 @@ func (p *Pass) keepDiscoveryCurrent(ctx context.Context) error {
 	if !p.enumerated.Load() {
 		return nil
 	}
-	return p.noted(ctx, p.rediscover(ctx, time.Now()))
+	return p.reportFailure(ctx, p.rediscover(ctx, time.Now()))
 }
 
 // Discover is [Pass.Resources] after a new discovery. Evidence that must cover every kind starts
 // with it, so that a kind which was installed during the run is not missed.
 func (p *Pass) Discover(ctx context.Context) ([]APIResource, error) {
 	if err := p.rediscover(ctx, time.Now()); err != nil {
-		return nil, p.noted(ctx, err)
+		return nil, p.reportFailure(ctx, err)
 	}
 	return p.resources()
 }
@@ -142,11 +142,11 @@ func (p *Pass) resolve(resource Resource) (*kubeapi.Resource, error) {
 	if found, ok := cached.(*kubeapi.Resource); ok {
 		return found, nil
 	}
-	spelling, err := resource.parse()
+	parsed, err := resource.parse()
 	if err != nil {
 		return nil, err
 	}
-	found, err := p.catalog().Find(spelling)
+	found, err := p.catalog().Find(parsed)
 	if err == nil {
 		p.resolved.Store(resource, found)
 	}
@@ -160,7 +160,7 @@ func (p *Pass) resolveRead(read Read) (*kubeapi.Resource, error) {
 	return p.resolve(read.Resource)
 }
 
-// is reports whether a spelling, valid by now, stands for the served resource.
+// is reports whether a name, valid by now, stands for the served resource.
 func (p *Pass) is(name Resource, served *kubeapi.Resource) bool {
 	if name == AnyResource {
 		return true
@@ -169,8 +169,8 @@ func (p *Pass) is(name Resource, served *kubeapi.Resource) bool {
 	return err == nil && resource.Plural == served.Plural && resource.Group == served.Group
 }
 
-// wantsWhole reports whether candidates of a resource must come with spec and status.
-func (p *Pass) wantsWhole(resource *kubeapi.Resource) bool {
+// wantsFull reports whether candidates of a resource must come with spec and status.
+func (p *Pass) wantsFull(resource *kubeapi.Resource) bool {
 	return slices.ContainsFunc(p.needs.Whole, func(name Resource) bool { return p.is(name, resource) })
 }
 

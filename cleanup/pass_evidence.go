@@ -41,8 +41,8 @@ func Evidence[K comparable, T any](ctx context.Context, pass *Pass, key K, gathe
 	if e.expires.IsZero() || !pass.clock.Now().Before(e.renewAt) {
 		e.renew(ctx, pass, gather)
 	}
-	if grounds, ok := ctx.Value(expiryKey{}).(*expiry); ok {
-		grounds.noLaterThan(e.expires)
+	if deadline, ok := ctx.Value(expiryKey{}).(*expiry); ok {
+		deadline.noLaterThan(e.expires)
 	}
 	return e.value, e.err
 }
@@ -56,8 +56,8 @@ type evidence[T any] struct {
 
 func (e *evidence[T]) renew(ctx context.Context, pass *Pass, gather func(context.Context) (T, error)) {
 	began := pass.clock.Now()
-	ctx, grounds := trackExpiry(ctx)
-	grounds.noLaterThan(began.Add(evidenceMaxAge))
+	ctx, deadline := trackExpiry(ctx)
+	deadline.noLaterThan(began.Add(evidenceMaxAge))
 
 	var none T
 	if e.value, e.err = none, nil; !e.expires.IsZero() {
@@ -75,7 +75,7 @@ func (e *evidence[T]) renew(ctx context.Context, pass *Pass, gather func(context
 	if took > evidenceMaxAge {
 		pass.problems.warn("reading the other objects that a verdict depends on took over a minute, so a reference made meanwhile may have been missed")
 	}
-	life := max(grounds.time().Sub(ended), took/10)
+	life := max(deadline.time().Sub(ended), took/10)
 	// Renewing a little early leaves the objects that were just judged time to be written.
 	e.renewAt, e.expires = ended.Add(life-life/6), ended.Add(life)
 }
@@ -89,8 +89,8 @@ type expiry struct {
 type expiryKey struct{}
 
 func trackExpiry(ctx context.Context) (context.Context, *expiry) {
-	grounds := new(expiry)
-	return context.WithValue(ctx, expiryKey{}, grounds), grounds
+	deadline := new(expiry)
+	return context.WithValue(ctx, expiryKey{}, deadline), deadline
 }
 
 func (e *expiry) noLaterThan(at time.Time) {

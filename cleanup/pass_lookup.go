@@ -15,24 +15,24 @@ import (
 // lookUpsByName is how many objects are always read one by one, never by listing their collection.
 const lookUpsByName = 3
 
-// sighting is what a live read says of one known object.
-type sighting struct {
+// lookup is what a live read says of one known object.
+type lookup struct {
 	ref  Ref
 	item Item // zero if the object is gone or the read failed
 	err  error
 }
 
-func (s sighting) gone() bool { return s.err == nil && s.item.object == nil }
+func (s lookup) gone() bool { return s.err == nil && s.item.object == nil }
 
 // lookUpAll is lookUp for objects of any kinds, as metadata.
-func (p *Pass) lookUpAll(ctx context.Context, refs []Ref) iter.Seq[sighting] {
-	return p.lookUpByKind(ctx, refs, func(resource *kubeapi.Resource, refs []Ref) iter.Seq[sighting] {
+func (p *Pass) lookUpAll(ctx context.Context, refs []Ref) iter.Seq[lookup] {
+	return p.lookUpByKind(ctx, refs, func(resource *kubeapi.Resource, refs []Ref) iter.Seq[lookup] {
 		return p.lookUp(ctx, kubeapi.Listing{Resource: resource}, refs)
 	})
 }
 
-func (p *Pass) lookUpByKind(ctx context.Context, refs []Ref, lookUp func(*kubeapi.Resource, []Ref) iter.Seq[sighting]) iter.Seq[sighting] {
-	return func(yield func(sighting) bool) {
+func (p *Pass) lookUpByKind(ctx context.Context, refs []Ref, lookUp func(*kubeapi.Resource, []Ref) iter.Seq[lookup]) iter.Seq[lookup] {
+	return func(yield func(lookup) bool) {
 		for kind, refs := range groupBy(refs, Ref.groupKind) {
 			resource, err := p.catalog().ForKind(kind.WithVersion(""))
 			if err != nil { // only a complete discovery shows that the kind is gone
@@ -40,11 +40,11 @@ func (p *Pass) lookUpByKind(ctx context.Context, refs []Ref, lookUp func(*kubeap
 					resource, err = p.catalog().ForKind(kind.WithVersion(""))
 				}
 			}
-			sightings := unseen(refs, err)
+			lookups := unseen(refs, err)
 			if err == nil {
-				sightings = lookUp(resource, refs)
+				lookups = lookUp(resource, refs)
 			}
-			for found := range sightings {
+			for found := range lookups {
 				if !yield(found) {
 					return
 				}
@@ -53,10 +53,10 @@ func (p *Pass) lookUpByKind(ctx context.Context, refs []Ref, lookUp func(*kubeap
 	}
 }
 
-// lookUp yields one sighting for each object. It only lists, even for a single name: that needs no
+// lookUp yields one lookup for each object. It only lists, even for a single name: that needs no
 // further verb, and an empty list proves an absence where a 404 might come from anywhere.
-func (p *Pass) lookUp(ctx context.Context, template kubeapi.Listing, refs []Ref) iter.Seq[sighting] {
-	return func(yield func(sighting) bool) {
+func (p *Pass) lookUp(ctx context.Context, template kubeapi.Listing, refs []Ref) iter.Seq[lookup] {
+	return func(yield func(lookup) bool) {
 		collections := groupBy(refs, func(ref Ref) string { return ref.Namespace })
 		if len(collections) > lookUpsByName && p.grants.allow(listGrant(template)) {
 			collections = map[string][]Ref{"": refs}
@@ -81,7 +81,7 @@ func (p *Pass) lookUp(ctx context.Context, template kubeapi.Listing, refs []Ref)
 
 // scan looks for objects in one listing. If the collection proves to have more pages left than
 // there are objects to find, it stops and returns those.
-func (p *Pass) scan(ctx context.Context, listing kubeapi.Listing, refs []Ref, yield func(sighting) bool) (left []Ref, more bool) {
+func (p *Pass) scan(ctx context.Context, listing kubeapi.Listing, refs []Ref, yield func(lookup) bool) (left []Ref, more bool) {
 	wanted := groupBy(refs, func(ref Ref) types.NamespacedName {
 		return types.NamespacedName{Namespace: ref.Namespace, Name: ref.Name}
 	})
@@ -92,7 +92,7 @@ func (p *Pass) scan(ctx context.Context, listing kubeapi.Listing, refs []Ref, yi
 		for _, object := range page.Objects {
 			name := types.NamespacedName{Namespace: object.GetNamespace(), Name: object.GetName()}
 			for _, ref := range wanted[name] {
-				found := sighting{ref: ref}
+				found := lookup{ref: ref}
 				if ref.UID == "" || ref.UID == object.GetUID() {
 					found.item = newItem(listing.Resource, object)
 				}
@@ -115,13 +115,13 @@ func (p *Pass) scan(ctx context.Context, listing kubeapi.Listing, refs []Ref, yi
 }
 
 // unseen reports objects that a read did not show: gone if it was complete, or if their kind is.
-func unseen(refs []Ref, err error) iter.Seq[sighting] {
+func unseen(refs []Ref, err error) iter.Seq[lookup] {
 	if errors.Is(err, ErrNotServed) {
 		err = nil
 	}
-	return func(yield func(sighting) bool) {
+	return func(yield func(lookup) bool) {
 		for _, ref := range refs {
-			if !yield(sighting{ref: ref, err: err}) {
+			if !yield(lookup{ref: ref, err: err}) {
 				return
 			}
 		}
@@ -140,12 +140,12 @@ func groupBy[T any, K comparable](values []T, key func(T) K) map[K][]T {
 // lookUpSelected is lookUp with the Selector's labels, which spares the server the rest of the
 // collection. An object that such a list lacks may only have lost a label, so it is looked up
 // without. Unless exact is set, a large batch of those is left for when no other object remains.
-func (p *Pass) lookUpSelected(ctx context.Context, resource *kubeapi.Resource, refs []Ref, exact bool) iter.Seq[sighting] {
+func (p *Pass) lookUpSelected(ctx context.Context, resource *kubeapi.Resource, refs []Ref, exact bool) iter.Seq[lookup] {
 	unlabelled, labels := kubeapi.Listing{Resource: resource}, p.selectedLabels(resource)
 	if labels == "" || len(refs) <= lookUpsByName {
 		return p.lookUp(ctx, unlabelled, refs)
 	}
-	return func(yield func(sighting) bool) {
+	return func(yield func(lookup) bool) {
 		var missing []Ref
 		for found := range p.lookUp(ctx, kubeapi.Listing{Resource: resource, Labels: labels}, refs) {
 			if found.gone() {

@@ -116,7 +116,7 @@ const (
 	verbList   = "list"
 	verbPatch  = "patch"
 	verbDelete = "delete"
-	// verbSelect marks what a Selector may yield. It is no API verb and reaches no Role.
+	// verbSelect stands for what a Selector may yield. It is no API verb and reaches no Role.
 	verbSelect = "select"
 )
 

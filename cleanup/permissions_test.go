@@ -86,9 +86,9 @@ func TestTheOfflineTableAgreesWithTheServer(t *testing.T) {
 				continue
 			}
 			for _, alias := range append(served.ShortNames, served.Name, served.Kind) {
-				spelling, err := kubeapi.ParseName(alias + "." + group)
+				parsed, err := kubeapi.ParseName(alias + "." + group)
 				require.NoError(t, err)
-				guessed, err := kubeapi.Guess(spelling)
+				guessed, err := kubeapi.Guess(parsed)
 				require.NoError(t, err)
 				assert.Equal(t, served.Name, guessed.Plural)
 				assert.Equal(t, served.Kind, guessed.Kind, name)

@@ -91,7 +91,7 @@ func OlderThan(period time.Duration) Predicate {
 }
 
 // Elapsed is the verdict on a period that began with an event, such as "created" or "failed":
-// Match once it has run out, and until then a Keep that knows when it turns. A period of zero
+// Match once it has run out, and until then a Keep that knows when it will match. A period of zero
 // never runs out. An unset time, or one in 1970, which runtimes write for unset, is Unknown.
 func Elapsed(pass *Pass, event string, at time.Time, period time.Duration) Verdict {
 	switch due, age := at.Add(period), pass.Now().Sub(at); {

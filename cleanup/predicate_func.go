@@ -24,7 +24,7 @@ func (f PredicateFunc) Judge(ctx context.Context, pass *Pass, item Item) Verdict
 
 var errNoFunction = errors.New("a predicate's function is nil")
 
-// Typed makes a predicate of a function that judges whole objects of one resource: as a built-in
+// Typed makes a predicate of a function that judges full objects of one resource: as a built-in
 // type such as *batchv1.Job, a custom resource's own type, or *unstructured.Unstructured. Any
 // other resource is Unknown.
 //
@@ -36,7 +36,7 @@ func Typed[T Object](resource Resource, judge func(context.Context, *Pass, T) Ve
 		err = validateType[T](resource)
 	}
 	return rule{needs: needs, err: err, judge: func(ctx context.Context, pass *Pass, item Item) Verdict {
-		if spelling, _ := resource.parse(); !pass.is(resource, item.resource) || !spelling.Names(item.resource) {
+		if parsed, _ := resource.parse(); !pass.is(resource, item.resource) || !parsed.Names(item.resource) {
 			return Unknown("is a %s of %s, and the predicate judges %s", item.ref.Kind, item.ref.APIVersion, resource)
 		}
 		object, err := As[T](item)

@@ -138,7 +138,7 @@ func (n not) Judge(ctx context.Context, pass *Pass, item Item) Verdict {
 // [AnyResource]. An object with neither is Unknown.
 type ByResource map[Resource]Predicate
 
-// Needs implements [Stage]. A predicate that needs whole objects gets them for its own resource only.
+// Needs implements [Stage]. A predicate that needs full objects gets them for its own resource only.
 func (b ByResource) Needs() (Needs, error) {
 	if len(b) == 0 {
 		return Needs{}, errors.New("a ByResource has no predicates")

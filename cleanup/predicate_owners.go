@@ -15,7 +15,7 @@ import (
 	"github.com/kubesweep/kubesweep/internal/kubeapi"
 )
 
-// CascadeGuard protects an object if deleting it could take along something that bears a keep mark,
+// CascadeGuard protects an object if deleting it could take along something that has a keep mark,
 // or that one of the given predicates matches. Otherwise it matches, so put it last in an [All].
 //
 // It needs to list every kind, and is Unknown if one cannot be read. A shared dependant guards each
@@ -23,7 +23,7 @@ import (
 func CascadeGuard(precious ...Predicate) Predicate {
 	marked := metadataRule(nil, func(object Object) Verdict {
 		if mark := keepMarkOn(object); mark != "" {
-			return Match("bears the keep mark %s", mark)
+			return Match("has the keep mark %s", mark)
 		}
 		return Verdict{decision: keep}
 	})
@@ -83,7 +83,7 @@ func (c *cascadeGuard) read(ctx context.Context, pass *Pass) (guarded, error) {
 		}
 	})
 	for _, gap := range slices.Backward(gaps) {
-		err = pass.noted(ctx, gap)
+		err = pass.reportFailure(ctx, gap)
 	}
 	return guarded{graph, precious}, err
 }

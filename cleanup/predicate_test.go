@@ -118,8 +118,8 @@ func TestTypedTakesACustomResourcesOwnType(t *testing.T) {
 
 	assert.Equal(t, outcomes{"large": cleanup.Deleted, "malformed": cleanup.Undecided, "secret": cleanup.Undecided}, kubetest.Outcomes(w.run(pipeline).Entries))
 	for _, request := range proxy.Requests() {
-		wantsWhole := request.Verb == "list" && request.Resource == "widgets"
-		assert.Equal(t, !wantsWhole, strings.Contains(request.Accept, "PartialObjectMetadata"), request)
+		wantsFull := request.Verb == "list" && request.Resource == "widgets"
+		assert.Equal(t, !wantsFull, strings.Contains(request.Accept, "PartialObjectMetadata"), request)
 	}
 }
 

@@ -68,8 +68,8 @@ type Report struct {
 	// DryRun is true for a plan.
 	DryRun bool
 
-	// nextTurn is how long until the first Keep may turn, or zero.
-	nextTurn time.Duration
+	// nextDue is how long until the first kept object comes due, or zero.
+	nextDue time.Duration
 	// spared holds the protected objects that the program itself runs on.
 	spared []Entry
 	// written holds the objects that the run changed.
@@ -98,13 +98,13 @@ func (r *Report) unfinished() int {
 	return r.Counts[Planned] + r.Counts[Terminating] + r.Counts[Protected] + r.Counts[Undecided] + r.Counts[Failed]
 }
 
-// RequeueAfter is when to run again, counted from the end of the run: when the first Keep may
-// turn, and within seconds if the run is not done. Zero means that time alone changes nothing.
+// RequeueAfter is when to run again, counted from the end of the run: when the first kept object comes
+// due, and within seconds if the run is not done. Zero means that time alone changes nothing.
 func (r *Report) RequeueAfter() time.Duration {
 	if r.Done() {
-		return r.nextTurn
+		return r.nextDue
 	}
-	return sooner(r.nextTurn, retryAfter)
+	return sooner(r.nextDue, retryAfter)
 }
 
 // sooner returns the shorter of two delays, where zero means never.
@@ -176,7 +176,7 @@ func (r *Report) absorb(later *Report) {
 	for _, warning := range later.Warnings {
 		r.warn(warning)
 	}
-	r.nextTurn, r.active = sooner(r.nextTurn, later.nextTurn), r.active || later.active
+	r.nextDue, r.active = sooner(r.nextDue, later.nextDue), r.active || later.active
 	r.spared = append(r.spared, later.spared...)
 	maps.Copy(r.written, later.written)
 	maps.Copy(r.cascades, later.cascades)

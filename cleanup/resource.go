@@ -15,8 +15,8 @@ import (
 	"github.com/kubesweep/kubesweep/internal/kubeapi"
 )
 
-// Resource names a kind of object in any of kubectl's spellings: "jobs.batch", "deploy",
-// "HelmRelease", or "nodes.v1beta2.longhorn.io" to pin a version. A spelling that fits several
+// Resource names a kind of object in any way that kubectl accepts: "jobs.batch", "deploy",
+// "HelmRelease", or "nodes.v1beta2.longhorn.io" to pin a version. A name that fits several
 // resources is an error, except that a core plural such as "nodes" always means the core resource.
 //
 // Permissions are stated without a cluster, so there a custom resource needs its plural and group.
@@ -25,7 +25,7 @@ type Resource string
 // AnyResource stands for every resource, where a field says that it is allowed.
 const AnyResource Resource = "*"
 
-// Common resources, spelled as [Item.Resource] returns them.
+// Common resources, named as [Item.Resource] returns them.
 const (
 	ClusterRoleBindings       Resource = "clusterrolebindings.rbac.authorization.k8s.io"
 	ClusterRoles              Resource = "clusterroles.rbac.authorization.k8s.io"
@@ -50,11 +50,11 @@ func (r Resource) parse() (kubeapi.Name, error) { return kubeapi.ParseName(strin
 
 // guess resolves the resource without a cluster.
 func (r Resource) guess() (*kubeapi.Resource, error) {
-	spelling, err := r.parse()
+	parsed, err := r.parse()
 	if err != nil {
 		return nil, err
 	}
-	return kubeapi.Guess(spelling)
+	return kubeapi.Guess(parsed)
 }
 
 func nameOf(resource *kubeapi.Resource) Resource { return Resource(resource.String()) }

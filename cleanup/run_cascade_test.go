@@ -175,7 +175,7 @@ func TestCascadeGuard(t *testing.T) {
 	}, kubetest.Outcomes(w.run(pipeline).Entries))
 	w.AwaitGone(t, finished)
 	w.AssertKept(t, precious...)
-	assert.Equal(t, "its cascade would take Widget "+w.ns+"/deep: bears the keep mark kubesweep.io/keep", reasons["marked-below"])
+	assert.Equal(t, "its cascade would take Widget "+w.ns+"/deep: has the keep mark kubesweep.io/keep", reasons["marked-below"])
 	assert.Equal(t, "its cascade would take Pod "+w.ns+"/running: is a Pod; is running", reasons["running-below"])
 
 	pipeline.Deleter = cleanup.Delete{Cascade: cleanup.Orphan}

@@ -8,12 +8,12 @@ import (
 // decide applies the scope, the predicate and the protections. The outcome is left empty if the
 // object is to be written.
 func (s *sweep) decide(ctx context.Context, item Item) result {
-	// Read before any stage sees the object, so that none can take a mark off it.
+	// Read before any stage sees the object, so that none can take a keep mark off it.
 	protected := protection(item, s.needs.Deletes != "")
 
-	judging, grounds := trackExpiry(ctx)
+	judging, deadline := trackExpiry(ctx)
 	res := result{ref: item.ref, verdict: s.judge(judging, item)}
-	res.expires = grounds.time()
+	res.expires = deadline.time()
 	switch {
 	case res.verdict.protects:
 		res.outcome = Protected
@@ -51,8 +51,8 @@ func (s *sweep) judge(ctx context.Context, item Item) Verdict {
 	return judge(ctx, s.pass, s.Predicate, item)
 }
 
-// carryOut settles a tracked object, unless it is held back or its write must be tried again.
-func (s *sweep) carryOut(ctx context.Context, item Item, res *result, holdBack bool) {
+// write settles a tracked object, unless it is held back or its write must be tried again.
+func (s *sweep) write(ctx context.Context, item Item, res *result, holdBack bool) {
 	if res.outcome != "" {
 		s.record.settle(ctx, res, res.outcome, res.note)
 		return

@@ -176,10 +176,10 @@ func (s *sweep) firstPass(ctx context.Context, holdBack bool) error {
 		switch res := s.decide(ctx, item); {
 		case s.again && res.outcome == Kept:
 		case !res.verdict.IsMatch() && !res.verdict.isNotableKeep():
-			s.record.passOver(ctx, res)
+			s.record.recordNonMatch(ctx, res)
 		default:
 			if res := new(res); s.record.track(res) {
-				s.carryOut(ctx, item, res, holdBack)
+				s.write(ctx, item, res, holdBack)
 			}
 		}
 	})
@@ -225,7 +225,7 @@ func (s *sweep) revisit(ctx context.Context, pending []*result) error {
 				fresh.outcome, fresh.note = Terminating, heldBy(item)
 			}
 			*res = fresh
-			s.carryOut(ctx, item, res, false)
+			s.write(ctx, item, res, false)
 		}
 	})
 

@@ -43,7 +43,7 @@ func (p Periodic) Start(ctx context.Context) error {
 	for backoff := retryAfter; ; {
 		started := time.Now()
 		report, err := p.runOnce(ctx)
-		pause := sooner(wait.Jitter(p.Every, periodicJitter), report.nextTurn)
+		pause := sooner(wait.Jitter(p.Every, periodicJitter), report.nextDue)
 		// Protected and undecided objects are no reason to hurry: they stay so until someone acts.
 		if err != nil || report.Counts[Terminating] > 0 {
 			pause, backoff = min(pause, backoff), min(2*backoff, p.Every)

@@ -37,8 +37,8 @@ func TestPeriodicWakesForDeadlinesAndBacksOffOnFailure(t *testing.T) {
 		ctx, stop := context.WithCancel(t.Context())
 		failed := &Report{Errors: []error{errors.New("down")}}
 		task := &scripted{stop: stop, last: time.Now(), reports: []*Report{
-			{nextTurn: 7 * time.Minute}, {nextTurn: time.Millisecond}, failed, failed, {nextTurn: time.Minute}, failed,
-			{Counts: map[Outcome]int{Protected: 1}}, {nextTurn: 5 * time.Hour},
+			{nextDue: 7 * time.Minute}, {nextDue: time.Millisecond}, failed, failed, {nextDue: time.Minute}, failed,
+			{Counts: map[Outcome]int{Protected: 1}}, {nextDue: 5 * time.Hour},
 		}}
 
 		require.NoError(t, Periodic{Task: task, Cluster: &Cluster{}, Every: time.Hour}.Start(ctx))

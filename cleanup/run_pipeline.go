@@ -134,7 +134,7 @@ func (p Pipeline) needs() (Needs, error) {
 	case p.Selector == nil:
 		problem = errors.New("the pipeline has no Selector")
 	case p.Predicate == nil:
-		problem = errors.New("the pipeline has no Predicate: spell all as Everything")
+		problem = errors.New("the pipeline has no Predicate: use Everything() to match all")
 	case p.Deleter == nil:
 		problem = errors.New("the pipeline has no Deleter")
 	case p.Wait < 0:

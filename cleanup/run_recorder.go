@@ -55,7 +55,7 @@ type recorder struct {
 	results  map[types.UID]*result
 	unlisted map[Outcome]int // the objects that get no entry
 	doubts   int
-	nextTurn time.Time
+	nextDue time.Time
 	failures []*failure
 	dropped  int
 	warnings []string
@@ -86,8 +86,8 @@ func (r *recorder) track(res *result) bool {
 	return true
 }
 
-// passOver records an object that did not match.
-func (r *recorder) passOver(ctx context.Context, res result) {
+// recordNonMatch records an object that did not match.
+func (r *recorder) recordNonMatch(ctx context.Context, res result) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	switch {
@@ -111,7 +111,7 @@ func (r *recorder) settle(ctx context.Context, res *result, outcome Outcome, not
 }
 
 func (r *recorder) announce(ctx context.Context, res *result) {
-	r.nextTurn = earliest(r.nextTurn, res.verdict.until)
+	r.nextDue = earliest(r.nextDue, res.verdict.until)
 	log := r.log
 	if res.outcome == Kept {
 		log = log.V(1)
@@ -205,8 +205,8 @@ func (r *recorder) report(now time.Time) *Report {
 	if r.dropped > 0 {
 		report.Errors = append(report.Errors, fmt.Errorf("%d more errors", r.dropped))
 	}
-	if !r.nextTurn.IsZero() {
-		report.nextTurn = max(r.nextTurn.Sub(now), time.Millisecond) // zero would mean never
+	if !r.nextDue.IsZero() {
+		report.nextDue = max(r.nextDue.Sub(now), time.Millisecond) // zero would mean never
 	}
 	return report
 }

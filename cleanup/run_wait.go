@@ -43,7 +43,7 @@ func (s *sweep) wait(ctx context.Context) {
 
 	var obstacles map[types.UID]string
 	if s.pollUntilGone(early, waiting, false); len(waiting) > 0 {
-		obstacles = explain(polling, s.pass, s.poll(polling, waiting, true))
+		obstacles = findObstacles(polling, s.pass, s.poll(polling, waiting, true))
 	}
 	if s.pollUntilGone(polling, waiting, true); len(waiting) == 0 {
 		return
@@ -56,7 +56,7 @@ func (s *sweep) wait(ctx context.Context) {
 			res.note += "; since then it could not be checked: " + res.write.err.Error()
 		}
 	}
-	s.record.fail(stragglersError(waiting, errors.Is(ctx.Err(), context.Canceled)))
+	s.record.fail(stillTerminatingError(waiting, errors.Is(ctx.Err(), context.Canceled)))
 }
 
 func (s *sweep) pollUntilGone(ctx context.Context, waiting map[types.UID]*result, exact bool) {
@@ -67,7 +67,7 @@ func (s *sweep) pollUntilGone(ctx context.Context, waiting map[types.UID]*result
 
 // poll settles the objects that are gone, and returns those that it saw.
 func (s *sweep) poll(ctx context.Context, waiting map[types.UID]*result, exact bool) (seen []Item) {
-	byLabels := func(resource *kubeapi.Resource, refs []Ref) iter.Seq[sighting] {
+	byLabels := func(resource *kubeapi.Resource, refs []Ref) iter.Seq[lookup] {
 		return s.pass.lookUpSelected(ctx, resource, refs, exact)
 	}
 	for found := range s.pass.lookUpByKind(ctx, refsIn(waiting), byLabels) {
@@ -84,7 +84,7 @@ func (s *sweep) poll(ctx context.Context, waiting map[types.UID]*result, exact b
 	return seen
 }
 
-func stragglersError(waiting map[types.UID]*result, interrupted bool) error {
+func stillTerminatingError(waiting map[types.UID]*result, interrupted bool) error {
 	refs := refsIn(waiting)
 	slices.SortFunc(refs, Ref.compare)
 	var details []string
@@ -98,24 +98,24 @@ func stragglersError(waiting map[types.UID]*result, interrupted bool) error {
 	return fmt.Errorf("the wait %s with %s %w: %s", ending, phrase.Count(len(refs), "object"), ErrStillTerminating, phrase.Some(details))
 }
 
-// explain looks further for what holds the stragglers: a Namespace's conditions and contents, a
+// findObstacles looks further for what holds the remaining objects: a Namespace's conditions and contents, a
 // CRD's instances, and dependants that block a Foreground deletion.
 //
 // These reads are a courtesy and so are not declared: listing every kind is too much to put into
 // a Role for the sake of an error message. What is forbidden is said to be unread.
-func explain(ctx context.Context, pass *Pass, stragglers []Item) map[types.UID]string {
-	stragglers = slices.DeleteFunc(stragglers, func(item Item) bool {
+func findObstacles(ctx context.Context, pass *Pass, remaining []Item) map[types.UID]string {
+	remaining = slices.DeleteFunc(remaining, func(item Item) bool {
 		return item.Resource() != Namespaces && item.Resource() != CustomResourceDefinitions &&
 			!slices.Contains(item.object.GetFinalizers(), metav1.FinalizerDeleteDependents)
 	})
-	if len(stragglers) == 0 {
+	if len(remaining) == 0 {
 		return nil
 	}
-	conditions := namespaceConditions(ctx, pass, stragglers)
-	graph, unread := surroundings(ctx, pass, stragglers)
+	conditions := namespaceConditions(ctx, pass, remaining)
+	graph, unread := readAround(ctx, pass, remaining)
 
 	obstacles := map[types.UID]string{}
-	for _, item := range stragglers {
+	for _, item := range remaining {
 		found := conditions[item.ref.UID]
 		if contents := graph.Contents(owners.Ref(item.ref)); len(contents) > 0 {
 			found = append(found, "still contains "+describeNodes(contents))
@@ -133,9 +133,9 @@ func explain(ctx context.Context, pass *Pass, stragglers []Item) map[types.UID]s
 	return obstacles
 }
 
-func namespaceConditions(ctx context.Context, pass *Pass, stragglers []Item) map[types.UID][]string {
+func namespaceConditions(ctx context.Context, pass *Pass, remaining []Item) map[types.UID][]string {
 	conditions := map[types.UID][]string{}
-	namespaces := groupBy(stragglers, Item.Resource)[Namespaces]
+	namespaces := groupBy(remaining, Item.Resource)[Namespaces]
 	if len(namespaces) == 0 {
 		return conditions
 	}
@@ -155,10 +155,10 @@ func namespaceConditions(ctx context.Context, pass *Pass, stragglers []Item) map
 	return conditions
 }
 
-// surroundings reads the namespaces that the stragglers are, or are in; for any other
-// cluster-scoped straggler, the whole cluster.
-func surroundings(ctx context.Context, pass *Pass, stragglers []Item) (graph *owners.Graph, unreadKinds int) {
-	places := groupBy(stragglers, func(item Item) string {
+// readAround reads the namespaces that the remaining objects are, or are in; for any other
+// cluster-scoped object, the whole cluster.
+func readAround(ctx context.Context, pass *Pass, remaining []Item) (graph *owners.Graph, unreadKinds int) {
+	places := groupBy(remaining, func(item Item) string {
 		if item.Resource() == Namespaces {
 			return item.ref.Name
 		}

@@ -32,7 +32,7 @@ type Kinds struct {
 // Needs implements [Stage].
 func (k Kinds) Needs() (Needs, error) {
 	if len(k.Resources) == 0 {
-		return Needs{}, errors.New("no resources are named: spell all of them as AnyResource")
+		return Needs{}, errors.New("no resources are named: use AnyResource for all of them")
 	}
 	if _, err := parseExclusions(k.Except); err != nil {
 		return Needs{}, err
@@ -56,7 +56,7 @@ func (k Kinds) reselect(ctx context.Context, pass *Pass, refs []Ref) iter.Seq2[I
 func (k Kinds) each(ctx context.Context, pass *Pass, selection func(context.Context, Query) iter.Seq2[Item, error]) iter.Seq2[Item, error] {
 	excluded, err := k.exclusions(pass)
 	if err != nil {
-		return only(err)
+		return onlyError(err)
 	}
 	resources, errs := k.find(pass, excluded)
 	return func(yield func(Item, error) bool) {
@@ -159,14 +159,14 @@ func parseExclusions(names []Resource) (parsed exclusions, err error) {
 		if withVersion && !kubeapi.IsVersion(version) {
 			return exclusions{}, fmt.Errorf("cannot exclude %q: name a resource or an API group, not an object", text)
 		}
-		spelling, err := kubeapi.ParseName(group)
+		parsed, err := kubeapi.ParseName(group)
 		switch {
 		case err != nil:
 			return exclusions{}, fmt.Errorf("excluded resource: %w", err)
 		case wholeGroup || withVersion:
-			parsed.groups = append(parsed.groups, spelling.String())
+			parsed.groups = append(parsed.groups, parsed.String())
 		default:
-			parsed.resources = append(parsed.resources, spelling)
+			parsed.resources = append(parsed.resources, parsed)
 		}
 	}
 	return parsed, nil
@@ -174,10 +174,10 @@ func parseExclusions(names []Resource) (parsed exclusions, err error) {
 
 // check refuses an exclusion that names nothing, unless it names an API group that is absent or down.
 func (e exclusions) check(pass *Pass) error {
-	for _, spelling := range e.resources {
-		switch _, err := pass.catalog().Find(spelling); {
-		case pass.catalog().HasGroup(spelling.String()):
-		case pass.isTypo(spelling):
+	for _, parsed := range e.resources {
+		switch _, err := pass.catalog().Find(parsed); {
+		case pass.catalog().HasGroup(parsed.String()):
+		case pass.isTypo(parsed):
 			return fmt.Errorf("cannot exclude: %w", err)
 		case errors.Is(err, ErrNotServed):
 			pass.problems.warn("excluded, but " + err.Error())
@@ -197,9 +197,9 @@ func (e exclusions) check(pass *Pass) error {
 }
 
 func (e exclusions) cover(pass *Pass, resource *kubeapi.Resource) bool {
-	return e.coverGroup(resource.Group) || slices.ContainsFunc(e.resources, func(spelling kubeapi.Name) bool {
+	return e.coverGroup(resource.Group) || slices.ContainsFunc(e.resources, func(parsed kubeapi.Name) bool {
 		// Matching, rather than Names, makes a pinned version exclude the resource's other versions too.
-		return slices.ContainsFunc(pass.catalog().Matching(spelling), func(named *kubeapi.Resource) bool {
+		return slices.ContainsFunc(pass.catalog().Matching(parsed), func(named *kubeapi.Resource) bool {
 			return named.StoredAs() == resource.StoredAs()
 		})
 	})
@@ -213,8 +213,8 @@ func (e exclusions) coverGroup(group string) bool {
 
 // mention reports whether anything of an API group is excluded. Of a broken group no more can be told.
 func (e exclusions) mention(group string) bool {
-	return e.coverGroup(group) || slices.ContainsFunc(e.resources, func(spelling kubeapi.Name) bool {
-		where, qualified := spelling.GroupVersion()
+	return e.coverGroup(group) || slices.ContainsFunc(e.resources, func(parsed kubeapi.Name) bool {
+		where, qualified := parsed.GroupVersion()
 		return qualified && where.Group == group
 	})
 }

@@ -60,7 +60,7 @@ func (o objects) Select(ctx context.Context, pass *Pass) iter.Seq2[Item, error] 
 		err = o.validateAgainst(resource)
 	}
 	if err != nil {
-		return only(err)
+		return onlyError(err)
 	}
 	return func(yield func(Item, error) bool) {
 		var covered []Ref
@@ -78,7 +78,7 @@ func (o objects) Select(ctx context.Context, pass *Pass) iter.Seq2[Item, error] 
 func (o objects) reselect(ctx context.Context, pass *Pass, refs []Ref) iter.Seq2[Item, error] {
 	resource, err := pass.resolve(o.resource)
 	if err != nil {
-		return only(err)
+		return onlyError(err)
 	}
 	given := map[Ref]bool{}
 	for _, ref := range o.refs {
@@ -97,7 +97,7 @@ func (o objects) reselect(ctx context.Context, pass *Pass, refs []Ref) iter.Seq2
 // reread selects objects live, in the form that the stages need.
 func (p *Pass) reread(ctx context.Context, resource *kubeapi.Resource, refs []Ref) iter.Seq2[Item, error] {
 	return func(yield func(Item, error) bool) {
-		for found := range p.lookUp(ctx, kubeapi.Listing{Resource: resource, Whole: p.wantsWhole(resource)}, refs) {
+		for found := range p.lookUp(ctx, kubeapi.Listing{Resource: resource, Whole: p.wantsFull(resource)}, refs) {
 			if !found.gone() && !yield(found.item, found.err) {
 				return
 			}

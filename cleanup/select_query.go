@@ -38,7 +38,7 @@ func selects(read Read) (Needs, error) {
 func (q Query) Select(ctx context.Context, pass *Pass) iter.Seq2[Item, error] {
 	resource, err := pass.resolve(q.Resource)
 	if err != nil {
-		return only(err)
+		return onlyError(err)
 	}
 	return pass.candidates(ctx, pass.listings(q.read(), resource))
 }
@@ -46,7 +46,7 @@ func (q Query) Select(ctx context.Context, pass *Pass) iter.Seq2[Item, error] {
 func (q Query) reselect(ctx context.Context, pass *Pass, refs []Ref) iter.Seq2[Item, error] {
 	resource, err := pass.resolve(q.Resource)
 	if err != nil {
-		return only(err)
+		return onlyError(err)
 	}
 	refs = slices.DeleteFunc(refsOf(resource, refs), func(ref Ref) bool { return !q.Names.include(ref.Name) })
 	if len(refs) > fewRefs {
@@ -71,7 +71,7 @@ func (p *Pass) candidates(ctx context.Context, listings iter.Seq[kubeapi.Listing
 			if p.scope.excludes(listing.Namespace) {
 				continue
 			}
-			listing.Whole, listing.Resume = p.wantsWhole(listing.Resource), true
+			listing.Whole, listing.Resume = p.wantsFull(listing.Resource), true
 			for item, err := range p.list(ctx, listing) {
 				if !yield(item, err) {
 					return

@@ -31,14 +31,14 @@ func TestResourceSpellings(t *testing.T) {
 	w.widget("widget")
 	w.configMap("configmap")
 	w.add(kubetest.Custom("one.example.com/v1", "Service", w.ns, "custom-service"))
-	for spelling, want := range map[cleanup.Resource]outcomes{
+	for parsed, want := range map[cleanup.Resource]outcomes{
 		"widgets": {"widget": cleanup.Planned}, "Widget": {"widget": cleanup.Planned}, "wd.example.com": {"widget": cleanup.Planned},
 		"widget.v1.example.com": {"widget": cleanup.Planned}, "CM": {"configmap": cleanup.Planned}, "configmaps.v1.": {"configmap": cleanup.Planned},
 		"services": {}, "services.one.example.com": {"custom-service": cleanup.Planned},
 	} {
 		pipeline := w.deleteAll()
-		pipeline.Selector = cleanup.Query{Resource: spelling}
-		assert.Equal(t, want, kubetest.Outcomes(w.plan(pipeline).Entries), spelling)
+		pipeline.Selector = cleanup.Query{Resource: parsed}
+		assert.Equal(t, want, kubetest.Outcomes(w.plan(pipeline).Entries), parsed)
 	}
 }
 
@@ -245,9 +245,9 @@ func TestKindsSurvivesABrokenGroupAndAForbiddenKind(t *testing.T) {
 	assert.ErrorContains(t, err, "list secrets")
 	w.AssertGone(t, victim)
 
-	for _, spelling := range []cleanup.Resource{"*.vault.example.com", "vault.example.com", "vault.example.com/v1beta1", "pods.vault.example.com"} {
-		pipeline.Selector = cleanup.Kinds{Resources: []cleanup.Resource{cleanup.AnyResource}, Except: []cleanup.Resource{"secrets", spelling}}
-		assert.True(t, w.run(pipeline).Done(), spelling)
+	for _, parsed := range []cleanup.Resource{"*.vault.example.com", "vault.example.com", "vault.example.com/v1beta1", "pods.vault.example.com"} {
+		pipeline.Selector = cleanup.Kinds{Resources: []cleanup.Resource{cleanup.AnyResource}, Except: []cleanup.Resource{"secrets", parsed}}
+		assert.True(t, w.run(pipeline).Done(), parsed)
 	}
 }
 

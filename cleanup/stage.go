@@ -126,7 +126,7 @@ func (n Needs) validate() error {
 // resolver finds a resource. It returns nil for one that should be passed over.
 type resolver func(Resource) (*kubeapi.Resource, error)
 
-// grants spells the needs out within a scope.
+// grants lists what the needs amount to within a scope.
 func (n Needs) grants(scope Scope, resolve resolver) (grants, error) {
 	var all grants
 	add := func(reads []Read, verbs ...string) error {

@@ -151,5 +151,5 @@ func (c Cascade) narrowedBy(other Cascade) Cascade {
 	return c
 }
 
-// Immediately spells out "no delay" wherever a zero duration means "never" or "the default".
+// Immediately means "no delay" wherever a zero duration means "never" or "the default".
 const Immediately = time.Nanosecond

@@ -29,13 +29,13 @@ func Each[T cleanup.Object](ctx context.Context, pass *cleanup.Pass, read cleanu
 	return nil
 }
 
-// IsAmong reports whether one of some spellings, or [cleanup.AnyResource], stands for a resource.
-func IsAmong(pass *cleanup.Pass, resource cleanup.Resource, spellings []cleanup.Resource) bool {
-	return slices.ContainsFunc(spellings, func(spelling cleanup.Resource) bool {
-		if spelling == cleanup.AnyResource {
+// IsAmong reports whether one of some names, or [cleanup.AnyResource], stands for a resource.
+func IsAmong(pass *cleanup.Pass, resource cleanup.Resource, names []cleanup.Resource) bool {
+	return slices.ContainsFunc(names, func(parsed cleanup.Resource) bool {
+		if parsed == cleanup.AnyResource {
 			return true
 		}
-		served, err := pass.Resolve(spelling)
+		served, err := pass.Resolve(parsed)
 		return err == nil && served.Resource == resource
 	})
 }

@@ -97,7 +97,7 @@ func IsBuiltIn(group string) bool {
 		slices.Contains([]string{"authentication.k8s.io", "authorization.k8s.io", "internal.apiserver.k8s.io", "storagemigration.k8s.io"}, group)
 }
 
-// Guess resolves a spelling without a cluster. Anything but a built-in resource must be spelled
+// Guess resolves a name without a cluster. Anything but a built-in resource must be written
 // with its plural and group; it comes back without a kind and is taken to be namespaced.
 func Guess(s Name) (*Resource, error) {
 	where, qualified := s.GroupVersion()
@@ -109,9 +109,9 @@ func Guess(s Name) (*Resource, error) {
 	}
 	switch {
 	case where.Group == "":
-		return nil, fmt.Errorf("without a cluster the API group of %q is unknown: spell it PLURAL.GROUP", s)
+		return nil, fmt.Errorf("without a cluster the API group of %q is unknown: write it as PLURAL.GROUP", s)
 	case where.Version == "" && !strings.HasSuffix(s.name, "s"):
-		return nil, fmt.Errorf("without a cluster the plural of %q is unknown: spell it PLURAL.GROUP, or PLURAL.VERSION.GROUP if that is the plural", s)
+		return nil, fmt.Errorf("without a cluster the plural of %q is unknown: write it as PLURAL.GROUP, or PLURAL.VERSION.GROUP if that is the plural", s)
 	}
 	return &Resource{Group: where.Group, Version: where.Version, Plural: s.name, Namespaced: true}, nil
 }

@@ -16,7 +16,7 @@ import (
 var (
 	// ErrNotServed means that discovery worked and does not offer the resource.
 	ErrNotServed = errors.New("not served by this cluster")
-	// ErrAmbiguous means that a spelling stands for several resources.
+	// ErrAmbiguous means that a name stands for several resources.
 	ErrAmbiguous = errors.New("ambiguous")
 )
 
@@ -46,7 +46,7 @@ func (c *Catalog) Preferred() []*Resource {
 	return c.filter(func(*Resource) bool { return true })
 }
 
-// Matching lists every resource that the spelling can stand for.
+// Matching lists every resource that the name can stand for.
 func (c *Catalog) Matching(s Name) []*Resource { return c.filter(s.Names) }
 
 func (c *Catalog) filter(wanted func(*Resource) bool) (found []*Resource) {
@@ -60,7 +60,7 @@ func (c *Catalog) filter(wanted func(*Resource) bool) (found []*Resource) {
 	return found
 }
 
-// Find resolves a spelling to exactly one resource.
+// Find resolves a name to exactly one resource.
 func (c *Catalog) Find(s Name) (*Resource, error) {
 	candidates := c.Matching(s)
 	var names []string

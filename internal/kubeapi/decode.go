@@ -38,9 +38,9 @@ var metadataDecoder = sync.OnceValue(func() runtime.Decoder {
 })
 
 // accept asks for the cheapest form that will do, and lets the server fall back to plain JSON.
-func accept(resource *Resource, whole bool, metadataKind string) string {
+func accept(resource *Resource, full bool, metadataKind string) string {
 	switch {
-	case !whole:
+	case !full:
 		as := ";as=" + metadataKind + ";g=meta.k8s.io;v=v1,"
 		return runtime.ContentTypeProtobuf + as + runtime.ContentTypeJSON + as + runtime.ContentTypeJSON
 	case scheme.Scheme.Recognizes(resource.GroupVersionKind()):
@@ -50,9 +50,9 @@ func accept(resource *Resource, whole bool, metadataKind string) string {
 	}
 }
 
-func decode(resource *Resource, whole bool, body []byte) (runtime.Object, error) {
+func decode(resource *Resource, full bool, body []byte) (runtime.Object, error) {
 	switch {
-	case whole && scheme.Scheme.Recognizes(resource.GroupVersionKind()):
+	case full && scheme.Scheme.Recognizes(resource.GroupVersionKind()):
 		return runtime.Decode(scheme.Codecs.UniversalDeserializer(), body)
 	case bytes.HasPrefix(body, []byte(protobufPrefix)):
 		return runtime.Decode(metadataDecoder(), body)
@@ -66,7 +66,7 @@ func decode(resource *Resource, whole bool, body []byte) (runtime.Object, error)
 	switch {
 	case header.Kind == "Status" && header.APIVersion == "v1":
 		into = &metav1.Status{}
-	case whole:
+	case full:
 		return runtime.Decode(unstructured.UnstructuredJSONScheme, body)
 	case header.Kind != resource.Kind && strings.HasSuffix(header.Kind, "List"):
 		into = &metav1.PartialObjectMetadataList{}
@@ -79,8 +79,8 @@ func decode(resource *Resource, whole bool, body []byte) (runtime.Object, error)
 // errGarbled withholds the decoder's message, which can quote the body, and so a Secret.
 var errGarbled = errors.New("the reply is cut short or is not what was asked for")
 
-func decodePage(resource *Resource, whole bool, body []byte) (Page, error) {
-	decoded, err := decode(resource, whole, body)
+func decodePage(resource *Resource, full bool, body []byte) (Page, error) {
+	decoded, err := decode(resource, full, body)
 	if err != nil || !meta.IsListType(decoded) || (meta.LenList(decoded) == 0 && isEmptyEnvelope(body)) {
 		return Page{}, errGarbled
 	}
@@ -108,8 +108,8 @@ func isEmptyEnvelope(body []byte) bool {
 	return isProtobuf && envelope.Unmarshal(message) == nil && len(envelope.Raw) == 0
 }
 
-func decodeObject(resource *Resource, whole bool, body []byte) (Object, error) {
-	decoded, err := decode(resource, whole, body)
+func decodeObject(resource *Resource, full bool, body []byte) (Object, error) {
+	decoded, err := decode(resource, full, body)
 	if err != nil {
 		return nil, errGarbled
 	}

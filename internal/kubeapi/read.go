@@ -113,15 +113,15 @@ func resumeToken(err error) string {
 }
 
 // Get reads one object. It reports false only when the server says that this very object is absent.
-func (c *Client) Get(ctx context.Context, resource *Resource, namespace, name string, whole bool) (Object, bool, error) {
+func (c *Client) Get(ctx context.Context, resource *Resource, namespace, name string, full bool) (Object, bool, error) {
 	body, err := send(ctx, c.request(http.MethodGet, resource, namespace).Name(name).
-		SetHeader("Accept", accept(resource, whole, "PartialObjectMetadata")))
+		SetHeader("Accept", accept(resource, full, "PartialObjectMetadata")))
 	if apistatus.IsAbsent(err, name) {
 		return nil, false, nil
 	}
 	var object Object
 	if err == nil {
-		object, err = decodeObject(resource, whole, body)
+		object, err = decodeObject(resource, full, body)
 	}
 	if err != nil {
 		return nil, false, fmt.Errorf("get %s: %w", describe(resource, namespace, name), c.explainNotFound(ctx, resource, err))

@@ -94,7 +94,7 @@ func (s Name) GroupVersion() (schema.GroupVersion, bool) {
 	return schema.GroupVersion{Group: s.qualifier}, s.qualified
 }
 
-// Names reports whether the spelling can stand for the resource.
+// Names reports whether the name can stand for the resource.
 func (s Name) Names(r *Resource) bool {
 	if s.name != r.Plural && !strings.EqualFold(s.name, r.Kind) && !slices.Contains(r.Aliases, s.name) {
 		return false

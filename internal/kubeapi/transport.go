@@ -21,7 +21,7 @@ const (
 	writeGrace = 2 * time.Second
 )
 
-// ErrNotSent marks a request that was given up before it reached the network.
+// ErrNotSent is the error of a request that was given up before it reached the network.
 var ErrNotSent = errors.New("request not sent")
 
 // attempts travels in a write's context, since client-go may send it several times.

@@ -21,11 +21,11 @@ var (
 	ErrAbsent = errors.New("the object does not exist")
 	// ErrChanged means that the object is no longer the version that the write was meant for.
 	ErrChanged = errors.New("the object has changed")
-	// ErrExpired means that the write waited until its grounds were too old, and was not sent.
+	// ErrExpired means that the write waited until its evidence was too old, and was not sent.
 	ErrExpired = errors.New("the evidence was over a minute old before the write could be sent")
-	// ErrUncertain marks a failed write that the server may have applied all the same.
+	// ErrUncertain is the error of a failed write that the server may have applied all the same.
 	ErrUncertain = errors.New("it may have been applied")
-	// ErrRepeated marks a failed write that client-go has already retried, as the server asked.
+	// ErrRepeated is the error of a failed write that client-go has already retried, as the server asked.
 	ErrRepeated = errors.New("after retries")
 )
 
@@ -137,7 +137,7 @@ func (c *Client) write(ctx context.Context, verb, method string, w Write, conten
 	return object, nil
 }
 
-// isHeld reads the reply to a write on a deleted object; many kinds come back whole even when gone.
+// isHeld reads the reply to a write on a deleted object; many kinds come back in full even when gone.
 func isHeld(resource *Resource, object Object) bool {
 	return len(object.GetFinalizers()) > 0 ||
 		ptr.Deref(object.GetDeletionGracePeriodSeconds(), 0) > 0 ||
