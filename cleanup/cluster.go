@@ -15,6 +15,8 @@ import (
 type Cluster struct {
 	api      *kubeapi.Client
 	identity self.Identity
+	// name is set while a Fleet runs.
+	name string
 }
 
 // Connect prepares a connection. It sends no request.

@@ -80,7 +80,7 @@ func (s serverDryRun) Delete(ctx context.Context, target *Target) error {
 	return target.call(ctx, s.deleter)
 }
 
-// DryRunSafe declares that a Deleter changes nothing but through its [Target], so that
+// DryRunSafe declares that a Deleter changes nothing but through its [Target], or asks [Target.DryRun] first, so that
 // [ServerDryRun] may call it.
 func DryRunSafe(deleter Deleter) Deleter { return dryRunSafe{chain{deleter}} }
 
@@ -94,7 +94,7 @@ func (d dryRunSafe) Delete(ctx context.Context, target *Target) error {
 // concrete types: a caller's Deleter that embeds one of ours would inherit any method or need.
 func (t *Target) call(ctx context.Context, deleter Deleter) error {
 	switch deleter.(type) {
-	case Delete, *Delete, Strip, *Strip, chain, serverDryRun, dryRunSafe:
+	case Delete, *Delete, Evict, *Evict, Escalate, *Escalate, Scale, *Scale, Set, *Set, Strip, *Strip, chain, serverDryRun, dryRunSafe:
 		return deleter.Delete(ctx, t)
 	}
 	if !t.dryRun {
@@ -108,3 +108,7 @@ func (t *Target) call(ctx context.Context, deleter Deleter) error {
 	}
 	return t.Delete(ctx, Delete{Cascade: needs.Deletes})
 }
+
+// firstBackoff lets a cache catch up, or a server error pass, such as from a webhook that was
+// deleted a moment ago.
+const firstBackoff = 50 * time.Millisecond

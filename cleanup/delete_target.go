@@ -5,11 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/kubesweep/kubesweep/internal/kubeapi"
 )
@@ -36,33 +36,68 @@ func (t *Target) Item() Item { return t.item }
 // Now is the time of the pass that judged the object.
 func (t *Target) Now() time.Time { return t.pass.Now() }
 
+// Verdict is the Match that led here.
+func (t *Target) Verdict() Verdict { return t.verdict }
+
+// DryRun reports whether the server only checks the writes, so that nothing else may be changed either.
+func (t *Target) DryRun() bool { return t.dryRun }
+
+// Note adds to the reason in the object's entry.
+func (t *Target) Note(format string, args ...any) { t.result.note(fmt.Sprintf(format, args...)) }
+
 // Delete deletes the object. One that is terminating already gets no second request, which could
 // change its cascade.
 func (t *Target) Delete(ctx context.Context, how Delete) error {
-	return t.write(verbDelete, func(w kubeapi.Write) (Object, error) {
+	return t.write(verbDelete, "", func(w kubeapi.Write) (Object, error) {
 		if _, err := how.Needs(); err != nil {
 			return nil, err
 		}
 		if how.Cascade.takesDependants() && !t.pass.needs.Deletes.takesDependants() {
 			return nil, fmt.Errorf("the Deleter declares cascade %s and sends %s", t.pass.needs.Deletes, how.Cascade)
 		}
-		if t.item.terminating() {
-			t.result.advance(leftTerminating)
-			return t.item.object, nil
-		}
-		if !t.dryRun {
-			t.pass.deleting.Store(t.item.ref.UID, true)
-		}
-		held, err := t.pass.api.Delete(ctx, w, policyFor(t.item.object, how.Cascade.narrowedBy(t.verdict.cascade)), how.graceSeconds())
-		if errors.Is(err, kubeapi.ErrUncertain) {
-			held, err = t.confirmDelete(ctx, err)
-		}
-		if err == nil && !t.dryRun {
-			t.result.changed = true
-			t.result.advance(leftTerminating)
-		}
-		return held, err
+		return t.remove(ctx, func() (Object, error) {
+			return t.pass.api.Delete(ctx, w, policyFor(t.item.object, how.Cascade.narrowedBy(t.verdict.cascade)), how.graceSeconds())
+		})
 	})
+}
+
+// Evict evicts the Pod. A PodDisruptionBudget's refusal is returned as a [NotYet].
+func (t *Target) Evict(ctx context.Context, how Evict) error {
+	if t.item.Resource() != Pods || t.verdict.cascade == Orphan {
+		return fmt.Errorf("%s cannot be evicted: that is for Pods, and never orphans their dependants", t.item.ref)
+	}
+	return t.write(verbCreate, "eviction", func(w kubeapi.Write) (Object, error) {
+		return t.remove(ctx, func() (Object, error) {
+			err := t.pass.api.Evict(ctx, w, Delete{GracePeriod: how.GracePeriod}.graceSeconds())
+			if cause, refused := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause); refused {
+				return nil, NotYet(retryAfter, "%s", cause.Message)
+			} else if apierrors.IsTooManyRequests(err) {
+				return nil, NotYet(retryAfter, "%v", err)
+			} else if err != nil || t.dryRun {
+				return nil, err
+			}
+			return nil, fmt.Errorf("evict %s: the Pod could not be read afterwards; %w", t.item.ref, kubeapi.ErrUncertain)
+		})
+	})
+}
+
+func (t *Target) remove(ctx context.Context, send func() (Object, error)) (Object, error) {
+	if t.item.terminating() {
+		t.result.advance(leftTerminating)
+		return t.item.object, nil
+	}
+	if !t.dryRun {
+		t.pass.deleting.Store(t.item.ref.UID, true)
+	}
+	held, err := send()
+	if errors.Is(err, kubeapi.ErrUncertain) {
+		held, err = t.confirmDelete(ctx, err)
+	}
+	if err == nil && !t.dryRun {
+		t.result.changed = true
+		t.result.advance(leftTerminating)
+	}
+	return held, err
 }
 
 // policyFor works around a server quirk. If an object's only finalizers are the garbage
@@ -81,17 +116,20 @@ func policyFor(object Object, cascade Cascade) metav1.DeletionPropagation {
 // confirmDelete finds out what became of a DELETE whose reply was lost. If it has not landed yet,
 // the next pass looks again.
 func (t *Target) confirmDelete(ctx context.Context, lost error) (Object, error) {
-	for found := range t.pass.lookUp(ctx, kubeapi.Listing{Resource: t.item.resource, Whole: t.pass.wantsFull(t.item.resource)}, []Ref{t.item.ref}) {
-		if !t.dryRun && found.err == nil && (found.gone() || found.item.terminating()) {
-			return found.item.object, nil
-		}
+	if found := t.reread(ctx); !t.dryRun && found.err == nil && (found.gone() || found.item.terminating()) {
+		return found.item.object, nil
 	}
 	return nil, lost
 }
 
+func (t *Target) reread(ctx context.Context) lookup {
+	listing := kubeapi.Listing{Resource: t.item.resource, Whole: t.pass.wantsFull(t.item.resource)}
+	return slices.Collect(t.pass.lookUp(ctx, listing, []Ref{t.item.ref}))[0]
+}
+
 // Patch applies a JSON merge patch. Since it is conditional, it can safely replace a whole list.
 func (t *Target) Patch(ctx context.Context, mergePatch []byte) error {
-	return t.write(verbPatch, func(w kubeapi.Write) (Object, error) {
+	return t.write(verbPatch, "", func(w kubeapi.Write) (Object, error) {
 		object, err := t.pass.api.Patch(ctx, w, mergePatch)
 		if err == nil && !t.dryRun {
 			t.result.changed = true
@@ -101,18 +139,40 @@ func (t *Target) Patch(ctx context.Context, mergePatch []byte) error {
 	})
 }
 
+// PatchSubresource is [Target.Patch] for one of the Needs' Subresources. Afterwards [Target.Item]
+// still shows the object as it was before.
+func (t *Target) PatchSubresource(ctx context.Context, subresource string, mergePatch []byte) error {
+	return t.write(verbPatch, subresource, func(w kubeapi.Write) (Object, error) {
+		reply, err := t.pass.api.Patch(ctx, w, mergePatch)
+		if errors.Is(err, kubeapi.ErrNoSubresource) && t.reread(ctx).gone() {
+			return nil, kubeapi.ErrAbsent
+		}
+		if err != nil || t.dryRun {
+			return nil, err
+		}
+		if reply != nil && reply.GetResourceVersion() != t.item.resourceVersion {
+			t.result.changed = true
+			t.result.advance(patched)
+			object, _ := t.item.object.DeepCopyObject().(Object)
+			object.SetResourceVersion(reply.GetResourceVersion())
+			return object, nil
+		}
+		return t.item.object, nil
+	})
+}
+
 // write sends a request that returns the object, or nil if the object is gone.
-func (t *Target) write(verb string, send func(kubeapi.Write) (Object, error)) error {
+func (t *Target) write(verb, subresource string, send func(kubeapi.Write) (Object, error)) error {
 	if t.result.err != nil || t.result.gone() {
 		return t.result.err
 	}
 	ref, resource := t.item.ref, t.item.resource
-	if t.result.err = t.pass.permit(grant{verb, resource.GroupResource(), ref.Namespace, ref.Name}); t.result.err != nil {
+	if t.result.err = t.pass.permit(grant{verb, subresourceOf(resource, subresource), ref.Namespace, ref.Name}); t.result.err != nil {
 		return t.result.err
 	}
 	object, err := send(kubeapi.Write{
 		Resource: resource, Namespace: ref.Namespace, Name: ref.Name, UID: ref.UID, ResourceVersion: t.item.resourceVersion,
-		Whole: verb == verbPatch && t.pass.wantsFull(resource), DryRun: t.dryRun,
+		Subresource: subresource, Whole: verb == verbPatch && subresource == "" && t.pass.wantsFull(resource), DryRun: t.dryRun,
 		Expired: func() bool { return !t.expires.IsZero() && t.pass.clock.Now().After(t.expires) },
 	})
 	switch {
@@ -129,121 +189,4 @@ func (t *Target) write(verb string, send func(kubeapi.Write) (Object, error)) er
 		t.result.version = t.item.resourceVersion
 	}
 	return t.result.err
-}
-
-// writeResult is what the writes to one object amount to, over all the attempts of a run.
-type writeResult struct {
-	// effect, notes and err are the last attempt's.
-	effect effect
-	notes  []string
-	err    error
-	// changed is true if some write was applied, and uncertain if one got no clear answer.
-	changed, uncertain bool
-	// version is the resourceVersion that the last write left.
-	version string
-}
-
-// effect is how far an attempt came. A later one in this list outweighs an earlier one.
-type effect int
-
-const (
-	untouched effect = iota
-	skipped          // a server dry run left a Deleter out
-	accepted         // in a server dry run
-	patched
-	leftTerminating
-	foundGone
-	removed
-)
-
-func (w *writeResult) advance(to effect) { w.effect = max(w.effect, to) }
-
-func (w *writeResult) note(text string) { w.notes = appendNew(w.notes, text) }
-
-func (w *writeResult) gone() bool { return w.effect >= foundGone }
-
-// nextAttempt keeps what still matters of the earlier ones.
-func (w *writeResult) nextAttempt() writeResult {
-	return writeResult{changed: w.changed, uncertain: w.uncertain, version: w.version}
-}
-
-// fail records how an attempt ended, and reports whether the object is worth judging again.
-func (w *writeResult) fail(err error) (retry bool) {
-	w.err = err
-	if errors.Is(err, kubeapi.ErrUncertain) && !errors.Is(err, kubeapi.ErrRepeated) {
-		w.uncertain = true
-		return true
-	}
-	return !w.gone() && (errors.Is(err, kubeapi.ErrChanged) || errors.Is(err, kubeapi.ErrExpired))
-}
-
-// neverSent reports whether the attempt gave up before any request reached the network.
-func (w *writeResult) neverSent() bool {
-	return errors.Is(w.err, kubeapi.ErrNotSent) && !errors.Is(w.err, kubeapi.ErrUncertain) && !w.changed && !w.uncertain
-}
-
-// outcome is for an attempt that went through. Its note is added to the verdict's reason.
-func (w *writeResult) outcome(item Item) (outcome Outcome, note string) {
-	switch w.effect {
-	case removed:
-		outcome = Deleted
-	case foundGone:
-		outcome = AlreadyGone
-	case leftTerminating:
-		outcome, note = Terminating, heldBy(item)
-	case patched:
-		outcome = Patched
-	case accepted:
-		outcome, note = Planned, "the server would accept it"
-	case skipped:
-		outcome, note = Planned, "the server was not asked"
-	default:
-		outcome, note = Kept, "there was nothing to change"
-	}
-	return outcome, note
-}
-
-const uncertainNote = "an earlier write got no clear answer, and may have been applied"
-
-// amend corrects an outcome by the writes of earlier attempts.
-func (w *writeResult) amend(outcome Outcome, note string) (Outcome, string) {
-	switch {
-	case outcome == AlreadyGone && w.uncertain:
-		outcome, w.changed = Deleted, true
-	case outcome == Kept && w.changed:
-		outcome = Patched
-	case outcome == Kept && w.uncertain:
-		note = joinNotes(note, uncertainNote)
-	}
-	return outcome, note
-}
-
-// describeFailure also says what was, or may have been, written before an error.
-func (w *writeResult) describeFailure(err error) string {
-	note := err.Error()
-	if w.changed {
-		note = "changed, and then: " + note
-	}
-	if w.uncertain && !errors.Is(err, kubeapi.ErrUncertain) {
-		note = joinNotes(note, uncertainNote)
-	}
-	return note
-}
-
-// heldBy says what an object's own metadata shows of why it is still there.
-func heldBy(item Item) string {
-	var holders []string
-	if finalizers := item.object.GetFinalizers(); len(finalizers) > 0 {
-		holders = append(holders, "finalizer "+strings.Join(finalizers, ", "))
-	}
-	if grace := ptr.Deref(item.object.GetDeletionGracePeriodSeconds(), 0); grace > 0 {
-		holders = append(holders, fmt.Sprintf("its grace period of %ds", grace))
-	}
-	if item.resource.IsNamespace() {
-		holders = append(holders, "the removal of its contents")
-	}
-	if len(holders) == 0 {
-		return "not removed yet"
-	}
-	return "held by " + strings.Join(holders, " and ")
 }

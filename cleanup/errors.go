@@ -18,6 +18,8 @@ var (
 	ErrNotServed = kubeapi.ErrNotServed
 	// ErrStillTerminating is the error of a wait that ran out.
 	ErrStillTerminating = errors.New("still terminating")
+
+	errStepNotDone = errors.New("not done")
 )
 
 // tagged is an error that errors.Is finds under a sentinel, without the sentinel's words.

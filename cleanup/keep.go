@@ -1,6 +1,7 @@
 package cleanup
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -11,50 +12,60 @@ import (
 // "false". The keep marks of Helm, Argo CD, Flux, cli-utils, kapp and kor protect too.
 const KeepMark = "kubesweep.io/keep"
 
-// keepMarkOn names the first keep mark that an object has, or returns "".
-func keepMarkOn(object Object) string {
+const (
+	fluxPrefix  = "kustomize.toolkit.fluxcd.io/"
+	argoOptions = "argocd.argoproj.io/sync-options"
+)
+
+// keepMark is another tool's way to say "do not delete".
+type keepMark struct {
+	key, value            string
+	asLabel, asAnnotation bool
+}
+
+var otherKeepMarks = []keepMark{
+	{"helm.sh/resource-policy", "keep", false, true},
+	{fluxPrefix + "prune", "disabled", true, true},
+	{fluxPrefix + "reconcile", "disabled", true, true},
+	{fluxPrefix + "ssa", "Ignore", true, true},
+	{"cli-utils.sigs.k8s.io/on-remove", "keep", false, true},
+	{"client.lifecycle.config.k8s.io/deletion", "detach", false, true},
+	{"kapp.k14s.io/delete-strategy", "orphan", false, true},
+	{"kor/used", "true", true, false},
+}
+
+// keepMarkOn names the first keep mark on an object whose key is not ignored, or returns "".
+func keepMarkOn(object Object, ignored []string) string {
 	labels, annotations := object.GetLabels(), object.GetAnnotations()
 	for _, metadata := range [...]map[string]string{labels, annotations} {
-		if value, marked := metadata[KeepMark]; marked && value != "false" {
+		if value, present := metadata[KeepMark]; present && value != "false" {
 			return KeepMark
 		}
 	}
-	const flux = "kustomize.toolkit.fluxcd.io/"
-	for _, mark := range [...]struct {
-		metadata    map[string]string
-		key, value string
-	}{
-		{annotations, "helm.sh/resource-policy", "keep"},
-		{annotations, flux + "prune", "disabled"}, {labels, flux + "prune", "disabled"},
-		{annotations, flux + "reconcile", "disabled"}, {labels, flux + "reconcile", "disabled"},
-		{annotations, flux + "ssa", "Ignore"}, {labels, flux + "ssa", "Ignore"},
-		{annotations, "cli-utils.sigs.k8s.io/on-remove", "keep"},
-		{annotations, "client.lifecycle.config.k8s.io/deletion", "detach"},
-		{annotations, "kapp.k14s.io/delete-strategy", "orphan"},
-		{labels, "kor/used", "true"},
-	} {
-		if strings.EqualFold(strings.TrimSpace(mark.metadata[mark.key]), mark.value) {
+	for _, mark := range otherKeepMarks {
+		in := func(metadata map[string]string) bool {
+			return strings.EqualFold(strings.TrimSpace(metadata[mark.key]), mark.value)
+		}
+		if ((mark.asLabel && in(labels)) || (mark.asAnnotation && in(annotations))) && !slices.Contains(ignored, mark.key) {
 			return mark.key + "=" + mark.value
 		}
 	}
-
-	const argoOptions = "argocd.argoproj.io/sync-options"
 	for option := range strings.SplitSeq(annotations[argoOptions], ",") {
 		option = strings.TrimSpace(option)
-		if slices.Contains([]string{"prune=false", "prune=confirm", "delete=false", "delete=confirm"}, strings.ToLower(option)) {
+		if slices.Contains([]string{"prune=false", "prune=confirm", "delete=false", "delete=confirm"}, strings.ToLower(option)) && !slices.Contains(ignored, argoOptions) {
 			return argoOptions + ": " + option
 		}
 	}
 	return ""
 }
 
-// protection says why an object must not be written, or returns "".
-func protection(item Item, deletes bool) string {
-	if mark := keepMarkOn(item.object); mark != "" {
-		return "has the keep mark " + mark
+func validateIgnoredKeepMark(key string) error {
+	if key != argoOptions && !slices.ContainsFunc(otherKeepMarks, func(mark keepMark) bool { return mark.key == key }) {
+		return fmt.Errorf("cannot ignore %q: name the key of another tool's keep mark, such as helm.sh/resource-policy", key)
 	}
-	if name := item.ref.Name; deletes && (name == metav1.NamespaceDefault || isSystemNamespace(name)) && item.resource.IsNamespace() {
-		return "is a namespace that Kubernetes itself needs"
-	}
-	return ""
+	return nil
+}
+
+func isVitalNamespace(item Item) bool {
+	return (item.ref.Name == metav1.NamespaceDefault || isSystemNamespace(item.ref.Name)) && item.resource.IsNamespace()
 }

@@ -4,12 +4,14 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"strings"
 	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubesweep/kubesweep/cleanup"
@@ -142,7 +144,7 @@ func (w *world) through(intercept kubetest.Intercept) *kubetest.Proxy {
 func beforeFirstWrite(interfere func()) kubetest.Intercept {
 	var once sync.Once
 	return func(request kubetest.Request, w http.ResponseWriter, r *http.Request, forward http.Handler) {
-		if request.Verb == "delete" || request.Verb == "patch" {
+		if request.Verb == "delete" || request.Verb == "patch" || strings.HasSuffix(r.URL.Path, "/eviction") {
 			once.Do(interfere)
 		}
 		forward.ServeHTTP(w, r)
@@ -171,4 +173,15 @@ func (d deleterFunc) Needs() (cleanup.Needs, error) { return d.needs, nil }
 
 func (d deleterFunc) Delete(ctx context.Context, target *cleanup.Target) error {
 	return d.delete(ctx, target)
+}
+
+// asLeastPrivileged makes the world's runs those of a user with only the task's permissions.
+func (w *world) asLeastPrivileged(task interface {
+	Permissions() (cleanup.Permissions, error)
+}) *rest.Config {
+	permissions, err := task.Permissions()
+	require.NoError(w.t, err)
+	config := w.UserWith(w.t, permissions)
+	w.cluster = kubetest.Connect(w.t, config)
+	return config
 }

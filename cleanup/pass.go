@@ -1,6 +1,7 @@
 package cleanup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,8 +32,13 @@ type Pass struct {
 	discovered atomic.Pointer[kubeapi.Catalog]
 	enumerated atomic.Bool // Resources was called
 	resolved   sync.Map    // Resource → *kubeapi.Resource
-	evidence   sync.Map    // the caller's key → *evidence[T]
-	deleting   sync.Map    // types.UID → true
+	*passState
+}
+
+// passState is what passes can share, if they have the same scope and ignore the same.
+type passState struct {
+	evidence sync.Map // the caller's key → *evidence[T]
+	deleting sync.Map // types.UID → true
 }
 
 // passSettings is what a pass needs to know of the run that opens it.
@@ -42,8 +48,10 @@ type passSettings struct {
 	clock    clock.PassiveClock
 	problems problems
 	// runBegan is how old a discovery may be that has to be complete.
-	runBegan      time.Time
-	ignoredGroups []string
+	runBegan                        time.Time
+	ignoredGroups, ignoredKeepMarks []string
+	// shared, if set, is the state of other passes that this one joins.
+	shared        *passState
 	ignoreMissing bool
 	// namesChecked is true after a run's first pass: a kind that is missing later was removed, not misspelled.
 	namesChecked bool
@@ -57,7 +65,7 @@ type problems interface {
 
 // openPass starts a pass, and finds the mistakes in the stages' needs that take a cluster to show.
 func openPass(ctx context.Context, cluster *Cluster, settings passSettings) (*Pass, error) {
-	pass, began := &Pass{passSettings: settings, api: cluster.api}, settings.clock.Now()
+	pass, began := &Pass{passSettings: settings, api: cluster.api, passState: cmp.Or(settings.shared, &passState{})}, settings.clock.Now()
 	pass.now = sync.OnceValue(func() time.Time {
 		const worthAWarning = 10 * time.Second
 		lead := cluster.api.ClockLead()

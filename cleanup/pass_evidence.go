@@ -56,7 +56,7 @@ type evidence[T any] struct {
 
 func (e *evidence[T]) renew(ctx context.Context, pass *Pass, gather func(context.Context) (T, error)) {
 	began := pass.clock.Now()
-	ctx, deadline := trackExpiry(ctx)
+	ctx, deadline := trackExpiry(context.WithValue(ctx, judgementKey{}, nil))
 	deadline.noLaterThan(began.Add(evidenceMaxAge))
 
 	var none T
@@ -86,7 +86,11 @@ type expiry struct {
 	at time.Time
 }
 
-type expiryKey struct{}
+type (
+	expiryKey struct{}
+	// judgementKey carries the Judgement that an explanation is filling in.
+	judgementKey struct{}
+)
 
 func trackExpiry(ctx context.Context) (context.Context, *expiry) {
 	deadline := new(expiry)

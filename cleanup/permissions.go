@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 
@@ -11,6 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer/json"
+
+	"github.com/kubesweep/kubesweep/internal/kubeapi"
 )
 
 // Permissions are the RBAC rules that a pipeline or sequence needs.
@@ -25,7 +28,7 @@ type Permissions struct {
 func (p Permissions) ReadOnly() Permissions {
 	reading := func(rules []rbacv1.PolicyRule) (kept []rbacv1.PolicyRule) {
 		for _, rule := range rules {
-			rule.Verbs = slices.DeleteFunc(slices.Clone(rule.Verbs), func(verb string) bool { return verb != verbGet && verb != verbList })
+			rule.Verbs = slices.DeleteFunc(slices.Clone(rule.Verbs), func(verb string) bool { return verb != verbGet && verb != verbList && verb != verbWatch })
 			if len(rule.Verbs) > 0 {
 				kept = append(kept, rule)
 			}
@@ -116,6 +119,8 @@ const (
 	verbList   = "list"
 	verbPatch  = "patch"
 	verbDelete = "delete"
+	verbCreate = "create"
+	verbWatch  = "watch"
 	// verbSelect stands for what a Selector may yield. It is no API verb and reaches no Role.
 	verbSelect = "select"
 )
@@ -131,9 +136,15 @@ type grant struct {
 
 func everyResource() schema.GroupResource { return schema.GroupResource{Group: "*", Resource: "*"} }
 
+func subresourceOf(resource *kubeapi.Resource, subresource string) schema.GroupResource {
+	return schema.GroupResource{Group: resource.Group, Resource: path.Join(resource.Plural, subresource)}
+}
+
 func (g grant) covers(wanted grant) bool {
+	_, subresource, _ := strings.Cut(wanted.resource.Resource, "/")
 	return g.verb == wanted.verb &&
-		(g.resource == wanted.resource || g.resource == everyResource()) &&
+		(g.resource == wanted.resource || g.resource == everyResource() ||
+			(subresource != "" && g.resource.Group == "*" && g.resource.Resource == "*/"+subresource)) &&
 		(g.namespace == wanted.namespace || g.namespace == "") &&
 		(g.name == wanted.name || g.name == "")
 }

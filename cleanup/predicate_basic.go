@@ -68,6 +68,16 @@ func Annotation(key string, values ...string) Predicate {
 	})
 }
 
+// HasKeepMark matches an object that has a keep mark which the pipeline does not ignore.
+func HasKeepMark() Predicate {
+	return PredicateFunc(func(_ context.Context, pass *Pass, item Item) Verdict {
+		if mark := keepMarkOn(item.object, pass.ignoredKeepMarks); mark != "" {
+			return Match("has the keep mark %s", mark)
+		}
+		return Verdict{decision: keep, reason: "has no keep mark"}
+	})
+}
+
 // Name matches names against globs in the syntax of [path.Match], such as "preview-*".
 func Name(globs ...string) Predicate {
 	globs = slices.Clone(globs)

@@ -21,14 +21,14 @@ import (
 // It needs to list every kind, and is Unknown if one cannot be read. A shared dependant guards each
 // of its owners, since another worker or another run may be deleting the rest of them.
 func CascadeGuard(precious ...Predicate) Predicate {
-	marked := metadataRule(nil, func(object Object) Verdict {
-		if mark := keepMarkOn(object); mark != "" {
-			return Match("has the keep mark %s", mark)
-		}
-		return Verdict{decision: keep}
-	})
-	return &cascadeGuard{Any(slices.Concat([]Predicate{marked}, precious)...)}
+	if len(precious) == 0 {
+		return plainGuard
+	}
+	return &cascadeGuard{Any(slices.Concat([]Predicate{HasKeepMark()}, precious)...)}
 }
+
+// plainGuard is one value, so that the rules of a Group share its evidence.
+var plainGuard = &cascadeGuard{HasKeepMark()}
 
 type cascadeGuard struct{ precious Predicate }
 
@@ -39,7 +39,7 @@ func (c *cascadeGuard) Needs() (Needs, error) {
 }
 
 func (c *cascadeGuard) Judge(ctx context.Context, pass *Pass, item Item) Verdict {
-	if pass.needs.Deletes == "" {
+	if pass.needs.cascade() == "" {
 		return Match("nothing is deleted")
 	}
 	known, err := Evidence(ctx, pass, c, func(ctx context.Context) (guarded, error) { return c.read(ctx, pass) })
@@ -55,7 +55,7 @@ func (c *cascadeGuard) Judge(ctx context.Context, pass *Pass, item Item) Verdict
 	}
 
 	verdict := Match("its cascade takes nothing protected")
-	for n := range known.graph.Beneath(root.Ref, pass.needs.Deletes.narrowedBy(item.cascade) == Orphan) {
+	for n := range known.graph.Beneath(root.Ref, pass.needs.cascade().narrowedBy(item.cascade) == Orphan) {
 		if precious, found := known.precious[n.UID]; precious.IsMatch() {
 			return Protect("its cascade would take %s: %s", Ref(n.Ref), precious.Reason())
 		} else if found {

@@ -2,8 +2,8 @@ package cleanup
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -17,7 +17,8 @@ import (
 type Outcome string
 
 const (
-	// Planned is a match that was not acted on: in a dry run, or in a run that was refused or cut short.
+	// Planned is a match that was not acted on: in a dry run, in a run that was refused or cut
+	// short, or because its Deleter said [NotYet].
 	Planned Outcome = "planned"
 	// Deleted means that this UID no longer exists.
 	Deleted Outcome = "deleted"
@@ -49,8 +50,17 @@ type Entry struct {
 	Reader string `json:"reader,omitempty"`
 	// Step names the step of a [Sequence].
 	Step string `json:"step,omitempty"`
+	// Rule names the rule of a [Group], and Cluster the cluster of a [Fleet].
+	Rule    string `json:"rule,omitempty"`
+	Cluster string `json:"cluster,omitempty"`
 	// Dependants is what would go with a planned object, if the pipeline asks for a preview.
 	Dependants []Dependant `json:"dependants,omitempty"`
+}
+
+// Format prints an entry like "deleted Job ci/build-1: succeeded 9h ago". Its String method is
+// that of its [Ref], and names only the object.
+func (e Entry) Format(state fmt.State, verb rune) {
+	fmt.Fprintf(state, fmt.FormatString(state, verb), string(e.Outcome)+" "+e.String()+": "+e.Reason)
 }
 
 // Report says what a run did, or what a plan found. A run always returns one, with or without an error.
@@ -80,6 +90,8 @@ type Report struct {
 	handled map[stepObject]string
 	// active is true if the run changed an object or saw one go.
 	active bool
+	// postponed counts the objects that wait for a NotYet, and postponedPlanned those that are Planned.
+	postponed, postponedPlanned int
 }
 
 type stepObject struct {
@@ -90,6 +102,9 @@ type stepObject struct {
 // retryAfter is how soon a run that is not done is worth repeating.
 const retryAfter = 5 * time.Second
 
+// recheckProtectedAfter is longer, since only a person takes a keep mark off.
+const recheckProtectedAfter = 10 * time.Minute
+
 // Done reports whether nothing is left: no object is planned, terminating, protected, undecided or
 // failed, and nothing went unread.
 func (r *Report) Done() bool { return r.unfinished() == 0 && len(r.Errors) == 0 }
@@ -98,13 +113,17 @@ func (r *Report) unfinished() int {
 	return r.Counts[Planned] + r.Counts[Terminating] + r.Counts[Protected] + r.Counts[Undecided] + r.Counts[Failed]
 }
 
-// RequeueAfter is when to run again, counted from the end of the run: when the first kept object comes
-// due, and within seconds if the run is not done. Zero means that time alone changes nothing.
+// RequeueAfter is when to run again, counted from the end of the run: when the first kept object
+// comes due or a [NotYet] ends, within ten minutes if an object is protected, and within seconds if
+// anything else is left. Zero means that time alone changes nothing.
 func (r *Report) RequeueAfter() time.Duration {
-	if r.Done() {
-		return r.nextDue
+	switch {
+	case r.unfinished() > r.Counts[Protected]+r.postponed || slices.ContainsFunc(r.Errors, func(err error) bool { return !errors.Is(err, errStepNotDone) }):
+		return sooner(r.nextDue, retryAfter)
+	case r.Counts[Protected] > 0:
+		return sooner(r.nextDue, recheckProtectedAfter)
 	}
-	return sooner(r.nextDue, retryAfter)
+	return r.nextDue
 }
 
 // sooner returns the shorter of two delays, where zero means never.
@@ -117,24 +136,6 @@ func sooner(a, b time.Duration) time.Duration {
 
 // Err joins the report's errors. It is the error that the run returned.
 func (r *Report) Err() error { return errors.Join(r.Errors...) }
-
-// MarshalJSON writes one object with entries, counts, errors, warnings and dryRun. No list is null.
-func (r Report) MarshalJSON() ([]byte, error) {
-	document := struct {
-		Entries  []Entry         `json:"entries"`
-		Counts   map[Outcome]int `json:"counts"`
-		Errors   []string        `json:"errors"`
-		Warnings []string        `json:"warnings"`
-		DryRun   bool            `json:"dryRun"`
-	}{append([]Entry{}, r.Entries...), r.Counts, []string{}, append([]string{}, r.Warnings...), r.DryRun}
-	if document.Counts == nil {
-		document.Counts = map[Outcome]int{}
-	}
-	for _, err := range r.Errors {
-		document.Errors = append(document.Errors, err.Error())
-	}
-	return json.Marshal(document)
-}
 
 func newReport(dryRun bool) *Report {
 	return &Report{
@@ -167,6 +168,21 @@ func (r *Report) absorb(later *Report) {
 	slices.SortStableFunc(r.Entries, func(a, b Entry) int {
 		return cmp.Or(cmp.Compare(steps[a.Step], steps[b.Step]), a.compare(b.Ref))
 	})
+	r.addTotals(later)
+}
+
+// append adds the report of another rule or cluster, whose errors get that prefix.
+func (r *Report) append(other *Report, prefix string) {
+	for i, err := range other.Errors {
+		other.Errors[i] = fmt.Errorf("%s: %w", prefix, err)
+	}
+	r.Entries = append(r.Entries, other.Entries...)
+	if r.addTotals(other); len(r.written) > 0 {
+		dropRefusals(r.Errors)
+	}
+}
+
+func (r *Report) addTotals(later *Report) {
 	for outcome, count := range later.Counts {
 		r.Counts[outcome] += count
 	}
@@ -177,6 +193,7 @@ func (r *Report) absorb(later *Report) {
 		r.warn(warning)
 	}
 	r.nextDue, r.active = sooner(r.nextDue, later.nextDue), r.active || later.active
+	r.postponed, r.postponedPlanned = r.postponed+later.postponed, r.postponedPlanned+later.postponedPlanned
 	r.spared = append(r.spared, later.spared...)
 	maps.Copy(r.written, later.written)
 	maps.Copy(r.cascades, later.cascades)

@@ -3,6 +3,7 @@ package cleanup
 import (
 	"context"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -29,6 +30,9 @@ type Observation struct {
 	DryRun bool
 	// Wrote is true if this run changed the object, rather than finding it so.
 	Wrote bool
+
+	// due is when the object is worth another look, by this machine's real clock, or zero.
+	due time.Time
 }
 
 // ObserverFunc makes an [Observer] of a function.

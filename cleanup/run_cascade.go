@@ -14,7 +14,7 @@ import (
 // preview fills in what the garbage collector and the namespace and CRD controllers would delete
 // once all the planned objects are.
 func preview(ctx context.Context, pass *Pass, report *Report) {
-	if pass.needs.Deletes == "" || report.Counts[Planned] == 0 {
+	if pass.needs.cascade() == "" || report.Counts[Planned] == 0 {
 		return
 	}
 	graph, gaps := readGraph(ctx, pass, nil, nil)
@@ -115,7 +115,7 @@ func (s *sweep) correctProtected(ctx context.Context) {
 	if len(s.record.inState(Protected)) == 0 {
 		return
 	}
-	going := deletionsIn(s.earlier, s.record.report(s.clock().Now()))
+	going := deletionsIn(s.earlier, s.record.report())
 	for again := true; again; {
 		again = false
 		for _, res := range s.record.inState(Protected) {
@@ -130,7 +130,7 @@ func (s *sweep) correctProtected(ctx context.Context) {
 			res.spared, res.goesWith = false, joinNotes(res.note, "but goes with "+cause.String())
 			s.record.settle(ctx, res, outcome, "")
 			s.record.warn(fmt.Sprintf("deleting %s takes protected objects along: only the cascade guard prevents that", cause.Ref))
-			going.add(deletion{res.entry(s.step), Background})
+			going.add(deletion{res.entry(s.record.origin), Background})
 			again = true
 		}
 	}

@@ -3,13 +3,15 @@ package cleanup
 import (
 	"cmp"
 	"context"
+	"errors"
+	"time"
 )
 
 // decide applies the scope, the predicate and the protections. The outcome is left empty if the
 // object is to be written.
 func (s *sweep) decide(ctx context.Context, item Item) result {
 	// Read before any stage sees the object, so that none can take a keep mark off it.
-	protected := protection(item, s.needs.Deletes != "")
+	keepMark := keepMarkOn(item.object, s.IgnoreKeepMarks)
 
 	judging, deadline := trackExpiry(ctx)
 	res := result{ref: item.ref, verdict: s.judge(judging, item)}
@@ -21,10 +23,16 @@ func (s *sweep) decide(ctx context.Context, item Item) result {
 		res.outcome = Kept
 	case res.verdict.IsUnknown():
 		res.outcome = Undecided
-	case item.terminating() && s.needs.Deletes != "" && !s.needs.Patches:
+	case item.terminating() && s.needs.cascade() != "" && !s.needs.Patches:
 		res.outcome, res.note = Terminating, heldBy(item)
-	case protected != "":
-		res.outcome, res.note = Protected, protected
+	case keepMark != "" && s.ReleaseFrom == nil:
+		res.outcome, res.note = Protected, "has the keep mark "+keepMark
+	case keepMark != "" && OwnedBy(s.ReleaseFrom).Judge(ctx, s.pass, item).IsMatch():
+		res.releasing = "has the keep mark " + keepMark + ", so it only loses its owner reference"
+	case keepMark != "":
+		res.outcome, res.note = Kept, "has the keep mark "+keepMark
+	case s.needs.cascade() != "" && isVitalNamespace(item):
+		res.outcome, res.note = Protected, "is a namespace that Kubernetes itself needs"
 	case !s.self.Include(ctx, s.pass.catalog(), item.resource, item.object):
 	case s.selfGoesLast && s.dryRun:
 		res.outcome, res.note = Planned, "this program runs on it, so it goes last"
@@ -46,7 +54,7 @@ func (s *sweep) judge(ctx context.Context, item Item) Verdict {
 		return Unknown("%v", err)
 	}
 	if s.needs.Applies != nil {
-		return allOf{s.needs.Applies, s.Predicate}.Judge(ctx, s.pass, item)
+		return judge(ctx, s.pass, allOf{s.needs.Applies, s.Predicate}, item)
 	}
 	return judge(ctx, s.pass, s.Predicate, item)
 }
@@ -61,10 +69,26 @@ func (s *sweep) write(ctx context.Context, item Item, res *result, holdBack bool
 		return
 	}
 
+	if s.beforeWrite != nil && s.beforeWrite() != nil {
+		s.record.settle(ctx, res, Planned, "not attempted")
+		return
+	}
+
 	res.write = res.write.nextAttempt()
 	target := &Target{pass: s.pass, item: item, verdict: res.verdict, expires: res.expires, result: &res.write}
 	var err error
-	panicked := recovered("deleter", func() { err = s.Deleter.Delete(ctx, target) })
+	panicked := recovered("deleter", func() {
+		if res.releasing == "" {
+			err = s.Deleter.Delete(ctx, target)
+		} else {
+			_, target.dryRun = s.Deleter.(serverDryRun)
+			err = dropOwner(ctx, target, s.ReleaseFrom.GetUID())
+		}
+	})
+	if later, ok := errors.AsType[*notYet](cmp.Or(res.write.err, err)); ok {
+		res.write.note(later.Error())
+		res.write.retryAt, res.write.err, err = time.Now().Add(later.after), nil, nil
+	}
 
 	switch err = cmp.Or(res.write.err, err, panicked); {
 	case err != nil && res.write.fail(err): // a later pass judges it again
@@ -79,6 +103,7 @@ func (s *sweep) write(ctx context.Context, item Item, res *result, holdBack bool
 		if err != nil {
 			s.record.failWrite(res.ref, err)
 		}
+		res.write.finished = res.write.retryAt.IsZero()
 		outcome, note := res.write.outcome(target.item)
 		s.record.settle(ctx, res, outcome, note)
 	}

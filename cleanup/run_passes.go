@@ -8,7 +8,6 @@ import (
 	"iter"
 	"math"
 	"slices"
-	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -16,15 +15,6 @@ import (
 
 	"github.com/kubesweep/kubesweep/cleanup/internal/self"
 	"github.com/kubesweep/kubesweep/cleanup/internal/workers"
-	"github.com/kubesweep/kubesweep/internal/kubeapi"
-)
-
-const (
-	// maxRounds bounds how often an object whose write does not go through is judged afresh.
-	maxRounds = 5
-	// firstBackoff lets a cache catch up, or a server error pass, such as from a webhook that was
-	// deleted a moment ago.
-	firstBackoff = 50 * time.Millisecond
 )
 
 // sweep is one execution of a pipeline. Its first pass selects and judges everything. Matches that
@@ -36,7 +26,11 @@ type sweep struct {
 	dryRun  bool
 	plan    *Report // if set, it takes the place of the first pass
 
-	step string
+	step, rule string
+	// beforeWrite, if set, is asked before each write. Its error stops the write.
+	beforeWrite func() error
+	// shared is for the first pass. Later ones must see fresh evidence.
+	shared *passState
 	// sharedLimit is a sequence's limit, and earlier is what it has done so far.
 	sharedLimit Limit
 	earlier     *Report
@@ -54,23 +48,68 @@ type sweep struct {
 }
 
 func (s sweep) run(ctx context.Context) *Report {
-	var err error
-	if s.needs, err = s.Pipeline.needs(); err != nil {
+	if err := s.prepare(ctx); err != nil {
 		return failedReport(s.dryRun, err)
 	}
-	if s.cluster == nil {
-		return failedReport(s.dryRun, invalid(errors.New("there is no cluster")))
+	var err error
+	if s.plan != nil {
+		s.adoptPlan()
+	} else if err = s.nextPass(ctx); err == nil {
+		s.firstPass(ctx)
 	}
-	if !s.includeSelf && s.needs.Deletes != "" {
+	return s.conclude(ctx, err)
+}
+
+func (s *sweep) prepare(ctx context.Context) (err error) {
+	if s.needs, err = s.Pipeline.needs(); err != nil {
+		return err
+	}
+	if s.cluster == nil {
+		return invalid(errors.New("there is no cluster"))
+	}
+	if !s.includeSelf && s.needs.cascade() != "" {
 		s.self = self.Find(s.cluster.identity, s.cluster.api, s.Scope.namespaces())
 	}
 	if s.earlier == nil {
 		s.earlier = newReport(s.dryRun)
 	}
-	s.record = newRecorder(ctx, s.step, s.dryRun, s.Observers)
-	s.record.cascade, s.record.rechecksPatched = s.needs.Deletes, s.needs.Applies != nil
+	s.record = newRecorder(ctx, origin{s.step, s.rule, s.cluster.name}, s.dryRun, s.Observers)
+	s.record.now = func() time.Time { return s.clock().Now().Add(-s.cluster.api.ClockLead()) }
+	s.record.cascade, s.record.rechecksPatched = s.needs.cascade(), s.needs.Applies != nil
+	return nil
+}
 
-	if err = s.act(ctx); err != nil && ctx.Err() == nil {
+func (s *sweep) firstPass(ctx context.Context) {
+	s.each(ctx, func() iter.Seq2[Item, error] { return s.Selector.Select(ctx, s.pass) }, func(item Item) {
+		if !s.again || !s.wasHandled(item) {
+			s.accept(ctx, item, s.decide(ctx, item))
+		}
+	})
+}
+
+// accept records a first verdict and, unless a plan or a limit holds it back, acts on it.
+func (s *sweep) accept(ctx context.Context, item Item, res result) {
+	switch {
+	case s.again && res.outcome == Kept:
+	case !res.verdict.IsMatch() && !res.verdict.isNotableKeep():
+		s.record.recordNonMatch(ctx, res)
+	default:
+		if res := new(res); s.record.track(res) {
+			s.write(ctx, item, res, s.dryRun || s.Limit.set || s.sharedLimit.set)
+		}
+	}
+}
+
+// conclude does all that follows the first pass, which ended with that error.
+func (s *sweep) conclude(ctx context.Context, err error) *Report {
+	if err == nil {
+		if err = s.checkLimits(); err != nil {
+			err = refused(err)
+		} else {
+			err = s.settlePending(ctx)
+		}
+	}
+	if err != nil && ctx.Err() == nil {
 		s.record.fail(err)
 	}
 	s.settleRest(ctx)
@@ -82,7 +121,7 @@ func (s sweep) run(ctx context.Context) *Report {
 		s.wait(ctx)
 	}
 
-	report := s.record.report(s.clock().Now().Add(-s.cluster.api.ClockLead()))
+	report := s.record.report()
 	if len(report.written)+len(s.earlier.written) > 0 {
 		dropRefusals(report.Errors)
 	}
@@ -92,39 +131,20 @@ func (s sweep) run(ctx context.Context) *Report {
 	return report
 }
 
-func (s *sweep) act(ctx context.Context) error {
-	holdBack := s.dryRun || s.Limit.set || s.sharedLimit.set
-	if s.plan != nil {
-		s.adoptPlan()
-	} else if err := s.firstPass(ctx, holdBack); err != nil {
-		return err
+// pending returns the objects that are yet to be written.
+func (s *sweep) pending() sets.Set[types.UID] {
+	pending := sets.New[types.UID]()
+	for _, res := range slices.Concat(s.record.inState(""), s.record.inState(Planned)) {
+		pending.Insert(res.ref.UID)
 	}
-	if err := s.checkLimits(); err != nil {
-		return refused(err)
-	}
-	for round := 0; round < maxRounds && !s.dryRun && ctx.Err() == nil; round++ {
-		pending := s.record.inState("")
-		if len(pending) == 0 {
-			break
-		}
-		if round > 0 && !kubeapi.Sleep(ctx, firstBackoff<<round) {
-			break
-		}
-		if err := s.revisit(ctx, pending); err != nil {
-			return err
-		}
-	}
-	return nil
+	return pending
 }
 
 func (s *sweep) checkLimits() error {
 	if !s.Limit.set && !s.sharedLimit.set {
 		return nil
 	}
-	own := sets.New[types.UID]()
-	for _, res := range slices.Concat(s.record.inState(""), s.record.inState(Planned)) {
-		own.Insert(res.ref.UID)
-	}
+	own := s.pending()
 	for _, entry := range s.earlier.Entries {
 		if entry.Step == s.step && s.earlier.written.Has(entry.UID) {
 			own.Insert(entry.UID)
@@ -157,33 +177,13 @@ func (s *sweep) adoptPlan() {
 }
 
 func (s *sweep) nextPass(ctx context.Context) error {
-	pass, err := s.openPass(ctx, s.cluster, s.needs, s.record, s.namesChecked)
+	pass, err := s.openPass(ctx, s.cluster, s.needs, s.record, s.namesChecked, s.shared)
+	s.shared = nil
 	if err == nil {
 		s.pass, s.namesChecked = pass, true
 		s.kindsWereServed = s.kindsWereServed || len(pass.notServed(s.needs.Selects)) == 0
 	}
 	return err
-}
-
-func (s *sweep) firstPass(ctx context.Context, holdBack bool) error {
-	if err := s.nextPass(ctx); err != nil {
-		return err
-	}
-	s.each(ctx, func() iter.Seq2[Item, error] { return s.Selector.Select(ctx, s.pass) }, func(item Item) {
-		if s.again && s.wasHandled(item) {
-			return
-		}
-		switch res := s.decide(ctx, item); {
-		case s.again && res.outcome == Kept:
-		case !res.verdict.IsMatch() && !res.verdict.isNotableKeep():
-			s.record.recordNonMatch(ctx, res)
-		default:
-			if res := new(res); s.record.track(res) {
-				s.write(ctx, item, res, holdBack)
-			}
-		}
-	})
-	return nil
 }
 
 // wasHandled includes what another step has changed, which this step must not take for new.
@@ -194,84 +194,10 @@ func (s *sweep) wasHandled(item Item) bool {
 	return s.earlier.written.Has(item.ref.UID)
 }
 
-// revisit selects and judges some objects afresh, and acts on those that still match.
-func (s *sweep) revisit(ctx context.Context, pending []*result) error {
-	if err := s.nextPass(ctx); err != nil {
-		return err
-	}
-	var mu sync.Mutex
-	unseen := map[types.UID]*result{}
-	for _, res := range pending {
-		unseen[res.ref.UID] = res
-	}
-	selection := func() iter.Seq2[Item, error] { return reselect(ctx, s.pass, s.Selector, refsIn(unseen)) }
-	if slices.ContainsFunc(pending, func(res *result) bool { return !res.expires.IsZero() && errors.Is(res.write.err, kubeapi.ErrChanged) }) {
-		// Evidence takes time to gather, in which a busy object changes again. So it is gathered first.
-		s.each(ctx, selection, func(item Item) {
-			if unseen[item.ref.UID] != nil {
-				s.judge(ctx, item)
-			}
-		})
-	}
-	complete := s.each(ctx, selection, func(item Item) {
-		mu.Lock()
-		res := unseen[item.ref.UID]
-		delete(unseen, item.ref.UID)
-		mu.Unlock()
-		if res != nil {
-			fresh := s.decide(ctx, item)
-			fresh.write = res.write
-			if s.mayHaveDeleted(res) && item.terminating() && fresh.outcome != "" {
-				fresh.outcome, fresh.note = Terminating, heldBy(item)
-			}
-			*res = fresh
-			s.write(ctx, item, res, false)
-		}
-	})
-
-	for found := range s.pass.lookUpAll(ctx, refsIn(unseen)) {
-		switch res := unseen[found.ref.UID]; {
-		case ctx.Err() != nil:
-			return nil
-		case found.gone():
-			s.record.settle(ctx, res, AlreadyGone, "")
-		case found.err != nil:
-			s.failWrite(ctx, res, found.err)
-		case s.mayHaveDeleted(res) && found.item.terminating():
-			s.record.settle(ctx, res, Terminating, heldBy(found.item))
-		case !complete:
-			s.failWrite(ctx, res, errors.New(res.ref.String()+" could not be selected again"))
-		default:
-			s.record.settle(ctx, res, Kept, "but it is no longer selected")
-		}
-	}
-	return nil
-}
-
-func (s *sweep) mayHaveDeleted(res *result) bool { return res.write.uncertain && s.needs.Deletes != "" }
-
-func refsIn(results map[types.UID]*result) (refs []Ref) {
-	for _, res := range results {
-		refs = append(refs, res.ref)
-	}
-	return refs
-}
-
 // each hands a selection to the workers, and reports whether it had no errors.
 func (s *sweep) each(ctx context.Context, selection func() iter.Seq2[Item, error], work func(Item)) (complete bool) {
 	complete = true
-	fail := func(err error) {
-		switch missing := errors.Is(err, ErrNotServed); {
-		case missing && s.IgnoreMissing:
-			s.record.warn(err.Error())
-		case missing && s.kindsWereServed && len(s.pass.notServed(s.needs.Lists, s.needs.Gets)) == 0:
-		case ctx.Err() != nil:
-			complete = false
-		default:
-			complete = false
-			s.record.fail(err)
-		}
-	}
+	fail := func(err error) { complete = s.excuses(ctx, err) && complete }
 	items := func(yield func(Item) bool) {
 		for item, err := range selection() {
 			if err == nil && item.object == nil {
@@ -297,6 +223,20 @@ func (s *sweep) each(ctx context.Context, selection func() iter.Seq2[Item, error
 	return complete
 }
 
+// excuses reports whether a selection is complete despite an error, which is recorded otherwise.
+func (s *sweep) excuses(ctx context.Context, err error) bool {
+	switch missing := errors.Is(err, ErrNotServed); {
+	case missing && s.IgnoreMissing:
+		s.record.warn(err.Error())
+		return true
+	case missing && s.kindsWereServed && len(s.pass.notServed(s.needs.Lists, s.needs.Gets)) == 0:
+		return true
+	case ctx.Err() == nil:
+		s.record.fail(err)
+	}
+	return false
+}
+
 // workers are few under a rate limit, where more would only queue while their evidence ages.
 func (s *sweep) workers() int {
 	const queueSeconds = 4
@@ -305,15 +245,4 @@ func (s *sweep) workers() int {
 		return int(min(float64(wanted), math.Ceil(queueSeconds*qps)))
 	}
 	return wanted
-}
-
-// settleRest settles the matches that were never written, or never with success.
-func (s *sweep) settleRest(ctx context.Context) {
-	for _, res := range s.record.inState("") {
-		if res.write.err != nil {
-			s.failWrite(ctx, res, res.write.err)
-		} else {
-			s.record.settle(ctx, res, Planned, "")
-		}
-	}
 }

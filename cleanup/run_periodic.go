@@ -34,10 +34,7 @@ func (Periodic) NeedLeaderElection() bool { return true }
 
 // Start blocks until the context ends. Its only error is [ErrInvalid], for a task that can never run.
 func (p Periodic) Start(ctx context.Context) error {
-	if p.Task == nil || p.Cluster == nil || p.Every <= 0 || p.Timeout < 0 {
-		return invalid(errors.New("a Periodic needs a Task, a Cluster and a positive period"))
-	}
-	if err := p.Task.Validate(); err != nil {
+	if err := p.validate(); err != nil {
 		return err
 	}
 	for backoff := retryAfter; ; {
@@ -57,6 +54,13 @@ func (p Periodic) Start(ctx context.Context) error {
 			return nil
 		}
 	}
+}
+
+func (p Periodic) validate() error {
+	if p.Task == nil || p.Cluster == nil || p.Every <= 0 || p.Timeout < 0 {
+		return invalid(errors.New("a Periodic needs a Task, a Cluster and a positive period"))
+	}
+	return p.Task.Validate()
 }
 
 func (p Periodic) runOnce(ctx context.Context) (*Report, error) {

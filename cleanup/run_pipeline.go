@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/clock"
 
@@ -21,7 +22,7 @@ const (
 	maxWorkers     = 1024
 )
 
-// Task is a [Pipeline] or a [Sequence].
+// Task is a [Pipeline], a [Sequence] or a [Group].
 type Task interface {
 	// Validate finds the mistakes that show without a cluster. Its error is [ErrInvalid].
 	Validate() error
@@ -31,6 +32,8 @@ type Task interface {
 	Plan(context.Context, *Cluster) (*Report, error)
 	// Run does it.
 	Run(context.Context, *Cluster) (*Report, error)
+	// Wrap returns a copy of the task in which a function has changed every pipeline.
+	Wrap(func(Pipeline) Pipeline) Task
 
 	// isTask keeps other types out, so that the interface can grow.
 	isTask()
@@ -48,8 +51,8 @@ type Pipeline struct {
 
 	// Limit refuses a run that would write more objects, before its first write.
 	Limit Limit
-	// Wait is how long to wait for terminating objects to go, after the last write. The context's
-	// deadline bounds it too. Zero does not wait.
+	// Wait is how long to wait for terminating objects to go, and for those that are [NotYet] due.
+	// The context's deadline bounds it too. Zero does not wait.
 	Wait time.Duration
 	// Workers is how many objects are judged and written at once: up to 1,024, and 48 if zero.
 	Workers int
@@ -59,6 +62,12 @@ type Pipeline struct {
 	// they are down. Their objects then count neither as dependants nor as users of others. The
 	// metrics groups store nothing, and are always ignored.
 	IgnoreAPIGroups []string
+	// IgnoreKeepMarks names keep marks by key, for a tool that has set them itself, as a Helm hook
+	// may ignore "helm.sh/resource-policy". [KeepMark] cannot be ignored.
+	IgnoreKeepMarks []string
+	// ReleaseFrom is an owner that is about to go. A match that has a keep mark is then not
+	// protected, which would hold the owner: it loses its reference to that owner, and stays.
+	ReleaseFrom metav1.Object
 	// Preview makes Plan fill in each planned entry's Dependants. It needs to list every kind.
 	Preview bool
 	// Observers follow the run.
@@ -92,13 +101,23 @@ func (l Limit) validate() error {
 
 // Permissions implements [Task].
 func (p Pipeline) Permissions() (Permissions, error) {
-	needs, err := p.needs()
+	granted, err := p.grants()
 	if err != nil {
 		return Permissions{}, err
 	}
-	granted, err := needs.grants(p.Scope, Resource.guess)
-	return granted.permissions(), err
+	return granted.permissions(), nil
 }
+
+func (p Pipeline) grants() (grants, error) {
+	needs, err := p.needs()
+	if err != nil {
+		return nil, err
+	}
+	return needs.grants(p.Scope, Resource.guess)
+}
+
+// Wrap implements [Task].
+func (p Pipeline) Wrap(wrap func(Pipeline) Pipeline) Task { return wrap(p) }
 
 // Validate implements [Task].
 func (p Pipeline) Validate() error {
@@ -149,6 +168,14 @@ func (p Pipeline) needs() (Needs, error) {
 			problem = cmp.Or(problem, fmt.Errorf("cannot ignore %q: name an API group, such as metrics.example.com", group))
 		}
 	}
+	for _, key := range p.IgnoreKeepMarks {
+		problem = cmp.Or(problem, validateIgnoredKeepMark(key))
+	}
+	if p.ReleaseFrom != nil {
+		if _, err := OwnedBy(p.ReleaseFrom).Needs(); err != nil {
+			problem = cmp.Or(problem, errors.New("the owner in ReleaseFrom has no UID: read it from the cluster first"))
+		}
+	}
 	if err := cmp.Or(p.Scope.validate(), problem, p.Limit.validate()); err != nil {
 		return Needs{}, invalid(err)
 	}
@@ -165,16 +192,18 @@ func (p Pipeline) needs() (Needs, error) {
 	if !needs.writes() {
 		return Needs{}, invalid(errors.New("the Deleter neither deletes nor patches, by its Needs"))
 	}
+	needs.releases = p.ReleaseFrom != nil
 	if p.Preview {
 		needs.Lists = append(needs.Lists, Read{Resource: AnyResource})
 	}
 	return needs, invalid(needs.validate())
 }
 
-func (p Pipeline) openPass(ctx context.Context, cluster *Cluster, needs Needs, record *recorder, namesChecked bool) (*Pass, error) {
+func (p Pipeline) openPass(ctx context.Context, cluster *Cluster, needs Needs, record *recorder, namesChecked bool, shared *passState) (*Pass, error) {
 	pass, err := openPass(ctx, cluster, passSettings{
 		scope: p.Scope, needs: needs, clock: p.clock(), problems: record, runBegan: record.started,
 		ignoredGroups: p.IgnoreAPIGroups, ignoreMissing: p.IgnoreMissing, namesChecked: namesChecked,
+		ignoredKeepMarks: p.IgnoreKeepMarks, shared: shared,
 	})
 	if err != nil {
 		return nil, err

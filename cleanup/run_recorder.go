@@ -33,17 +33,31 @@ type result struct {
 	// ties is set for a protected object, and goesWith once it proves to go with another.
 	ties     *ties
 	goesWith string
+	// releasing says why the object only loses its reference to the pipeline's ReleaseFrom.
+	releasing string
 }
 
-func (r *result) entry(step string) Entry {
-	reason := joinNotes(slices.Concat([]string{r.verdict.Reason(), r.goesWith, r.note}, r.write.notes)...)
-	return Entry{Ref: r.ref, Outcome: r.outcome, Reason: reason, Grade: r.verdict.grade, Reader: r.verdict.reader, Step: step}
+func (r *result) isPostponed() bool {
+	return !r.write.retryAt.IsZero() && (r.outcome == Planned || r.outcome == Terminating)
 }
+
+func (r *result) entry(origin origin) Entry {
+	reason := joinNotes(slices.Concat([]string{r.verdict.Reason(), r.releasing, r.goesWith, r.note}, r.write.notes)...)
+	return Entry{
+		Ref: r.ref, Outcome: r.outcome, Reason: reason, Grade: r.verdict.grade, Reader: r.verdict.reader,
+		Step: origin.step, Rule: origin.rule, Cluster: origin.cluster,
+	}
+}
+
+// origin is where in a task, or in a fleet, an entry comes from.
+type origin struct{ step, rule, cluster string }
 
 // recorder gathers a run's results from its workers and tells the observers.
 type recorder struct {
 	started time.Time
-	step    string
+	// now is the time that due times go by.
+	now func() time.Time
+	origin
 	dryRun  bool
 	cascade Cascade // empty if nothing is deleted
 	// rechecksPatched is true if the Deleter can tell when a patch is needed again.
@@ -51,11 +65,11 @@ type recorder struct {
 	observers       []Observer
 	log             logr.Logger
 
-	mu       sync.Mutex
+	mu       *sync.Mutex // shared in a Group, whose observers must not be called concurrently either
 	results  map[types.UID]*result
 	unlisted map[Outcome]int // the objects that get no entry
 	doubts   int
-	nextDue time.Time
+	nextDue  time.Time
 	failures []*failure
 	dropped  int
 	warnings []string
@@ -68,9 +82,9 @@ type failure struct {
 	more  int
 }
 
-func newRecorder(ctx context.Context, step string, dryRun bool, observers []Observer) *recorder {
+func newRecorder(ctx context.Context, origin origin, dryRun bool, observers []Observer) *recorder {
 	return &recorder{
-		started: time.Now(), step: step, dryRun: dryRun, observers: observers, log: logr.FromContextOrDiscard(ctx),
+		started: time.Now(), now: time.Now, origin: origin, mu: &sync.Mutex{}, dryRun: dryRun, observers: observers, log: logr.FromContextOrDiscard(ctx),
 		results: map[types.UID]*result{}, unlisted: map[Outcome]int{},
 	}
 }
@@ -106,6 +120,9 @@ func (r *recorder) recordNonMatch(ctx context.Context, res result) {
 func (r *recorder) settle(ctx context.Context, res *result, outcome Outcome, note string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if res.write.brokeOff(outcome) {
+		r.addFailure(errBrokenOff.Error(), fmt.Errorf("%s: %w", res.ref, errBrokenOff), 1)
+	}
 	res.outcome, res.note = res.write.amend(outcome, note)
 	r.announce(ctx, res)
 }
@@ -119,16 +136,25 @@ func (r *recorder) announce(ctx context.Context, res *result) {
 	if len(r.observers) == 0 && !log.Enabled() {
 		return
 	}
-	entry := res.entry(r.step)
+	entry := res.entry(r.origin)
 	if log.Enabled() {
 		log.Info(string(entry.Outcome), "object", entry.String(), "reason", entry.Reason)
 	}
+	seen := Observation{Entry: entry, Verdict: res.verdict, DryRun: r.dryRun, Wrote: res.write.changed, due: res.write.retryAt}
+	if !res.verdict.until.IsZero() {
+		seen.due = time.Now().Add(res.verdict.until.Sub(r.now()))
+	}
 	for _, observer := range r.observers {
-		seen := Observation{Entry: entry, Verdict: res.verdict, DryRun: r.dryRun, Wrote: res.write.changed}
 		if err := recovered("observer", func() { observer.Observe(ctx, seen) }); err != nil {
 			r.addFailure(err.Error(), err, 0)
 		}
 	}
+}
+
+func (r *recorder) noteDue(at time.Time) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.nextDue = earliest(r.nextDue, at)
 }
 
 // inState lists the tracked objects that have an outcome. The empty one means "not settled yet".
@@ -170,17 +196,17 @@ func (r *recorder) warn(warning string) {
 }
 
 // report is called once the workers have ended.
-func (r *recorder) report(now time.Time) *Report {
+func (r *recorder) report() *Report {
 	report := newReport(r.dryRun)
 	maps.Copy(report.Counts, r.unlisted)
 	report.Warnings = slices.Clone(r.warnings)
 	for _, res := range r.results {
-		report.Entries = append(report.Entries, res.entry(r.step))
+		report.Entries = append(report.Entries, res.entry(r.origin))
 		report.Counts[res.outcome]++
 		if res.write.changed || res.write.uncertain {
 			report.written.Insert(res.ref.UID)
 		}
-		if r.cascade != "" && res.goesWith == "" && slices.Contains([]Outcome{Planned, Terminating, Deleted}, res.outcome) {
+		if r.cascade != "" && res.goesWith+res.releasing == "" && slices.Contains([]Outcome{Planned, Terminating, Deleted}, res.outcome) {
 			report.cascades[res.ref.UID] = r.cascade.narrowedBy(res.verdict.cascade)
 		}
 		if r.step != "" && (res.verdict.IsMatch() || res.outcome == Protected) {
@@ -190,8 +216,16 @@ func (r *recorder) report(now time.Time) *Report {
 			}
 		}
 		report.active = report.active || res.write.changed || res.outcome == Deleted || res.outcome == AlreadyGone
+		if res.isPostponed() {
+			report.postponed++
+			report.nextDue = sooner(report.nextDue, max(time.Until(res.write.retryAt), time.Millisecond))
+			if res.outcome == Planned {
+				report.postponedPlanned++
+				delete(report.cascades, res.ref.UID)
+			}
+		}
 		if res.spared {
-			report.spared = append(report.spared, res.entry(r.step))
+			report.spared = append(report.spared, res.entry(r.origin))
 		}
 	}
 	slices.SortFunc(report.Entries, func(a, b Entry) int { return a.compare(b.Ref) })
@@ -206,7 +240,7 @@ func (r *recorder) report(now time.Time) *Report {
 		report.Errors = append(report.Errors, fmt.Errorf("%d more errors", r.dropped))
 	}
 	if !r.nextDue.IsZero() {
-		report.nextDue = max(r.nextDue.Sub(now), time.Millisecond) // zero would mean never
+		report.nextDue = sooner(report.nextDue, max(r.nextDue.Sub(r.now()), time.Millisecond)) // zero would mean never
 	}
 	return report
 }

@@ -30,12 +30,10 @@ const (
 
 // wait polls until the terminating objects are gone. It needs no watch.
 func (s *sweep) wait(ctx context.Context) {
-	waiting := map[types.UID]*result{}
-	for _, res := range s.record.inState(Terminating) {
-		waiting[res.ref.UID], res.write.err = res, nil
-	}
 	polling, cancel := context.WithTimeout(ctx, s.Wait)
 	defer cancel()
+	s.retryPostponed(polling)
+	waiting := s.terminating()
 	deadline, _ := polling.Deadline()
 	// Looking into what is in the way takes requests, so it starts a little before the deadline.
 	early, cancel := context.WithDeadline(polling, deadline.Add(-min(time.Until(deadline)/4, explainTime)))
@@ -57,6 +55,14 @@ func (s *sweep) wait(ctx context.Context) {
 		}
 	}
 	s.record.fail(stillTerminatingError(waiting, errors.Is(ctx.Err(), context.Canceled)))
+}
+
+func (s *sweep) terminating() map[types.UID]*result {
+	waiting := map[types.UID]*result{}
+	for _, res := range s.record.inState(Terminating) {
+		waiting[res.ref.UID], res.write.err = res, nil
+	}
+	return waiting
 }
 
 func (s *sweep) pollUntilGone(ctx context.Context, waiting map[types.UID]*result, exact bool) {

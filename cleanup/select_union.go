@@ -59,7 +59,7 @@ func mayYield(pass *Pass, needs Needs, resource *kubeapi.Resource) bool {
 	return slices.ContainsFunc(needs.Selects, func(read Read) bool { return pass.is(read.Resource, resource) })
 }
 
-// The two functions here dispatch on concrete types, not on methods: a caller's Selector that
+// The functions below dispatch on concrete types, not on methods: a caller's Selector that
 // embeds one of ours would inherit the methods, although its own Select may narrow the selection.
 
 // reselect selects some objects afresh. It may yield others too, and does for a caller's Selector.
@@ -73,6 +73,8 @@ func reselect(ctx context.Context, pass *Pass, selector Selector, refs []Ref) it
 		return selector.reselect(ctx, pass, refs)
 	case objects:
 		return selector.reselect(ctx, pass, refs)
+	case narrowed:
+		return reselect(ctx, pass, selector.Selector, refs)
 	}
 	return selector.Select(ctx, pass)
 }
@@ -92,4 +94,69 @@ func checkSelector(pass *Pass, selector Selector) (err error) {
 		}
 	}
 	return err
+}
+
+// selectedListings returns the list requests that a selector amounts to, and what stands in their
+// way. It reports false for a selector that does more than list.
+func selectedListings(pass *Pass, selector Selector) (listings []kubeapi.Listing, errs []error, plain bool) {
+	switch selector := selector.(type) {
+	case Query:
+		resource, err := pass.resolve(selector.Resource)
+		if err != nil {
+			return nil, []error{err}, true
+		}
+		for listing := range pass.listings(selector.read(), resource) {
+			if !pass.scope.excludes(listing.Namespace) {
+				listings = append(listings, listing)
+			}
+		}
+		return listings, nil, true
+	case Kinds:
+		excluded, _ := parseExclusions(selector.Except) // Needs has checked them
+		resources, errs := selector.find(pass, excluded)
+		var queries union
+		for _, resource := range resources {
+			queries = append(queries, Query{Resource: pinned(resource), Labels: selector.Labels})
+		}
+		listings, _, _ = selectedListings(pass, queries)
+		return listings, errs, true
+	case union:
+		for _, member := range selector {
+			more, moreErrs, plain := selectedListings(pass, member)
+			if !plain {
+				return nil, nil, false
+			}
+			listings, errs = append(listings, more...), append(errs, moreErrs...)
+		}
+		return listings, errs, true
+	}
+	return nil, nil, false
+}
+
+// narrowed selects a batch. An item from the watch is judged as it is, since a stale one conflicts.
+// One that has only a Ref, or lacks the spec and status that a stage needs, is selected afresh.
+type narrowed struct {
+	Selector
+	batch map[types.UID]Item
+}
+
+func (n narrowed) Select(ctx context.Context, pass *Pass) iter.Seq2[Item, error] {
+	return func(yield func(Item, error) bool) {
+		var refs []Ref
+		for _, item := range n.batch {
+			if item.object == nil || pass.wantsFull(item.resource) {
+				refs = append(refs, item.ref)
+			} else if !yield(item, nil) {
+				return
+			}
+		}
+		if len(refs) == 0 {
+			return
+		}
+		for item, err := range reselect(ctx, pass, n.Selector, refs) {
+			if _, wanted := n.batch[item.ref.UID]; (wanted || err != nil) && !yield(item, err) {
+				return
+			}
+		}
+	}
 }

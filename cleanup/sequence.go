@@ -1,10 +1,12 @@
 package cleanup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 )
 
@@ -74,6 +76,15 @@ func (q Sequence) Validate() error {
 	return invalid(q.Limit.validate())
 }
 
+// Wrap implements [Task].
+func (q Sequence) Wrap(wrap func(Pipeline) Pipeline) Task {
+	q.Steps = slices.Clone(q.Steps)
+	for i := range q.Steps {
+		q.Steps[i].Pipeline = wrap(q.Steps[i].Pipeline)
+	}
+	return q
+}
+
 // Permissions implements [Task].
 func (q Sequence) Permissions() (Permissions, error) {
 	if err := q.Validate(); err != nil {
@@ -121,13 +132,28 @@ func (q Sequence) Run(ctx context.Context, cluster *Cluster) (*Report, error) {
 
 // Advance is Run for a reconciler: it goes as far as it can without waiting. Call it again after
 // [Report.RequeueAfter] until [Report.Done]. Objects that are still terminating are no error.
+// It checks its permissions and its limit only once it has something to write.
 func (q Sequence) Advance(ctx context.Context, cluster *Cluster) (*Report, error) {
 	return finish(ctx, q.Observers, q.execute(ctx, cluster, advancing))
 }
 
 func (q Sequence) execute(ctx context.Context, cluster *Cluster, mode sequenceMode) *Report {
-	record := newRecorder(ctx, "", true, nil)
-	if err := q.preflight(ctx, cluster, mode, record); err != nil {
+	record := newRecorder(ctx, origin{}, true, nil)
+	needed, err := q.preflight(ctx, cluster, mode, record)
+	if err != nil {
+		return failedReport(mode == planning, err)
+	}
+	review := sync.OnceValue(func() error { return reviewAccess(ctx, cluster, needed) })
+	if mode == blocking { // a review is a POST, and a dry run sends none
+		err = review()
+	}
+	if err == nil {
+		err = q.checkPreconditions(ctx, cluster)
+	}
+	if mode == advancing && isDenied(err) {
+		err = cmp.Or(review(), err)
+	}
+	if err != nil {
 		return failedReport(mode == planning, err)
 	}
 	run := sequenceRun{Sequence: q, cluster: cluster, mode: mode, report: newReport(mode == planning)}
@@ -135,23 +161,28 @@ func (q Sequence) execute(ctx context.Context, cluster *Cluster, mode sequenceMo
 	if mode == planning {
 		return run.plan(ctx)
 	}
-	if q.Limit.set || slices.ContainsFunc(q.Steps, func(step Step) bool { return step.Pipeline.Limit.set }) {
-		// Other errors will come up again in their own step, and must not stop the earlier ones.
-		if plan := (sequenceRun{q, cluster, mode, newReport(false)}).plan(ctx); errors.Is(plan.Err(), ErrRefused) {
-			return plan
+
+	var refusal *Report
+	check := sync.OnceValue(func() error {
+		if err := review(); err != nil {
+			refusal = failedReport(false, err)
+		} else if refusal = q.planForLimits(ctx, cluster, mode); refusal == nil {
+			return nil
 		}
+		return refusal.Err()
+	})
+	if mode == advancing { // most calls of a reconciler have nothing to write, and skip these requests
+		run.beforeWrite = check
+	} else if check() != nil {
+		return refusal
 	}
 	if run.runSteps(ctx) && q.RemoveSelf && mode == blocking {
 		run.removeSelf(ctx)
 	}
-	return run.report
-}
-
-func (step Step) bound(ctx context.Context) (context.Context, context.CancelFunc) {
-	if step.Timeout == 0 {
-		return ctx, func() {}
+	if slices.ContainsFunc(run.report.Errors, isDenied) && check() != nil {
+		return refusal
 	}
-	return context.WithTimeout(ctx, step.Timeout)
+	return cmp.Or(refusal, run.report)
 }
 
 func (r *Report) inStep(step Step) *Report {

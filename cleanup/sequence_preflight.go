@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
@@ -54,8 +55,8 @@ func (c Precondition) validate() error {
 }
 
 func (c Precondition) check(ctx context.Context, cluster *Cluster) error {
-	record := newRecorder(ctx, "", true, nil)
-	pass, err := Pipeline{Scope: c.Scope}.openPass(ctx, cluster, c.Needs, record, false)
+	record := newRecorder(ctx, origin{}, true, nil)
+	pass, err := Pipeline{Scope: c.Scope}.openPass(ctx, cluster, c.Needs, record, false, nil)
 	if err != nil {
 		return err
 	}
@@ -63,7 +64,7 @@ func (c Precondition) check(ctx context.Context, cluster *Cluster) error {
 	if err := recovered("precondition", func() { verdict = c.Check(ctx, pass) }); err != nil {
 		return err
 	}
-	switch failedReads := record.report(pass.Now()).Err(); {
+	switch failedReads := record.report().Err(); {
 	case verdict.IsKeep():
 		return refused(errors.New(verdict.Reason()))
 	case verdict.IsUnknown():
@@ -74,17 +75,17 @@ func (c Precondition) check(ctx context.Context, cluster *Cluster) error {
 	return nil
 }
 
-// preflight is all that can stop a sequence before it has planned or written anything.
-func (q Sequence) preflight(ctx context.Context, cluster *Cluster, mode sequenceMode, record *recorder) error {
+// preflight resolves the names in every step, and returns what the sequence must be allowed to do.
+func (q Sequence) preflight(ctx context.Context, cluster *Cluster, mode sequenceMode, record *recorder) (grants, error) {
 	if err := q.Validate(); err != nil {
-		return err
+		return nil, err
 	}
 	if cluster == nil {
-		return invalid(errors.New("there is no cluster"))
+		return nil, invalid(errors.New("there is no cluster"))
 	}
 	if _, bounded := ctx.Deadline(); mode == blocking && !bounded {
 		if i := slices.IndexFunc(q.Steps, func(step Step) bool { return step.Timeout == 0 }); i >= 0 {
-			return invalid(inStep(q.Steps[i], errors.New("it could wait forever: give it a Timeout, or the context a deadline")))
+			return nil, invalid(inStep(q.Steps[i], errors.New("it could wait forever: give it a Timeout, or the context a deadline")))
 		}
 	}
 	// Opening a pass for each step finds wrong names in late steps before the early ones run.
@@ -92,9 +93,9 @@ func (q Sequence) preflight(ctx context.Context, cluster *Cluster, mode sequence
 	var missing []error
 	deletesCRDs := false
 	for _, part := range q.parts() {
-		pass, err := part.openPass(ctx, cluster, part.needs, record, false)
+		pass, err := part.openPass(ctx, cluster, part.needs, record, false, nil)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		for _, resource := range resourcesOf(part.needs.Selects) {
 			name, _ := resource.parse()
@@ -103,7 +104,7 @@ func (q Sequence) preflight(ctx context.Context, cluster *Cluster, mode sequence
 				deletesCRDs = deletesCRDs || (nameOf(served) == CustomResourceDefinitions && part.needs.Deletes != "")
 			case !errors.Is(err, ErrNotServed) || part.IgnoreMissing:
 			case pass.isTypo(name):
-				return err
+				return nil, err
 			default:
 				missing = append(missing, err)
 			}
@@ -112,18 +113,28 @@ func (q Sequence) preflight(ctx context.Context, cluster *Cluster, mode sequence
 	}
 	for _, err := range missing {
 		if !deletesCRDs {
-			return err
+			return nil, err
 		}
 		record.warn(err.Error() + ": an earlier run may have deleted its CRD")
 	}
-	if mode != planning { // a review is a POST, and a dry run sends none
-		if err := reviewAccess(ctx, cluster, granted.minimal()); err != nil {
-			return err
-		}
-	}
+	return granted.minimal(), nil
+}
+
+func (q Sequence) checkPreconditions(ctx context.Context, cluster *Cluster) error {
 	for _, precondition := range q.Preconditions {
 		if err := precondition.check(ctx, cluster); err != nil {
 			return err
+		}
+	}
+	return nil
+}
+
+// planForLimits returns the plan if it is over a limit. Its other errors will come up again in
+// their own step, and must not stop the earlier ones.
+func (q Sequence) planForLimits(ctx context.Context, cluster *Cluster, mode sequenceMode) *Report {
+	if q.Limit.set || slices.ContainsFunc(q.Steps, func(step Step) bool { return step.Pipeline.Limit.set }) {
+		if plan := (sequenceRun{Sequence: q, cluster: cluster, mode: mode, report: newReport(false)}).plan(ctx); errors.Is(plan.Err(), ErrRefused) {
+			return plan
 		}
 	}
 	return nil
@@ -151,8 +162,9 @@ func reviewAccess(ctx context.Context, cluster *Cluster, needed grants) (failure
 	var mu sync.Mutex
 	var missing grants
 	workers.ForEach(parallelKinds, slices.Values(needed), func(g grant) {
+		resource, subresource, _ := strings.Cut(g.resource.Resource, "/")
 		allowed, err := cluster.api.Allowed(ctx, authorizationv1.ResourceAttributes{
-			Verb: g.verb, Group: g.resource.Group, Resource: g.resource.Resource, Namespace: g.namespace, Name: g.name,
+			Verb: g.verb, Group: g.resource.Group, Resource: resource, Subresource: subresource, Namespace: g.namespace, Name: g.name,
 		})
 		mu.Lock()
 		defer mu.Unlock()

@@ -26,6 +26,8 @@ type sequenceRun struct {
 	cluster *Cluster
 	mode    sequenceMode
 	report  *Report
+	// beforeWrite is set if the checks are put off until there is something to write.
+	beforeWrite func() error
 }
 
 // runSteps goes round the steps until each has been seen with nothing to do since the last change.
@@ -49,7 +51,7 @@ func (r sequenceRun) runSteps(ctx context.Context) bool {
 
 // visit repeats a step until it finds nothing more, since an object can come back during a wait.
 func (r sequenceRun) visit(ctx context.Context, step Step, lap int) *Report {
-	ctx, cancel := step.bound(ctx)
+	ctx, cancel := withTimeout(ctx, step.Timeout)
 	defer cancel()
 	done := newReport(false)
 	for look := range maxLooks {
@@ -79,7 +81,7 @@ func (r sequenceRun) visit(ctx context.Context, step Step, lap int) *Report {
 
 func (r sequenceRun) sweepFor(step Step) sweep {
 	s := sweep{
-		Pipeline: step.Pipeline, cluster: r.cluster, step: step.Name, sharedLimit: r.Limit, earlier: r.report,
+		Pipeline: step.Pipeline, cluster: r.cluster, step: step.Name, sharedLimit: r.Limit, earlier: r.report, beforeWrite: r.beforeWrite,
 		namesChecked: true, kindsWereServed: true, selfGoesLast: r.RemoveSelf && r.mode != advancing,
 	}
 	s.Observers = slices.Concat(s.Observers, r.Observers)
@@ -111,7 +113,7 @@ func keepsComingBack(found *Report) error {
 
 // stoppedAt says which steps were not started. Waiting for a later Advance is no error.
 func stoppedAt(step Step, done *Report, rest []Step) error {
-	stuck := done.unfinished() - len(done.spared) - done.Counts[Terminating]
+	stuck := done.unfinished() - len(done.spared) - done.Counts[Terminating] - done.postponedPlanned
 	if len(rest) == 0 || (stuck == 0 && len(done.Errors) == 0) {
 		return nil
 	}
@@ -123,7 +125,7 @@ func stoppedAt(step Step, done *Report, rest []Step) error {
 	if stuck > 0 {
 		left = fmt.Sprintf(" (%d protected, %d unknown, %d failed)", done.Counts[Protected]-len(done.spared), done.Counts[Undecided], done.Counts[Failed])
 	}
-	return fmt.Errorf("step %q is not done%s, so these were not started: %s", step.Name, left, phrase.Some(names))
+	return fmt.Errorf("step %q is %w%s, so these were not started: %s", step.Name, errStepNotDone, left, phrase.Some(names))
 }
 
 // removeSelf deletes what self-preservation spared, one object at a time. The objects that the
@@ -171,7 +173,7 @@ func (r sequenceRun) plan(ctx context.Context) *Report {
 }
 
 func (step Step) runOnce(ctx context.Context, s sweep) *Report {
-	ctx, cancel := step.bound(ctx)
+	ctx, cancel := withTimeout(ctx, step.Timeout)
 	defer cancel()
 	report := s.run(ctx)
 	if len(s.Observers) > 0 {

@@ -4,8 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"iter"
 	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/kubesweep/kubesweep/internal/kubeapi"
 )
@@ -34,7 +38,8 @@ type Predicate interface {
 // Deleter acts on one object that matched: it deletes it, patches it, or both.
 type Deleter interface {
 	Stage
-	// Delete is called concurrently, and never in a dry run.
+	// Delete is called concurrently, and never by Plan. It is called again, after a new verdict,
+	// if a write conflicts: see [SideEffect] for what must not be repeated.
 	Delete(context.Context, *Target) error
 }
 
@@ -54,14 +59,18 @@ type Needs struct {
 
 	// Deletes is the cascade that a Deleter deletes with, or empty if it does not delete.
 	Deletes Cascade
-	// Patches is true for a Deleter that patches.
-	Patches bool
+	// Patches is true for a Deleter that patches, and Evicts for one that evicts Pods.
+	Patches, Evicts bool
+	// Subresources are those that a Deleter patches, such as "scale" or "status".
+	Subresources []string
 	// Applies, if set, matches the objects that a Deleter has work on. The others are kept, so
 	// that a plan does not list them.
 	Applies Predicate
 
 	// compared are the resources that predicates compare items with.
 	compared []Resource
+	// releases is true if the pipeline patches objects that have a keep mark.
+	releases bool
 }
 
 // NeedsOf validates stages and merges their needs, for a stage that is built from others.
@@ -89,7 +98,8 @@ func (n Needs) And(other Needs) Needs {
 		OptionalLists: slices.Concat(n.OptionalLists, other.OptionalLists),
 		Whole:         slices.Concat(n.Whole, other.Whole),
 		Deletes:       n.Deletes, compared: slices.Concat(n.compared, other.compared),
-		Patches: n.Patches || other.Patches,
+		Patches: n.Patches || other.Patches, Evicts: n.Evicts || other.Evicts,
+		Subresources: sortedSet(n.Subresources, other.Subresources),
 	}
 	if n.Deletes == "" || other.Deletes.takesDependants() {
 		both.Deletes = other.Deletes
@@ -105,7 +115,15 @@ func (n Needs) And(other Needs) Needs {
 	return both
 }
 
-func (n Needs) writes() bool { return n.Deletes != "" || n.Patches }
+func (n Needs) writes() bool { return n.cascade() != "" || n.Patches || len(n.Subresources) > 0 }
+
+// cascade is empty unless objects are deleted or evicted.
+func (n Needs) cascade() Cascade {
+	if n.Evicts && !n.Deletes.takesDependants() {
+		return Background
+	}
+	return n.Deletes
+}
 
 func (n Needs) reads() []Read { return slices.Concat(n.Selects, n.Lists, n.Gets) }
 
@@ -113,6 +131,11 @@ func (n Needs) validate() error {
 	for _, read := range slices.Concat(n.reads(), n.OptionalLists) {
 		if err := read.validate(); err != nil {
 			return err
+		}
+	}
+	for _, subresource := range n.Subresources {
+		if len(validation.IsDNS1123Label(subresource)) > 0 {
+			return fmt.Errorf("%q is not a subresource such as scale or status", subresource)
 		}
 	}
 	for _, resource := range n.Whole {
@@ -151,6 +174,15 @@ func (n Needs) grants(scope Scope, resolve resolver) (grants, error) {
 					for _, verb := range verbs {
 						all = append(all, grant{verb, resource.GroupResource(), namespace, name})
 					}
+					if verbs[0] != verbSelect {
+						continue
+					}
+					if n.Evicts && (read.Resource == AnyResource || nameOf(resource) == Pods) {
+						all = append(all, grant{verbCreate, schema.GroupResource{Resource: "pods/eviction"}, namespace, name})
+					}
+					for _, subresource := range n.Subresources {
+						all = append(all, grant{verbPatch, subresourceOf(resource, subresource), namespace, name})
+					}
 				}
 			}
 		}
@@ -161,7 +193,7 @@ func (n Needs) grants(scope Scope, resolve resolver) (grants, error) {
 	if n.Deletes != "" {
 		onSelected = append(onSelected, verbDelete)
 	}
-	if n.Patches {
+	if n.Patches || n.releases {
 		onSelected = append(onSelected, verbPatch)
 	}
 	err := cmp.Or(add(n.Selects, onSelected...), add(n.Lists, verbList), add(n.Gets, verbGet))

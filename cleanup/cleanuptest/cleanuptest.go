@@ -15,10 +15,10 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/rest"
 	testingclock "k8s.io/utils/clock/testing"
 
 	"github.com/kubesweep/kubesweep/cleanup"
+	"github.com/kubesweep/kubesweep/cleanup/internal/fakeapi"
 )
 
 // Cluster is a cluster in memory. It serves Kubernetes' built-in resources, and a custom resource
@@ -56,7 +56,7 @@ func (c Cluster) Judge(ctx context.Context, predicate cleanup.Predicate, object 
 	return verdict, err
 }
 
-// Plan plans a pipeline or a sequence.
+// Plan plans a task.
 func (c Cluster) Plan(ctx context.Context, task cleanup.Task) (*cleanup.Report, error) {
 	server, err := newServer(c)
 	if err != nil {
@@ -77,7 +77,7 @@ func (c Cluster) Connect() (*cleanup.Cluster, error) {
 }
 
 func (s *server) connect() (*cleanup.Cluster, error) {
-	return cleanup.Connect(&rest.Config{Host: "http://cleanuptest.invalid", Transport: s})
+	return cleanup.Connect((&fakeapi.Server{Resources: s.resources, Store: s}).Config())
 }
 
 func (c Cluster) plan(ctx context.Context, server *server, task cleanup.Task) (*cleanup.Report, error) {
@@ -92,21 +92,8 @@ func (c Cluster) atChosenTime(task cleanup.Task) cleanup.Task {
 	if c.Now.IsZero() {
 		return task
 	}
-	clock := testingclock.NewFakePassiveClock(c.Now)
-	switch task := task.(type) {
-	case *cleanup.Pipeline:
-		return c.atChosenTime(*task)
-	case *cleanup.Sequence:
-		return c.atChosenTime(*task)
-	case cleanup.Pipeline:
-		task.Clock = clock
-		return task
-	case cleanup.Sequence:
-		task.Steps = slices.Clone(task.Steps)
-		for i := range task.Steps {
-			task.Steps[i].Pipeline.Clock = clock
-		}
-		return task
-	}
-	return task
+	return task.Wrap(func(pipeline cleanup.Pipeline) cleanup.Pipeline {
+		pipeline.Clock = testingclock.NewFakePassiveClock(c.Now)
+		return pipeline
+	})
 }

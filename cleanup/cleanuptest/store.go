@@ -1,38 +1,32 @@
 package cleanuptest
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/kubesweep/kubesweep/cleanup"
+	"github.com/kubesweep/kubesweep/cleanup/internal/fakeapi"
 	"github.com/kubesweep/kubesweep/internal/kubeapi"
 )
 
-// server holds a Cluster's resources and objects, and answers requests for them.
+// server holds a Cluster's resources and objects.
 type server struct {
-	mu             sync.Mutex
 	resources      []*kubeapi.Resource
 	objects        map[*kubeapi.Resource][]*unstructured.Unstructured
 	resourceOfLast *kubeapi.Resource
 }
 
 func newServer(c Cluster) (*server, error) {
-	s := &server{objects: map[*kubeapi.Resource][]*unstructured.Unstructured{}}
-	for _, builtIn := range kubeapi.BuiltIns() {
-		resource := *builtIn
-		resource.Version = newestVersion(schema.GroupKind{Group: resource.Group, Kind: resource.Kind})
-		s.resources = append(s.resources, &resource)
-	}
+	s := &server{objects: map[*kubeapi.Resource][]*unstructured.Unstructured{}, resources: fakeapi.BuiltIns()}
 	for _, custom := range c.Resources {
 		name := schema.ParseGroupResource(string(custom.Resource))
 		if name.Resource == "" || custom.Kind.Kind == "" || custom.Kind.Version == "" {
@@ -48,16 +42,6 @@ func newServer(c Cluster) (*server, error) {
 		}
 	}
 	return s, nil
-}
-
-func newestVersion(kind schema.GroupKind) string {
-	versions := scheme.Scheme.VersionsForGroupKind(kind)
-	if len(versions) == 0 {
-		return "v1" // CRDs and APIServices, whose types client-go lacks
-	}
-	return slices.MaxFunc(versions, func(a, b schema.GroupVersion) int {
-		return version.CompareKubeAwareVersionStrings(a.Version, b.Version)
-	}).Version
 }
 
 // add stores a copy of an object, in place of an earlier one of the same name.
@@ -113,4 +97,24 @@ func (s *server) resourceFor(kind schema.GroupVersionKind, namespaced bool) *kub
 	resource := &kubeapi.Resource{Group: kind.Group, Version: kind.Version, Kind: kind.Kind, Plural: plural.Resource, Namespaced: namespaced}
 	s.resources = append(s.resources, resource)
 	return resource
+}
+
+func (s *server) List(_ context.Context, resource *kubeapi.Resource) ([]*unstructured.Unstructured, error) {
+	return s.objects[resource], nil
+}
+
+func (s *server) Update(_ context.Context, resource *kubeapi.Resource, next *unstructured.Unstructured) error {
+	next.SetResourceVersion(next.GetResourceVersion() + "1")
+	stored := s.objects[resource]
+	i := slices.IndexFunc(stored, func(old *unstructured.Unstructured) bool {
+		return old.GetName() == next.GetName() && old.GetNamespace() == next.GetNamespace()
+	})
+	if stored[i] = next; next.GetDeletionTimestamp() != nil && len(next.GetFinalizers()) == 0 {
+		s.objects[resource] = slices.Delete(stored, i, i+1)
+	}
+	return nil
+}
+
+func (s *server) Delete(ctx context.Context, resource *kubeapi.Resource, object *unstructured.Unstructured) error {
+	return s.Update(ctx, resource, object)
 }

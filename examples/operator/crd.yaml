@@ -10,6 +10,7 @@ spec:
     - name: v1
       served: true
       storage: true
+      subresources: {status: {}}
       schema:
         openAPIV3Schema:
           type: object
@@ -22,3 +23,10 @@ spec:
                   type: integer
                   format: int32
                   minimum: 0
+                settings:
+                  description: The ConfigMaps that should exist. If this is set, the Workspace's other ones are pruned.
+                  type: array
+                  items: {type: string}
+            status:
+              type: object
+              x-kubernetes-preserve-unknown-fields: true

@@ -1,12 +1,13 @@
 // Command operator is a controller-runtime operator that cleans up with the library. It keeps each
-// Workspace's newest three finished Jobs, tears a deleted Workspace down in order, and removes
-// evicted Pods that are labelled as a workspace's once an hour.
+// Workspace's newest three finished Jobs, prunes the ConfigMaps that its spec no longer names, with
+// their folders on disk, tears a deleted Workspace down in order, and removes evicted Pods.
 //
 //	kubectl apply -f examples/operator/crd.yaml
 //	operator --kubeconfig FILE
 package main
 
 import (
+	"cmp"
 	"context"
 	"flag"
 	"fmt"
@@ -17,10 +18,11 @@ import (
 	"github.com/go-logr/logr"
 	batchv1 "k8s.io/api/batch/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
-	"sigs.k8s.io/controller-runtime/pkg/builder"
 	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/kubesweep/kubesweep/cleanup"
+	"github.com/kubesweep/kubesweep/cleanup/controller"
 	"github.com/kubesweep/kubesweep/cleanup/metrics"
 	"github.com/kubesweep/kubesweep/ttl"
 )
@@ -29,17 +31,23 @@ func main() {
 	var options ctrl.Options
 	flag.StringVar(&options.Metrics.BindAddress, "metrics-bind-address", "0", "where to serve metrics, such as :8080; 0 is nowhere")
 	flag.StringVar(&options.LeaderElectionNamespace, "leader-election-namespace", "", "elect a leader through a Lease in this namespace")
+	data := flag.String("data-dir", "", "the `folder` that has a folder for each ConfigMap, named by its UID")
 	flag.Parse()
 	options.LeaderElection, options.LeaderElectionID = options.LeaderElectionNamespace != "", "workspace-operator"
 
 	ctrl.SetLogger(logr.FromSlogHandler(slog.NewTextHandler(os.Stderr, nil)))
-	if err := run(ctrl.SetupSignalHandler(), options); err != nil {
+	if err := run(ctrl.SetupSignalHandler(), options, cmp.Or(*data, os.TempDir())); err != nil {
 		fmt.Fprintln(os.Stderr, "operator:", err)
 		os.Exit(1)
 	}
 }
 
-func run(ctx context.Context, options ctrl.Options) error {
+func run(ctx context.Context, options ctrl.Options, dataDir string) error {
+	data, err := os.OpenRoot(dataDir)
+	if err != nil {
+		return err
+	}
+	defer data.Close()
 	config, err := ctrl.GetConfig()
 	if err != nil {
 		return err
@@ -61,13 +69,14 @@ func run(ctx context.Context, options ctrl.Options) error {
 	}
 	defer ctrlmetrics.Registry.Unregister(collector)
 
-	err = ctrl.NewControllerManagedBy(manager).For(&Workspace{}).Owns(&batchv1.Job{}, builder.OnlyMetadata).Complete(reconciler{
-		client: manager.GetClient(), cluster: cluster, events: manager.GetEventRecorder("workspace-operator"), metrics: collector.Observer("workspace"),
-	})
+	err = ctrl.NewControllerManagedBy(manager).For(&Workspace{}).Owns(&batchv1.Job{}).Complete(reconcile.AsReconciler(manager.GetClient(), reconciler{
+		controller.Finalizer{Name: "example.kubesweep.io/teardown", Client: manager.GetClient(), Cluster: cluster, Condition: "Finalizing"},
+		manager.GetEventRecorder("workspace-operator"), collector.Observer("workspace"), data,
+	}))
 	if err != nil {
 		return err
 	}
-	err = manager.Add(cleanup.Periodic{Every: time.Hour, Cluster: cluster, Task: cleanup.Pipeline{
+	err = manager.Add(cleanup.Watch{Every: time.Hour, Cluster: cluster, Pipeline: cleanup.Pipeline{
 		Scope:     cleanup.AllNamespaces(),
 		Selector:  cleanup.Query{Resource: cleanup.Pods, Labels: "example.kubesweep.io/workspace", Fields: "status.phase=Failed"},
 		Predicate: ttl.Finished{Evicted: time.Hour},

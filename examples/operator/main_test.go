@@ -4,7 +4,9 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -31,13 +33,13 @@ func startCluster(t *testing.T) *kubetest.Env {
 	return kubetest.Start(t, testcluster.Options{Controllers: []string{"garbagecollector"}, CRDs: []*apiextensionsv1.CustomResourceDefinition{&crd}})
 }
 
-func startOperator(t *testing.T, env *kubetest.Env) {
+func startOperator(t *testing.T, env *kubetest.Env, data string) {
 	t.Setenv("KUBECONFIG", env.Kubeconfig)
 	options := ctrl.Options{LeaderElection: true, LeaderElectionNamespace: "default", LeaderElectionID: "test"}
 	options.Metrics.BindAddress, options.Controller.SkipNameValidation = "0", new(true)
 	ctx, stop := context.WithCancel(context.Background())
 	ended := make(chan error)
-	go func() { ended <- run(ctx, options) }()
+	go func() { ended <- run(ctx, options, data) }()
 	t.Cleanup(func() { stop(); assert.NoError(t, <-ended) })
 }
 
@@ -66,7 +68,21 @@ func TestOperator(t *testing.T) {
 	slowPod := testcluster.PodOf(running, "slow", corev1.PodRunning, time.Hour)
 	slowPod.Finalizers = []string{"example.com/slow"}
 	env.Create(t, slowPod)
-	startOperator(t, env)
+	data := t.TempDir()
+	folderOf := func(object client.Object) string { return filepath.Join(data, string(object.GetUID())) }
+	require.NoError(t, os.Mkdir(folderOf(settings), 0o700))
+	startOperator(t, env, data)
+
+	t.Run("prunes settings with their folders", func(t *testing.T) {
+		old := &corev1.ConfigMap{ObjectMeta: kubetest.Meta(ns, "old")}
+		env.Own(t, workspace, old)
+		env.Create(t, old)
+		require.NoError(t, os.Mkdir(folderOf(old), 0o700))
+		env.Patch(t, workspace, `{"spec":{"settings":["settings"]}}`)
+		env.AwaitGone(t, old)
+		assert.NoDirExists(t, folderOf(old))
+		assert.DirExists(t, folderOf(settings))
+	})
 
 	t.Run("keeps the newest three finished Jobs", func(t *testing.T) {
 		env.AwaitGone(t, jobs[3:]...)
@@ -78,7 +94,7 @@ func TestOperator(t *testing.T) {
 		})
 	})
 
-	t.Run("sweeps periodically once it leads", func(t *testing.T) { env.AwaitGone(t, evicted) })
+	t.Run("watches Pods once it leads", func(t *testing.T) { env.AwaitGone(t, evicted) })
 
 	t.Run("requeues for a Job that comes due with no event", func(t *testing.T) {
 		_, jobs := newWorkspace("patient", 65, 0, time.Second, 2*time.Second, time.Minute)
@@ -99,10 +115,15 @@ func TestOperator(t *testing.T) {
 		env.AwaitGone(t, jobs...)
 		kubetest.Eventually(t, "the Pod is told to stop", func() bool { return env.Live(t, slowPod).DeletionTimestamp != nil })
 		env.AssertKept(t, settings)
+		kubetest.Eventually(t, "the status says what it waits for", func() bool {
+			require.NoError(t, env.Client.Get(t.Context(), client.ObjectKeyFromObject(workspace), workspace))
+			return strings.Contains(fmt.Sprint(workspace), "/running (terminating in step jobs)")
+		})
 
 		env.Patch(t, slowPod, `{"metadata":{"finalizers":null}}`)
 		env.AwaitGone(t, workspace)
 		env.AssertGone(t, running, settings)
+		assert.NoDirExists(t, folderOf(settings))
 		env.AssertKept(t, stranger)
 	})
 }

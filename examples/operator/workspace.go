@@ -1,6 +1,8 @@
 package main
 
 import (
+	"slices"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -12,8 +14,12 @@ type Workspace struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata"`
 	Spec              struct {
-		KeepSeconds int32 `json:"keepSeconds,omitempty"`
+		KeepSeconds int32    `json:"keepSeconds,omitempty"`
+		Settings    []string `json:"settings,omitzero"`
 	} `json:"spec"`
+	Status struct {
+		Conditions []metav1.Condition `json:"conditions,omitempty"`
+	} `json:"status,omitzero"`
 }
 
 // WorkspaceList is a list of Workspaces.
@@ -25,14 +31,16 @@ type WorkspaceList struct {
 
 // DeepCopyObject implements runtime.Object.
 func (w *Workspace) DeepCopyObject() runtime.Object {
-	return &Workspace{w.TypeMeta, *w.DeepCopy(), w.Spec}
+	c := Workspace{w.TypeMeta, *w.DeepCopy(), w.Spec, w.Status}
+	c.Spec.Settings, c.Status.Conditions = slices.Clone(c.Spec.Settings), slices.Clone(c.Status.Conditions)
+	return &c
 }
 
 // DeepCopyObject implements runtime.Object.
 func (l *WorkspaceList) DeepCopyObject() runtime.Object {
 	list := &WorkspaceList{TypeMeta: l.TypeMeta, ListMeta: *l.DeepCopy()}
 	for _, w := range l.Items {
-		list.Items = append(list.Items, Workspace{w.TypeMeta, *w.DeepCopy(), w.Spec})
+		list.Items = append(list.Items, *w.DeepCopyObject().(*Workspace))
 	}
 	return list
 }

@@ -88,7 +88,7 @@ func decodePage(resource *Resource, full bool, body []byte) (Page, error) {
 	if err != nil {
 		return Page{}, errGarbled
 	}
-	page := Page{next: list.GetContinue(), bytes: len(body), Objects: make([]Object, 0, meta.LenList(decoded))}
+	page := Page{next: list.GetContinue(), version: list.GetResourceVersion(), bytes: len(body), Objects: make([]Object, 0, meta.LenList(decoded))}
 	if remaining := list.GetRemainingItemCount(); remaining != nil {
 		page.Remaining = *remaining
 	}

@@ -12,6 +12,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/client-go/rest"
 
 	"github.com/kubesweep/kubesweep/internal/apistatus"
 )
@@ -39,10 +40,10 @@ type Listing struct {
 
 // Page is one reply to a list request.
 type Page struct {
-	Objects   []Object
-	Remaining int64 // zero if the server does not say
-	next      string
-	bytes     int
+	Objects       []Object
+	Remaining     int64 // zero if the server does not say
+	next, version string
+	bytes         int
 }
 
 // Pages lists lazily, from one consistent snapshot. Nothing follows an error.
@@ -87,21 +88,28 @@ func nextPageSize(size int, last Page) int {
 }
 
 func (c *Client) page(ctx context.Context, l Listing, token string, size int) (Page, error) {
-	request := c.request(http.MethodGet, l.Resource, l.Namespace).
-		SetHeader("Accept", accept(l.Resource, l.Whole, "PartialObjectMetadataList")).Param("limit", strconv.Itoa(size))
-	if l.Name != "" {
-		l.Fields = strings.TrimSuffix(fields.OneTermEqualSelector("metadata.name", l.Name).String()+","+l.Fields, ",")
-	}
-	for name, value := range map[string]string{"labelSelector": l.Labels, "fieldSelector": l.Fields, "continue": token} {
-		if value != "" {
-			request.Param(name, value)
-		}
+	request := c.selecting(l).SetHeader("Accept", accept(l.Resource, l.Whole, "PartialObjectMetadataList")).Param("limit", strconv.Itoa(size))
+	if token != "" {
+		request.Param("continue", token)
 	}
 	body, err := send(ctx, request)
 	if err != nil {
 		return Page{}, err
 	}
 	return decodePage(l.Resource, l.Whole, body)
+}
+
+func (c *Client) selecting(l Listing) *rest.Request {
+	request := c.request(http.MethodGet, l.Resource, l.Namespace)
+	if l.Name != "" {
+		l.Fields = strings.TrimSuffix(fields.OneTermEqualSelector("metadata.name", l.Name).String()+","+l.Fields, ",")
+	}
+	for name, value := range map[string]string{"labelSelector": l.Labels, "fieldSelector": l.Fields} {
+		if value != "" {
+			request.Param(name, value)
+		}
+	}
+	return request
 }
 
 func resumeToken(err error) string {

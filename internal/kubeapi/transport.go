@@ -58,6 +58,9 @@ func (t *pacedTransport) RoundTrip(request *http.Request) (*http.Response, error
 			return nil, fmt.Errorf("%w: %w", ErrNotSent, err)
 		}
 	}
+	if request.Method == http.MethodGet && request.URL.Query().Has("watch") { // it brings its own deadline
+		return t.send(request, func() {})
+	}
 	if request.Method == http.MethodGet {
 		ctx, cancel := context.WithTimeout(ctx, t.timeout)
 		return t.send(request.WithContext(ctx), cancel)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 
+	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -21,6 +22,8 @@ var (
 	ErrAbsent = errors.New("the object does not exist")
 	// ErrChanged means that the object is no longer the version that the write was meant for.
 	ErrChanged = errors.New("the object has changed")
+	// ErrNoSubresource means that the object is gone, or has no such subresource.
+	ErrNoSubresource = errors.New("it has no such subresource")
 	// ErrExpired means that the write waited until its evidence was too old, and was not sent.
 	ErrExpired = errors.New("the evidence was over a minute old before the write could be sent")
 	// ErrUncertain is the error of a failed write that the server may have applied all the same.
@@ -33,6 +36,8 @@ var (
 type Write struct {
 	Resource        *Resource
 	Namespace, Name string
+	// Subresource, if set, is what a patch goes to. Only metadata comes back.
+	Subresource     string
 	UID             types.UID
 	ResourceVersion string
 	Whole           bool // return spec and status too
@@ -43,7 +48,29 @@ type Write struct {
 
 // Delete sends one conditional DELETE. It returns the object if something still holds it, else nil.
 func (c *Client) Delete(ctx context.Context, w Write, policy metav1.DeletionPropagation, graceSeconds *int64) (Object, error) {
-	options := metav1.DeleteOptions{
+	body, err := json.Marshal(w.deleteOptions(policy, graceSeconds))
+	if err != nil {
+		return nil, err
+	}
+	return c.write(ctx, "delete", http.MethodDelete, w, runtime.ContentTypeJSON, body)
+}
+
+// Evict sends one conditional eviction. Its reply does not say whether the Pod is gone.
+func (c *Client) Evict(ctx context.Context, w Write, graceSeconds *int64) error {
+	body, err := json.Marshal(&policyv1.Eviction{
+		TypeMeta:      metav1.TypeMeta{APIVersion: "policy/v1", Kind: "Eviction"},
+		ObjectMeta:    metav1.ObjectMeta{Namespace: w.Namespace, Name: w.Name},
+		DeleteOptions: w.deleteOptions(metav1.DeletePropagationBackground, graceSeconds),
+	})
+	if err == nil {
+		w.Subresource = "eviction"
+		_, err = c.write(ctx, "evict", http.MethodPost, w, runtime.ContentTypeJSON, body)
+	}
+	return err
+}
+
+func (w Write) deleteOptions(policy metav1.DeletionPropagation, graceSeconds *int64) *metav1.DeleteOptions {
+	options := &metav1.DeleteOptions{
 		TypeMeta:           metav1.TypeMeta{APIVersion: "v1", Kind: "DeleteOptions"},
 		Preconditions:      &metav1.Preconditions{UID: &w.UID, ResourceVersion: &w.ResourceVersion},
 		PropagationPolicy:  &policy,
@@ -53,11 +80,7 @@ func (c *Client) Delete(ctx context.Context, w Write, policy metav1.DeletionProp
 		// In the body: the server ignores the query parameter when a DELETE has one.
 		options.DryRun = []string{metav1.DryRunAll}
 	}
-	body, err := json.Marshal(&options)
-	if err != nil {
-		return nil, err
-	}
-	return c.write(ctx, "delete", http.MethodDelete, w, runtime.ContentTypeJSON, body)
+	return options
 }
 
 // Patch sends one conditional JSON merge patch. It returns the object, or nil if the patch
@@ -109,6 +132,12 @@ func (c *Client) write(ctx context.Context, verb, method string, w Write, conten
 	}
 	request := c.request(method, w.Resource, w.Namespace).Name(w.Name).Body(body).
 		SetHeader("Content-Type", contentType).SetHeader("Accept", accept(w.Resource, w.Whole, "PartialObjectMetadata"))
+	if w.Subresource != "" {
+		request.SubResource(w.Subresource).SetHeader("Accept", runtime.ContentTypeJSON)
+	}
+	if method == http.MethodPost { // a disruption budget refuses with a 429, which the caller schedules
+		request.MaxRetries(0)
+	}
 	if w.DryRun {
 		request.Param("dryRun", metav1.DryRunAll)
 	}
@@ -119,6 +148,8 @@ func (c *Client) write(ctx context.Context, verb, method string, w Write, conten
 		return fail(ErrExpired)
 	case errors.Is(err, ErrExpired):
 		return fail(fmt.Errorf("%w; %w", ErrExpired, ErrUncertain))
+	case w.Subresource != "" && method == http.MethodPatch && apierrors.IsNotFound(err):
+		return fail(fmt.Errorf("%w: %w", ErrNoSubresource, err)) // which a custom resource answers as if the object were gone
 	case err != nil && tried.sent > 1:
 		return fail(fmt.Errorf("%w: %w", ErrRepeated, classify(err, w.Name, tried.sent)))
 	case err != nil:
@@ -127,7 +158,7 @@ func (c *Client) write(ctx context.Context, verb, method string, w Write, conten
 
 	object, err := decodeObject(w.Resource, w.Whole, reply)
 	switch {
-	case errors.Is(err, errStatusReply) && method == http.MethodDelete:
+	case errors.Is(err, errStatusReply) && method != http.MethodPatch:
 		return nil, nil
 	case err != nil:
 		return fail(fmt.Errorf("%w; %w", err, ErrUncertain))

@@ -1,7 +1,9 @@
-package cleanuptest
+// Package fakeapi answers a task's requests from objects that a unit test holds, without a network.
+package fakeapi
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -9,6 +11,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -18,12 +21,57 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/version"
+	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
 
 	"github.com/kubesweep/kubesweep/internal/kubeapi"
 )
 
+// Store holds the objects. It is never called concurrently.
+type Store interface {
+	// List returns all of a resource's objects, each with a UID and a resourceVersion.
+	List(context.Context, *kubeapi.Resource) ([]*unstructured.Unstructured, error)
+	// Update stores an object, and gives it a new resourceVersion.
+	Update(context.Context, *kubeapi.Resource, *unstructured.Unstructured) error
+	// Delete is given the object with a deletionTimestamp. Its finalizers hold it.
+	Delete(context.Context, *kubeapi.Resource, *unstructured.Unstructured) error
+}
+
+// Server checks preconditions, and has no garbage collector, admission or RBAC.
+type Server struct {
+	Resources []*kubeapi.Resource
+	Store     Store
+	mu        sync.Mutex
+}
+
+// Config reaches the server.
+func (s *Server) Config() *rest.Config {
+	return &rest.Config{Host: "http://fake.invalid", Transport: s}
+}
+
+// BuiltIns returns Kubernetes' own resources, each in its newest version.
+func BuiltIns() (resources []*kubeapi.Resource) {
+	for _, builtIn := range kubeapi.BuiltIns() {
+		resource := *builtIn
+		resource.Version = newestVersion(schema.GroupKind{Group: resource.Group, Kind: resource.Kind})
+		resources = append(resources, &resource)
+	}
+	return resources
+}
+
+func newestVersion(kind schema.GroupKind) string {
+	versions := scheme.Scheme.VersionsForGroupKind(kind)
+	if len(versions) == 0 {
+		return "v1" // CRDs and APIServices, whose types client-go lacks
+	}
+	return slices.MaxFunc(versions, func(a, b schema.GroupVersion) int {
+		return version.CompareKubeAwareVersionStrings(a.Version, b.Version)
+	}).Version
+}
+
 // RoundTrip answers the requests that a task sends.
-func (s *server) RoundTrip(request *http.Request) (*http.Response, error) {
+func (s *Server) RoundTrip(request *http.Request) (*http.Response, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	code := http.StatusOK
@@ -39,11 +87,11 @@ func (s *server) RoundTrip(request *http.Request) (*http.Response, error) {
 	}, err
 }
 
-func (s *server) answer(request *http.Request) (runtime.Object, *apierrors.StatusError) {
+func (s *Server) answer(request *http.Request) (runtime.Object, *apierrors.StatusError) {
 	target := request.URL
 	parts := strings.Split(strings.Trim(target.Path, "/"), "/")
 	switch {
-	case request.Method == http.MethodPost: // an access review
+	case strings.HasSuffix(target.Path, "/selfsubjectaccessreviews"):
 		review := &authorizationv1.SelfSubjectAccessReview{Status: authorizationv1.SubjectAccessReviewStatus{Allowed: true}}
 		review.SetGroupVersionKind(authorizationv1.SchemeGroupVersion.WithKind("SelfSubjectAccessReview"))
 		return review, nil
@@ -61,20 +109,24 @@ func (s *server) answer(request *http.Request) (runtime.Object, *apierrors.Statu
 		return s.resourceList(version), nil
 	}
 	namespace := ""
-	if len(parts) > 2 {
+	if len(parts) > 2 && parts[0] == "namespaces" {
 		namespace, parts = parts[1], parts[2:]
 	}
-	i := slices.IndexFunc(s.resources, func(r *kubeapi.Resource) bool {
+	i := slices.IndexFunc(s.Resources, func(r *kubeapi.Resource) bool {
 		return r.Plural == parts[0] && r.GroupVersionKind().GroupVersion() == version
 	})
 	if i < 0 {
 		return nil, apierrors.NewBadRequest("no such resource")
 	}
-	resource := s.resources[i]
-	if len(parts) == 1 {
-		return s.list(resource, namespace, target.Query())
+	resource := s.Resources[i]
+	objects, err := s.Store.List(request.Context(), resource)
+	if err != nil {
+		return nil, statusOf(err)
 	}
-	for _, object := range s.objects[resource] {
+	if len(parts) == 1 {
+		return list(resource, objects, namespace, target.Query())
+	}
+	for _, object := range objects {
 		if object.GetNamespace() == namespace && object.GetName() == parts[1] {
 			if request.Method == http.MethodGet {
 				return object, nil
@@ -85,9 +137,9 @@ func (s *server) answer(request *http.Request) (runtime.Object, *apierrors.Statu
 	return nil, apierrors.NewNotFound(resource.GroupResource(), parts[1])
 }
 
-func (s *server) groups() *metav1.APIGroupList {
+func (s *Server) groups() *metav1.APIGroupList {
 	list := &metav1.APIGroupList{}
-	for _, resource := range s.resources {
+	for _, resource := range s.Resources {
 		if resource.Group == "" {
 			continue
 		}
@@ -103,9 +155,9 @@ func (s *server) groups() *metav1.APIGroupList {
 	return list
 }
 
-func (s *server) resourceList(version schema.GroupVersion) *metav1.APIResourceList {
+func (s *Server) resourceList(version schema.GroupVersion) *metav1.APIResourceList {
 	list := &metav1.APIResourceList{GroupVersion: version.String()}
-	for _, r := range s.resources {
+	for _, r := range s.Resources {
 		if r.GroupVersionKind().GroupVersion() == version {
 			list.APIResources = append(list.APIResources, metav1.APIResource{
 				Name: r.Plural, Kind: r.Kind, Namespaced: r.Namespaced, ShortNames: r.Aliases, Verbs: []string{"delete", "get", "list", "patch", "watch"},
@@ -115,7 +167,7 @@ func (s *server) resourceList(version schema.GroupVersion) *metav1.APIResourceLi
 	return list
 }
 
-func (s *server) list(resource *kubeapi.Resource, namespace string, query url.Values) (runtime.Object, *apierrors.StatusError) {
+func list(resource *kubeapi.Resource, objects []*unstructured.Unstructured, namespace string, query url.Values) (runtime.Object, *apierrors.StatusError) {
 	byLabels, err := labels.Parse(query.Get("labelSelector"))
 	if err != nil {
 		return nil, apierrors.NewBadRequest(err.Error())
@@ -126,7 +178,7 @@ func (s *server) list(resource *kubeapi.Resource, namespace string, query url.Va
 	}
 	list := &unstructured.UnstructuredList{}
 	list.SetGroupVersionKind(resource.GroupVersionKind().GroupVersion().WithKind(resource.Kind + "List"))
-	for _, object := range s.objects[resource] {
+	for _, object := range objects {
 		if (namespace == "" || object.GetNamespace() == namespace) &&
 			byLabels.Matches(labels.Set(object.GetLabels())) && byFields.Matches(fieldsOf(object, byFields)) {
 			list.Items = append(list.Items, *object)

@@ -5,9 +5,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // Strip is the Deleter that removes named labels, annotations and finalizers from an object's
@@ -63,7 +68,11 @@ func (s Strip) Delete(ctx context.Context, target *Target) error {
 		return nil
 	}
 	metadata, _ := s.patch(target.item.object)
-	patch, err := json.Marshal(map[string]metadataPatch{"metadata": metadata})
+	return metadata.send(ctx, target)
+}
+
+func (m metadataPatch) send(ctx context.Context, target *Target) error {
+	patch, err := json.Marshal(map[string]metadataPatch{"metadata": m})
 	if err != nil {
 		return err
 	}
@@ -72,9 +81,10 @@ func (s Strip) Delete(ctx context.Context, target *Target) error {
 
 // metadataPatch is a merge patch, in which a null value removes its key.
 type metadataPatch struct {
-	Labels      map[string]*string `json:"labels,omitempty"`
-	Annotations map[string]*string `json:"annotations,omitempty"`
-	Finalizers  []string           `json:"finalizers,omitzero"`
+	Labels      map[string]*string      `json:"labels,omitempty"`
+	Annotations map[string]*string      `json:"annotations,omitempty"`
+	Finalizers  []string                `json:"finalizers,omitzero"`
+	Owners      []metav1.OwnerReference `json:"ownerReferences,omitzero"`
 }
 
 func (s Strip) patch(object Object) (patch metadataPatch, found []string) {
@@ -102,4 +112,52 @@ func (s Strip) patch(object Object) (patch metadataPatch, found []string) {
 		patch.Finalizers = others
 	}
 	return patch, found
+}
+
+// Set is the Deleter that sets labels and annotations, in one patch. An object that has them all is kept.
+type Set struct{ Labels, Annotations map[string]string }
+
+// Needs implements [Stage].
+func (s Set) Needs() (Needs, error) {
+	keys := slices.AppendSeq(slices.Collect(maps.Keys(s.Labels)), maps.Keys(s.Annotations))
+	err := validateEach("a Set", keys, validateKey)
+	if _, invalidLabels := labels.ValidatedSelectorFromSet(s.Labels); err == nil {
+		err = invalidLabels
+	}
+	return Needs{Patches: true, Applies: metadataRule(nil, func(object Object) Verdict {
+		if _, changed := s.patch(object); len(changed) > 0 {
+			return Match("set %s", strings.Join(changed, ", "))
+		}
+		return Keep("has these labels and annotations already")
+	})}, err
+}
+
+// Delete implements [Deleter].
+func (s Set) Delete(ctx context.Context, target *Target) error {
+	if patch, changed := s.patch(target.item.object); len(changed) > 0 {
+		return patch.send(ctx, target)
+	}
+	return nil
+}
+
+func (s Set) patch(object Object) (patch metadataPatch, changed []string) {
+	differing := func(what string, wanted, present map[string]string) map[string]*string {
+		values := map[string]*string{}
+		for _, key := range slices.Sorted(maps.Keys(wanted)) {
+			if value, ok := present[key]; !ok || value != wanted[key] {
+				values[key], changed = new(wanted[key]), append(changed, what+" "+key)
+			}
+		}
+		return values
+	}
+	patch.Labels = differing("label", s.Labels, object.GetLabels())
+	patch.Annotations = differing("annotation", s.Annotations, object.GetAnnotations())
+	return patch, changed
+}
+
+// dropOwner removes the object's references to one owner.
+func dropOwner(ctx context.Context, target *Target, owner types.UID) error {
+	others := append([]metav1.OwnerReference{}, target.item.object.GetOwnerReferences()...)
+	others = slices.DeleteFunc(others, func(reference metav1.OwnerReference) bool { return reference.UID == owner })
+	return metadataPatch{Owners: others}.send(ctx, target)
 }

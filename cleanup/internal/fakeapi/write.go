@@ -1,13 +1,13 @@
-package cleanuptest
+package fakeapi
 
 import (
 	"encoding/json"
 	"errors"
 	"io"
 	"net/http"
-	"slices"
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
+	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -16,8 +16,9 @@ import (
 	"github.com/kubesweep/kubesweep/internal/kubeapi"
 )
 
-// write applies a delete or a patch. A deleted object stays while it has finalizers.
-func (s *server) write(request *http.Request, resource *kubeapi.Resource, old *unstructured.Unstructured) (runtime.Object, *apierrors.StatusError) {
+// write applies a delete, an eviction or a patch, of which one of a subresource goes to the object.
+// A deleted object stays while it has finalizers.
+func (s *Server) write(request *http.Request, resource *kubeapi.Resource, old *unstructured.Unstructured) (runtime.Object, *apierrors.StatusError) {
 	next, err := applied(request, old)
 	switch {
 	case err != nil:
@@ -27,13 +28,24 @@ func (s *server) write(request *http.Request, resource *kubeapi.Resource, old *u
 	case request.URL.Query().Has("dryRun"):
 		return next, nil
 	}
-	next.SetResourceVersion(old.GetResourceVersion() + "1")
-	stored := s.objects[resource]
-	i := slices.Index(stored, old)
-	if stored[i] = next; next.GetDeletionTimestamp() != nil && len(next.GetFinalizers()) == 0 {
-		s.objects[resource] = slices.Delete(stored, i, i+1)
+	store := s.Store.Delete
+	if request.Method == http.MethodPatch {
+		store = s.Store.Update
+	}
+	if err := store(request.Context(), resource, next); err != nil {
+		return nil, statusOf(err)
+	}
+	if request.Method == http.MethodPost {
+		return &metav1.Status{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Status"}, Status: metav1.StatusSuccess}, nil
 	}
 	return next, nil
+}
+
+func statusOf(err error) *apierrors.StatusError {
+	if status, ok := errors.AsType[*apierrors.StatusError](err); ok {
+		return status
+	}
+	return apierrors.NewBadRequest(err.Error())
 }
 
 // applied returns the object after a write, with the UID and resourceVersion that the write expects.
@@ -43,9 +55,14 @@ func applied(request *http.Request, old *unstructured.Unstructured) (*unstructur
 		return nil, err
 	}
 	next := old.DeepCopy()
-	if request.Method == http.MethodDelete {
+	if request.Method != http.MethodPatch {
 		var options metav1.DeleteOptions
-		if err := json.Unmarshal(body, &options); err != nil {
+		if request.Method == http.MethodPost {
+			err = json.Unmarshal(body, &policyv1.Eviction{DeleteOptions: &options})
+		} else {
+			err = json.Unmarshal(body, &options)
+		}
+		if err != nil {
 			return nil, err
 		}
 		next.SetUID(*options.Preconditions.UID)

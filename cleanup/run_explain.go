@@ -1,0 +1,109 @@
+package cleanup
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/kubesweep/kubesweep/internal/kubeapi"
+	"github.com/kubesweep/kubesweep/internal/phrase"
+)
+
+// Explanation says what a pipeline makes of one object, and why.
+type Explanation struct {
+	// Entry is what a plan would say. Its reason names the scope, selector or keep mark that stops the object.
+	Entry Entry
+	// Judgement has every predicate's verdict, even if the object is out of reach.
+	Judgement Judgement
+}
+
+// String is the entry, with the verdicts beneath it as an indented tree.
+func (e Explanation) String() string {
+	var text strings.Builder
+	text.WriteString(phrase.Printable(fmt.Sprint(e.Entry)))
+	var draw func(Judgement, string)
+	draw = func(j Judgement, indent string) {
+		line := j.Verdict.String()
+		if len(j.Parts) > 0 && j.Predicate != "" {
+			line, _, _ = strings.Cut(line, ":")
+		}
+		if j.Predicate != "" {
+			line += " (" + j.Predicate + ")"
+		}
+		text.WriteString("\n" + indent + phrase.Printable(line))
+		for _, part := range j.Parts {
+			draw(part, indent+"  ")
+		}
+	}
+	draw(e.Judgement, "  ")
+	return text.String()
+}
+
+// Explain judges one object, and writes nothing. A cluster-scoped resource ignores the namespace.
+// The error is for an object that does not exist, or a read that failed.
+func (p Pipeline) Explain(ctx context.Context, cluster *Cluster, resource Resource, namespace, name string) (Explanation, error) {
+	p.Observers = nil
+	s := sweep{Pipeline: p, cluster: cluster, dryRun: true}
+	if err := s.prepare(ctx); err != nil {
+		return Explanation{}, err
+	}
+	if err := s.nextPass(ctx); err != nil {
+		return Explanation{}, err
+	}
+	item, err := s.pass.readOne(ctx, resource, namespace, name)
+	if err != nil {
+		return Explanation{}, err
+	}
+	selected := false
+	if s.Scope.covers(item) && mayYield(s.pass, s.needs, item.resource) {
+		for candidate, err := range reselect(ctx, s.pass, s.Selector, []Ref{item.ref}) {
+			if err != nil {
+				s.excuses(ctx, err)
+			} else if candidate.ref.UID == item.ref.UID {
+				item, selected = candidate, true
+			}
+		}
+	}
+
+	var root Judgement
+	tracing := context.WithValue(ctx, judgementKey{}, &root)
+	res := result{ref: item.ref, outcome: Kept, verdict: Keep("the selector does not select it")}
+	if !s.Scope.covers(item) {
+		res.verdict = Keep("outside the scope")
+	}
+	if selected {
+		res = s.decide(tracing, item)
+		res.outcome = cmp.Or(res.outcome, Planned)
+	}
+	if len(root.Parts) == 0 {
+		judge(tracing, s.pass, s.Predicate, item)
+	}
+	if mark := keepMarkOn(item.object, s.IgnoreKeepMarks); mark != "" && !res.verdict.IsMatch() {
+		res.note = "it also has the keep mark " + mark
+	}
+	return Explanation{res.entry(origin{}), root.Parts[0]}, s.record.report().Err()
+}
+
+func (p *Pass) readOne(ctx context.Context, resource Resource, namespace, name string) (Item, error) {
+	served, err := p.resolve(resource)
+	if errors.Is(err, ErrNotServed) && p.rediscover(ctx, p.runBegan) == nil {
+		served, err = p.resolve(resource)
+	}
+	if err != nil {
+		return Item{}, err
+	}
+	if !served.Namespaced {
+		namespace = ""
+	} else if err := validateNamespace(namespace); err != nil {
+		return Item{}, invalid(err)
+	}
+	if err := validateName(name); err != nil {
+		return Item{}, invalid(err)
+	}
+	for item, err := range listItems(ctx, p.api, kubeapi.Listing{Resource: served, Namespace: namespace, Name: name, Whole: p.wantsFull(served)}) {
+		return item, err
+	}
+	return Item{}, fmt.Errorf("%s does not exist", Ref{Kind: served.Kind, Namespace: namespace, Name: name})
+}

@@ -1,0 +1,151 @@
+package cleanup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+)
+
+// Group runs independent pipelines as one task, with one report, limit and Role. One that fails or
+// is over its own limit does not stop the others.
+//
+// Rules that select with [Query] or [Kinds] share their lists, and judge each object in their
+// order. An object that all of them keep is counted and observed once, and one that a rule deletes
+// is not shown to the later ones. Rules with equal scopes share their evidence.
+type Group struct {
+	Rules []Rule
+	// Limit covers all the rules together.
+	Limit Limit
+	// Observers follow all the rules.
+	Observers []Observer
+}
+
+// Rule is one pipeline of a [Group].
+type Rule struct {
+	// Name is required, and unique in the group.
+	Name     string
+	Pipeline Pipeline
+}
+
+func (Group) isTask() {}
+
+func (r Rule) prefix() string { return fmt.Sprintf("rule %q", r.Name) }
+
+// Validate implements [Task].
+func (g Group) Validate() error {
+	if len(g.Rules) == 0 || slices.Contains(g.Observers, nil) {
+		return invalid(errors.New("the group has no rules, or an observer is nil"))
+	}
+	names := map[string]bool{"": true}
+	for _, rule := range g.Rules {
+		err := rule.Pipeline.Validate()
+		if names[rule.Name] {
+			err = errors.New("a rule needs a name of its own")
+		}
+		if names[rule.Name] = true; err != nil {
+			return invalid(fmt.Errorf("%s: %w", rule.prefix(), err))
+		}
+	}
+	return invalid(g.Limit.validate())
+}
+
+// Permissions implements [Task].
+func (g Group) Permissions() (Permissions, error) {
+	if err := g.Validate(); err != nil {
+		return Permissions{}, err
+	}
+	var all grants
+	for _, rule := range g.Rules {
+		granted, err := rule.Pipeline.grants()
+		if err != nil {
+			return Permissions{}, fmt.Errorf("%s: %w", rule.prefix(), err)
+		}
+		all = append(all, granted...)
+	}
+	return all.permissions(), nil
+}
+
+// Wrap implements [Task].
+func (g Group) Wrap(wrap func(Pipeline) Pipeline) Task {
+	g.Rules = slices.Clone(g.Rules)
+	for i := range g.Rules {
+		g.Rules[i].Pipeline = wrap(g.Rules[i].Pipeline)
+	}
+	return g
+}
+
+// Plan implements [Task].
+func (g Group) Plan(ctx context.Context, cluster *Cluster) (*Report, error) {
+	return finish(ctx, g.Observers, g.execute(ctx, cluster, true))
+}
+
+// Run implements [Task].
+func (g Group) Run(ctx context.Context, cluster *Cluster) (*Report, error) {
+	return finish(ctx, g.Observers, g.execute(ctx, cluster, false))
+}
+
+func (g Group) execute(ctx context.Context, cluster *Cluster, dryRun bool) *Report {
+	sweeps, err := g.prepare(ctx, cluster, dryRun)
+	if err != nil {
+		return failedReport(dryRun, err)
+	}
+	errs := make([]error, len(sweeps))
+	var lists sharedLists
+	var others []*sweep
+	for i, s := range sweeps {
+		if errs[i] = s.nextPass(ctx); errs[i] == nil && !lists.add(ctx, s) {
+			others = append(others, s)
+		}
+	}
+	lists.run(ctx)
+	for _, s := range others {
+		s.firstPass(ctx)
+	}
+
+	pending := sets.New[types.UID]()
+	for i, s := range sweeps {
+		if errs[i] == nil && s.Limit.check(len(s.pending())) == nil {
+			pending = pending.Union(s.pending())
+		}
+	}
+	report := newReport(dryRun)
+	overLimit := g.Limit.check(len(pending))
+	if overLimit != nil {
+		report.Errors = []error{refused(overLimit)}
+	}
+	for i, s := range sweeps {
+		s.sharedLimit, s.dryRun = Limit{}, dryRun || overLimit != nil
+		own := s.conclude(ctx, errs[i])
+		own.Errors = append(own.Errors, notifyFinish(ctx, g.Rules[i].Pipeline.Observers, own)...)
+		report.append(own, g.Rules[i].prefix())
+	}
+	return report
+}
+
+func (g Group) prepare(ctx context.Context, cluster *Cluster, dryRun bool) (sweeps []*sweep, _ error) {
+	if err := g.Validate(); err != nil {
+		return nil, err
+	}
+	for _, rule := range g.Rules {
+		s := &sweep{Pipeline: rule.Pipeline, cluster: cluster, dryRun: dryRun, rule: rule.Name, sharedLimit: g.Limit, shared: &passState{}}
+		s.Observers = slices.Concat(s.Observers, g.Observers)
+		if err := s.prepare(ctx); err != nil {
+			return nil, err
+		}
+		for _, earlier := range sweeps {
+			s.record.mu, s.record.started = earlier.record.mu, earlier.record.started
+			if reflect.DeepEqual(s.Scope, earlier.Scope) && slices.Equal(s.IgnoreAPIGroups, earlier.IgnoreAPIGroups) &&
+				slices.Equal(s.IgnoreKeepMarks, earlier.IgnoreKeepMarks) && reflect.DeepEqual(s.Clock, earlier.Clock) {
+				s.shared = earlier.shared
+			}
+		}
+		sweeps = append(sweeps, s)
+	}
+	_, err := cluster.api.Catalog(ctx, catalogMaxAge) // a cluster that is down is one failure, not one for each rule
+	return sweeps, err
+}
