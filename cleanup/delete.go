@@ -94,7 +94,7 @@ func (d dryRunSafe) Delete(ctx context.Context, target *Target) error {
 // concrete types: a caller's Deleter that embeds one of ours would inherit any method or need.
 func (t *Target) call(ctx context.Context, deleter Deleter) error {
 	switch deleter.(type) {
-	case Delete, *Delete, Evict, *Evict, Escalate, *Escalate, Scale, *Scale, Set, *Set, Strip, *Strip, chain, serverDryRun, dryRunSafe:
+	case Delete, *Delete, Evict, *Evict, Escalate, *Escalate, Scale, *Scale, Set, *Set, Strip, *Strip, Warn, *Warn, chain, serverDryRun, dryRunSafe:
 		return deleter.Delete(ctx, t)
 	}
 	if !t.dryRun {

@@ -23,6 +23,9 @@ type writeResult struct {
 	version string
 	// sideEffects holds those that have run.
 	sideEffects []*sideEffect
+	// notified and announced say that a warning has gone to its owner, and when its Event was created.
+	notified  bool
+	announced time.Time
 	// finished is true if the last attempt ran to its end.
 	finished bool
 	// retryAt is set if the last attempt ended with a NotYet.
@@ -37,6 +40,7 @@ const (
 	skipped          // a server dry run left a Deleter out
 	accepted         // in a server dry run
 	patched
+	warned
 	leftTerminating
 	foundGone
 	removed
@@ -50,7 +54,10 @@ func (w *writeResult) gone() bool { return w.effect >= foundGone }
 
 // nextAttempt keeps what still matters of the earlier ones.
 func (w *writeResult) nextAttempt() writeResult {
-	return writeResult{changed: w.changed, uncertain: w.uncertain, version: w.version, sideEffects: w.sideEffects}
+	return writeResult{
+		changed: w.changed, uncertain: w.uncertain, version: w.version,
+		sideEffects: w.sideEffects, notified: w.notified, announced: w.announced,
+	}
 }
 
 // fail records how an attempt ended, and reports whether the object is worth judging again.
@@ -70,7 +77,7 @@ func (w *writeResult) neverSent() bool {
 
 // outcome is for an attempt that went through. Its note is added to the verdict's reason.
 func (w *writeResult) outcome(item Item) (outcome Outcome, note string) {
-	if w.effect < leftTerminating && !w.retryAt.IsZero() {
+	if w.effect < warned && !w.retryAt.IsZero() {
 		return Planned, ""
 	}
 	switch w.effect {
@@ -80,6 +87,8 @@ func (w *writeResult) outcome(item Item) (outcome Outcome, note string) {
 		outcome = AlreadyGone
 	case leftTerminating:
 		outcome, note = Terminating, heldBy(item)
+	case warned:
+		outcome = Warned
 	case patched:
 		outcome = Patched
 	case accepted:

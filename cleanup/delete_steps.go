@@ -16,15 +16,16 @@ import (
 // [Then], and leaves the object [Planned], or [Terminating] if it is that. A run that waits judges
 // the object again after that time; any other reports the time in [Report.RequeueAfter].
 func NotYet(after time.Duration, format string, args ...any) error {
-	return &notYet{max(after, firstBackoff), fmt.Sprintf(format, args...)}
+	return &notYet{after: max(after, firstBackoff), reason: "not yet: " + fmt.Sprintf(format, args...)}
 }
 
 type notYet struct { //nolint:errname // it is an answer, not an error
 	after  time.Duration
 	reason string
+	warned bool
 }
 
-func (n *notYet) Error() string { return "not yet: " + n.reason }
+func (n *notYet) Error() string { return n.reason }
 
 // SideEffect is a step of a [Then] that acts outside the cluster, as in
 // Then(SideEffect(deleteBucket), Delete{…}). It is never called in a dry run. The guarantee:
@@ -118,7 +119,7 @@ func (e Escalate) Delete(ctx context.Context, target *Target) error {
 	}
 	// The timestamp is cut to whole seconds, so the deletion may have come up to one later.
 	due := target.item.object.GetDeletionTimestamp().Add(e.After + time.Second)
-	if left := due.Sub(target.pass.clock.Now().Add(-target.pass.api.ClockLead())); left > 0 && e.After != Immediately {
+	if left := due.Sub(target.pass.liveNow()); left > 0 && e.After != Immediately {
 		return NotYet(left, "%s will be removed in %s", strings.Join(found, ", "), phrase.Duration(left))
 	}
 	if err := strip.Delete(ctx, target); err != nil {

@@ -152,3 +152,10 @@ func ExamplePipeline_Explain() {
 	//       match: name matches w*
 	//       keep: has no keep mark
 }
+
+func ExampleWarn() {
+	warn := cleanup.Warn{Name: "stale", Period: 24 * time.Hour, Deleter: cleanup.Delete{Cascade: cleanup.Background}}
+	report, _ := everything(cleanup.Secrets, warn).Run(context.Background(), inMemory(&corev1.Secret{ObjectMeta: web()}))
+	fmt.Println(report.Entries[0].Outcome, report.RequeueAfter().Round(time.Hour))
+	// Output: warned 24h0m0s
+}

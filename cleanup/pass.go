@@ -81,6 +81,9 @@ func openPass(ctx context.Context, cluster *Cluster, settings passSettings) (*Pa
 // clock is ahead of the API server's, it is set back by that much.
 func (p *Pass) Now() time.Time { return p.now() }
 
+// liveNow is Now without standing still.
+func (p *Pass) liveNow() time.Time { return p.clock.Now().Add(-p.api.ClockLead()) }
+
 // Deleting reports whether this pass has sent a DELETE for the object. Its dependants may then
 // look orphaned, although its cascade is about to take them.
 func (p *Pass) Deleting(uid types.UID) bool {

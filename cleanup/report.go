@@ -28,6 +28,8 @@ const (
 	Terminating Outcome = "terminating"
 	// Patched was changed, and not deleted.
 	Patched Outcome = "patched"
+	// Warned is a match that has been given notice, and whose period has not run out. See [Warn].
+	Warned Outcome = "warned"
 	// Protected is a match that a keep mark or another protection saved.
 	Protected Outcome = "protected"
 	// Undecided had the verdict Unknown.
@@ -105,12 +107,12 @@ const retryAfter = 5 * time.Second
 // recheckProtectedAfter is longer, since only a person takes a keep mark off.
 const recheckProtectedAfter = 10 * time.Minute
 
-// Done reports whether nothing is left: no object is planned, terminating, protected, undecided or
-// failed, and nothing went unread.
+// Done reports whether nothing is left: no object is planned, warned, terminating, protected,
+// undecided or failed, and nothing went unread.
 func (r *Report) Done() bool { return r.unfinished() == 0 && len(r.Errors) == 0 }
 
 func (r *Report) unfinished() int {
-	return r.Counts[Planned] + r.Counts[Terminating] + r.Counts[Protected] + r.Counts[Undecided] + r.Counts[Failed]
+	return r.Counts[Planned] + r.Counts[Warned] + r.Counts[Terminating] + r.Counts[Protected] + r.Counts[Undecided] + r.Counts[Failed]
 }
 
 // RequeueAfter is when to run again, counted from the end of the run: when the first kept object

@@ -93,14 +93,20 @@ func (e Events) Observe(_ context.Context, seen Observation) {
 		return
 	}
 
-	var regarding, related runtime.Object = &corev1.ObjectReference{
-		APIVersion: seen.APIVersion, Kind: seen.Kind, Namespace: seen.Namespace, Name: seen.Name, UID: seen.UID,
-	}, nil
+	var regarding, related runtime.Object = new(seen.objectReference()), nil
 	if e.Regarding != nil {
 		regarding, related = e.Regarding, regarding
 	}
-	note := phrase.Printable(seen.String() + ": " + seen.Reason)
-	e.Recorder.Eventf(regarding, related, eventType, reason, "Cleanup", "%s", strings.ToValidUTF8(note[:min(len(note), maxEventNote)], ""))
+	e.Recorder.Eventf(regarding, related, eventType, reason, "Cleanup", "%s", eventNote(seen.String()+": "+seen.Reason))
+}
+
+func eventNote(text string) string {
+	text = phrase.Printable(text)
+	return strings.ToValidUTF8(text[:min(len(text), maxEventNote)], "")
+}
+
+func (r Ref) objectReference() corev1.ObjectReference {
+	return corev1.ObjectReference{APIVersion: r.APIVersion, Kind: r.Kind, Namespace: r.Namespace, Name: r.Name, UID: r.UID}
 }
 
 // Finish implements [Observer].

@@ -126,7 +126,7 @@ func (l *sharedList) judge(ctx context.Context, item Item) {
 		}
 		reported = true
 		reader.accept(ctx, item, res)
-		onlyDeletes := reader.needs.Deletes != "" && !reader.needs.Patches && res.releasing == ""
+		onlyDeletes := reader.needs.Deletes != "" && !reader.needs.Patches && res.instead == nil && !res.unwarned
 		if (onlyDeletes && (res.outcome == "" || res.outcome == Terminating)) || reader.pass.Deleting(item.ref.UID) {
 			return
 		}

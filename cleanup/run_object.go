@@ -28,7 +28,9 @@ func (s *sweep) decide(ctx context.Context, item Item) result {
 	case keepMark != "" && s.ReleaseFrom == nil:
 		res.outcome, res.note = Protected, "has the keep mark "+keepMark
 	case keepMark != "" && OwnedBy(s.ReleaseFrom).Judge(ctx, s.pass, item).IsMatch():
-		res.releasing = "has the keep mark " + keepMark + ", so it only loses its owner reference"
+		res.instead = &substitute{why: "has the keep mark " + keepMark + ", so it only loses its owner reference", patch: func(ctx context.Context, target *Target) error {
+			return dropOwner(ctx, target, s.ReleaseFrom.GetUID())
+		}}
 	case keepMark != "":
 		res.outcome, res.note = Kept, "has the keep mark "+keepMark
 	case s.needs.cascade() != "" && isVitalNamespace(item):
@@ -41,6 +43,9 @@ func (s *sweep) decide(ctx context.Context, item Item) result {
 	}
 	if res.outcome == Protected {
 		res.ties = tiesOf(item)
+	}
+	if s.needs.warn != nil && res.instead == nil && s.Scope.covers(item) {
+		s.considerWarning(item, &res)
 	}
 	return res
 }
@@ -78,15 +83,17 @@ func (s *sweep) write(ctx context.Context, item Item, res *result, holdBack bool
 	target := &Target{pass: s.pass, item: item, verdict: res.verdict, expires: res.expires, result: &res.write}
 	var err error
 	panicked := recovered("deleter", func() {
-		if res.releasing == "" {
+		if res.instead == nil {
 			err = s.Deleter.Delete(ctx, target)
 		} else {
 			_, target.dryRun = s.Deleter.(serverDryRun)
-			err = dropOwner(ctx, target, s.ReleaseFrom.GetUID())
+			err = res.instead.patch(ctx, target)
 		}
 	})
 	if later, ok := errors.AsType[*notYet](cmp.Or(res.write.err, err)); ok {
-		res.write.note(later.Error())
+		if res.write.note(later.reason); later.warned && res.write.effect != accepted {
+			res.write.advance(warned)
+		}
 		res.write.retryAt, res.write.err, err = time.Now().Add(later.after), nil, nil
 	}
 
@@ -105,6 +112,9 @@ func (s *sweep) write(ctx context.Context, item Item, res *result, holdBack bool
 		}
 		res.write.finished = res.write.retryAt.IsZero()
 		outcome, note := res.write.outcome(target.item)
+		if outcome == Patched && res.instead != nil {
+			outcome, note = cmp.Or(res.instead.outcome, outcome), res.note
+		}
 		s.record.settle(ctx, res, outcome, note)
 	}
 }

@@ -95,7 +95,7 @@ func (s *sweep) accept(ctx context.Context, item Item, res result) {
 		s.record.recordNonMatch(ctx, res)
 	default:
 		if res := new(res); s.record.track(res) {
-			s.write(ctx, item, res, s.dryRun || s.Limit.set || s.sharedLimit.set)
+			s.write(ctx, item, res, s.dryRun || s.Limit.set || s.sharedLimit.set || (res.unwarned && s.needs.warn.Notify != nil))
 		}
 	}
 }
@@ -106,6 +106,7 @@ func (s *sweep) conclude(ctx context.Context, err error) *Report {
 		if err = s.checkLimits(); err != nil {
 			err = refused(err)
 		} else {
+			s.notifyOwners(ctx)
 			err = s.settlePending(ctx)
 		}
 	}

@@ -192,6 +192,9 @@ func (p Pipeline) needs() (Needs, error) {
 	if !needs.writes() {
 		return Needs{}, invalid(errors.New("the Deleter neither deletes nor patches, by its Needs"))
 	}
+	if needs.warn != nil && slices.ContainsFunc(needs.Selects, func(read Read) bool { return read.Labels != "" }) {
+		return Needs{}, invalid(errors.New("a pipeline that warns must see the objects that stop matching: move its label selector into the Predicate"))
+	}
 	needs.releases = p.ReleaseFrom != nil
 	if p.Preview {
 		needs.Lists = append(needs.Lists, Read{Resource: AnyResource})

@@ -33,16 +33,34 @@ type result struct {
 	// ties is set for a protected object, and goesWith once it proves to go with another.
 	ties     *ties
 	goesWith string
-	// releasing says why the object only loses its reference to the pipeline's ReleaseFrom.
-	releasing string
+	// instead, if set, takes the Deleter's place, and says why.
+	instead *substitute
+	// unwarned is true if the write will only be a warning, to that owner.
+	unwarned bool
+	owner    string
+}
+
+// substitute is a small patch that the run makes on its own account.
+type substitute struct {
+	why   string
+	patch func(context.Context, *Target) error
+	// outcome, if set, is reported in place of Patched.
+	outcome Outcome
 }
 
 func (r *result) isPostponed() bool {
-	return !r.write.retryAt.IsZero() && (r.outcome == Planned || r.outcome == Terminating)
+	return !r.write.retryAt.IsZero() && (r.outcome == Planned || r.outcome == Terminating || r.outcome == Warned)
 }
 
 func (r *result) entry(origin origin) Entry {
-	reason := joinNotes(slices.Concat([]string{r.verdict.Reason(), r.releasing, r.goesWith, r.note}, r.write.notes)...)
+	notes := []string{r.verdict.Reason(), r.goesWith, r.note}
+	if r.instead != nil {
+		notes = append(notes, r.instead.why)
+	}
+	if r.unwarned && r.outcome == Planned {
+		notes = append(notes, "it gets a warning first")
+	}
+	reason := joinNotes(append(notes, r.write.notes...)...)
 	return Entry{
 		Ref: r.ref, Outcome: r.outcome, Reason: reason, Grade: r.verdict.grade, Reader: r.verdict.reader,
 		Step: origin.step, Rule: origin.rule, Cluster: origin.cluster,
@@ -206,7 +224,7 @@ func (r *recorder) report() *Report {
 		if res.write.changed || res.write.uncertain {
 			report.written.Insert(res.ref.UID)
 		}
-		if r.cascade != "" && res.goesWith+res.releasing == "" && slices.Contains([]Outcome{Planned, Terminating, Deleted}, res.outcome) {
+		if r.cascade != "" && res.goesWith == "" && res.instead == nil && !res.unwarned && slices.Contains([]Outcome{Planned, Terminating, Deleted}, res.outcome) {
 			report.cascades[res.ref.UID] = r.cascade.narrowedBy(res.verdict.cascade)
 		}
 		if r.step != "" && (res.verdict.IsMatch() || res.outcome == Protected) {

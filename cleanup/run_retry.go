@@ -45,6 +45,7 @@ func (s *sweep) revisit(ctx context.Context, pending []*result) error {
 		mu.Unlock()
 		if res != nil {
 			fresh := s.decide(ctx, item)
+			res.write.retryAt = fresh.write.retryAt
 			fresh.write = res.write
 			if s.mayHaveDeleted(res) && item.terminating() && fresh.outcome != "" {
 				fresh.outcome, fresh.note = Terminating, heldBy(item)

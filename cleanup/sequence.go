@@ -57,8 +57,10 @@ func (q Sequence) Validate() error {
 		return invalid(errors.New("an observer is nil"))
 	}
 	for i, step := range q.Steps {
-		err := step.Pipeline.Validate()
+		needs, err := step.Pipeline.needs()
 		switch {
+		case needs.warn != nil:
+			err = errors.New("a step cannot warn, since the later ones would not wait")
 		case step.Name == "" || slices.ContainsFunc(q.Steps[:i], func(earlier Step) bool { return earlier.Name == step.Name }):
 			err = errors.New("a step needs a name of its own")
 		case step.Timeout < 0 || step.Pipeline.Wait != 0:

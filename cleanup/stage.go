@@ -71,6 +71,8 @@ type Needs struct {
 	compared []Resource
 	// releases is true if the pipeline patches objects that have a keep mark.
 	releases bool
+	// warn is set if the Deleter gives notice.
+	warn *Warn
 }
 
 // NeedsOf validates stages and merges their needs, for a stage that is built from others.
@@ -99,7 +101,7 @@ func (n Needs) And(other Needs) Needs {
 		Whole:         slices.Concat(n.Whole, other.Whole),
 		Deletes:       n.Deletes, compared: slices.Concat(n.compared, other.compared),
 		Patches: n.Patches || other.Patches, Evicts: n.Evicts || other.Evicts,
-		Subresources: sortedSet(n.Subresources, other.Subresources),
+		Subresources: sortedSet(n.Subresources, other.Subresources), warn: cmp.Or(n.warn, other.warn),
 	}
 	if n.Deletes == "" || other.Deletes.takesDependants() {
 		both.Deletes = other.Deletes
@@ -177,6 +179,9 @@ func (n Needs) grants(scope Scope, resolve resolver) (grants, error) {
 					if verbs[0] != verbSelect {
 						continue
 					}
+					if n.warn != nil {
+						all = append(all, grant{verbCreate, schema.GroupResource{Resource: "events"}, namespace, ""})
+					}
 					if n.Evicts && (read.Resource == AnyResource || nameOf(resource) == Pods) {
 						all = append(all, grant{verbCreate, schema.GroupResource{Resource: "pods/eviction"}, namespace, name})
 					}
@@ -193,7 +198,7 @@ func (n Needs) grants(scope Scope, resolve resolver) (grants, error) {
 	if n.Deletes != "" {
 		onSelected = append(onSelected, verbDelete)
 	}
-	if n.Patches || n.releases {
+	if n.Patches || n.releases || n.warn != nil {
 		onSelected = append(onSelected, verbPatch)
 	}
 	err := cmp.Or(add(n.Selects, onSelected...), add(n.Lists, verbList), add(n.Gets, verbGet))

@@ -10,8 +10,11 @@ import (
 	"fmt"
 	"net/http"
 	"sync/atomic"
+	"time"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes/scheme"
@@ -74,6 +77,19 @@ func (c *Client) Allowed(ctx context.Context, access authorizationv1.ResourceAtt
 		return false, fmt.Errorf("review access to %s %s: %w", access.Verb, access.Resource, err)
 	}
 	return review.Status.Allowed, nil
+}
+
+// CreateEvent returns the server's time.
+func (c *Client) CreateEvent(ctx context.Context, event *corev1.Event, dryRun bool) (time.Time, error) {
+	request := c.rest.Post().AbsPath("/api/v1").Namespace(event.Namespace).Resource("events").Body(event)
+	if dryRun {
+		request.Param("dryRun", metav1.DryRunAll)
+	}
+	var created corev1.Event
+	if err := request.Do(ctx).Into(&created); err != nil {
+		return time.Time{}, fmt.Errorf("create an Event in namespace %s: %w", event.Namespace, err)
+	}
+	return created.CreationTimestamp.Time, nil
 }
 
 func (c *Client) request(verb string, resource *Resource, namespace string) *rest.Request {

@@ -14,6 +14,7 @@ import (
 	"sync"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -95,6 +96,8 @@ func (s *Server) answer(request *http.Request) (runtime.Object, *apierrors.Statu
 		review := &authorizationv1.SelfSubjectAccessReview{Status: authorizationv1.SubjectAccessReviewStatus{Allowed: true}}
 		review.SetGroupVersionKind(authorizationv1.SchemeGroupVersion.WithKind("SelfSubjectAccessReview"))
 		return review, nil
+	case request.Method == http.MethodPost && strings.HasSuffix(target.Path, "/events"):
+		return &corev1.Event{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Event"}}, nil
 	case target.Path == "/readyz":
 		return &metav1.Status{Status: metav1.StatusSuccess}, nil
 	case len(parts) == 1 && parts[0] == "api":
