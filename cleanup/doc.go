@@ -4,7 +4,8 @@
 //
 // A [Selector] finds candidates, a [Predicate] gives each a [Verdict], and a [Deleter] acts on
 // those that match. Stages are plain values that hold no client, so one [Pipeline] runs against
-// many clusters and states its [Permissions] without one. A [Sequence] runs pipelines in order.
+// many clusters and states its [Permissions] without one. A [Sequence] runs pipelines in order,
+// and a [Group] side by side. [Periodic] and [Watch] keep running, and a [Fleet] spans clusters.
 //
 // # Safety
 //
