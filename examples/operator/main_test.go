@@ -20,7 +20,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/yaml"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
+	"github.com/kubesweep/kubesweep/cleanup"
+	"github.com/kubesweep/kubesweep/cleanup/controller"
 	"github.com/kubesweep/kubesweep/internal/testing/kubetest"
 	"github.com/kubesweep/kubesweep/internal/testing/testcluster"
 )
@@ -41,6 +44,24 @@ func startOperator(t *testing.T, env *kubetest.Env, data string) {
 	ended := make(chan error)
 	go func() { ended <- run(ctx, options, data) }()
 	t.Cleanup(func() { stop(); assert.NoError(t, <-ended) })
+}
+
+func TestTheFakeClientServesACustomKind(t *testing.T) {
+	types, err := newScheme()
+	require.NoError(t, err)
+	workspace := &Workspace{ObjectMeta: metav1.ObjectMeta{Namespace: "a", Name: "old", Labels: map[string]string{"stale": ""}}}
+	c := fake.NewClientBuilder().WithScheme(types).WithObjects(workspace).Build()
+	cluster, err := controller.ConnectFake(c)
+	require.NoError(t, err)
+
+	report, err := cleanup.Pipeline{
+		Scope: cleanup.In("a"), Selector: cleanup.Query{Resource: "workspaces"}, Predicate: cleanup.Everything(),
+		Deleter: cleanup.Then(cleanup.Strip{Labels: []string{"stale"}}, cleanup.Delete{Cascade: cleanup.Background}),
+	}.Run(t.Context(), cluster)
+
+	require.NoError(t, err)
+	assert.Equal(t, map[string]cleanup.Outcome{"old": cleanup.Deleted}, kubetest.Outcomes(report.Entries))
+	assert.ErrorContains(t, c.Get(t.Context(), client.ObjectKeyFromObject(workspace), workspace), "not found")
 }
 
 func TestOperator(t *testing.T) {

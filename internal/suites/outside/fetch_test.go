@@ -104,6 +104,6 @@ func install(t *testing.T, user shell, query string) (bin string) {
 	user.run(t, "go", "get", module+"@"+query)
 	// Not "go mod tidy": it wants what the dependencies' own tests import, which may not be cached.
 	user.run(t, "go", "install", "-mod=mod", "./...")
-	require.Contains(t, user.run(t, "go", "test", "-mod=mod", "-vet=off", "-count=1", "-v", "./operator"), "--- PASS")
+	require.Contains(t, user.run(t, "go", "test", "-mod=mod", "-vet=off", "-count=1", "-v", "./operator", "./pruner"), "--- PASS: TestPrune")
 	return bin
 }

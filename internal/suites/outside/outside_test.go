@@ -44,7 +44,7 @@ func TestFromOutside(t *testing.T) {
 func tryPrograms(t *testing.T, bin string) {
 	env := shared.Env(t)
 	for name, try := range map[string]func(*testing.T, *kubetest.Env, string){
-		"job-reaper": tryReaper, "cleaner": tryCleaner, "operator": tryOperator, "agent": tryAgent,
+		"job-reaper": tryReaper, "cleaner": tryCleaner, "operator": tryOperator, "agent": tryAgent, "fleet": tryFleet,
 	} {
 		t.Run(name, func(t *testing.T) { try(t, env, filepath.Join(bin, name)) })
 	}
@@ -105,6 +105,16 @@ func tryOperator(t *testing.T, env *kubetest.Env, program string) {
 	env.AwaitGone(t, parent)
 	env.AssertGone(t, owned)
 	env.AssertKept(t, stranger)
+}
+
+func tryFleet(t *testing.T, env *kubetest.Env, program string) {
+	namespace := env.Namespace(t)
+	drained, other := testcluster.Pod(namespace, "drained", corev1.PodSucceeded, time.Hour), testcluster.Pod(namespace, "other", corev1.PodSucceeded, time.Hour)
+	drained.Labels = map[string]string{"drain": ""}
+	env.Create(t, drained, other)
+
+	assert.Contains(t, shell{}.run(t, program, namespace, env.Kubeconfig), "cluster-0 deleted Pod "+namespace+"/drained")
+	env.AssertKept(t, other)
 }
 
 // The Job controller is real; the test plays the kubelet.
