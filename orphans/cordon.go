@@ -20,8 +20,9 @@ import (
 //
 //   - an upgrade Job for the Node is Complete, and had a cordon or drain step;
 //   - the cordon began during that Job's run, and not before that step;
-//   - the Node lacks that Job's hash, which the controller writes as it uncordons;
-//   - the Node is Ready, and no upgrade of it is under way or has failed since.
+//   - the Node lacks that Job's hash, which the controller writes once it has uncordoned;
+//   - the Node is Ready, and no upgrade of it is under way or has failed since;
+//   - no annotation or taint shows that kured, an autoscaler or a maintenance tool holds the cordon.
 //
 // Any other Node is kept. Either way the reason says since when it is cordoned, what speaks for or
 // against an upgrade, and which Pending Pods no other Node admits by affinity and taints.
@@ -68,6 +69,10 @@ func (s StrandedCordon) Judge(ctx context.Context, pass *cleanup.Pass, item clea
 		report += "; no Pending Pod depends on it"
 	}
 
+	if program, sign := cordonHolder(node); program != "" {
+		return cleanup.Keep("%s; %s holds the cordon, as the %s shows", report, program, sign)
+	}
+
 	upgrades, err := cleanup.Evidence(ctx, pass, upgradesKey{}, func(ctx context.Context) (upgradeIndex, error) { return indexUpgrades(ctx, pass) })
 	if err != nil {
 		return cleanup.Unknown("%s; cannot read its upgrades: %v", report, err)
@@ -79,7 +84,7 @@ func (s StrandedCordon) Judge(ctx context.Context, pass *cleanup.Pass, item clea
 	if !dated {
 		since = time.Time{}
 	}
-	switch blame := upgrades.of(node).blame(node, since, pass.Now(), trusted); {
+	switch blame := upgrades.of(node).blame(node, since, trusted); {
 	case !blame.IsMatch():
 		return cleanup.Keep("%s; %s", report, blame.Reason())
 	case !isReady(node):

@@ -79,7 +79,7 @@ func TestTheEvidenceForAStrandedCordon(t *testing.T) {
 		"keep: .*next has not finished":     func(u *upgrade) { u.add(upgradeJob("next", "", at(0, 0))) },
 		"keep: .*next failed":               func(u *upgrade) { u.add(upgradeJob("next", batchv1.JobFailed, at(11, 0))) },
 		"keep: .*Plan .* is applying":       func(u *upgrade) { u.plan("newer", "") },
-		"keep: .*under way: Plan":           func(u *upgrade) { u.plan("new", "24h") },
+		"match: .*and completed":            func(u *upgrade) { u.plan("new", "24h") },
 		"keep: .*outside the upgrade names": func(u *upgrade) { u.job.Namespace = "tenant" },
 		"keep: .*no cordon or drain step":   func(u *upgrade) { u.job.Spec.Template.Spec.InitContainers = nil },
 		"keep: .*someone else cordoned it":  func(u *upgrade) { u.node.Labels["plan.upgrade.cattle.io/k3s"] = "new" },
@@ -95,6 +95,35 @@ func TestTheEvidenceForAStrandedCordon(t *testing.T) {
 		u := newUpgrade()
 		change(u)
 		assert.Regexp(t, "^"+want, u.judge(t))
+	}
+}
+
+func TestACordonThatAnotherProgramHoldsStays(t *testing.T) {
+	const mco = "machineconfiguration.openshift.io/"
+	for _, c := range []struct {
+		annotations pairs
+		taint, want string
+	}{
+		{annotations: pairs{"weave.works/kured-reboot-in-progress": "2026-03-10T11:00:00Z"}, want: "^keep: .*; kured holds the cordon, as the annotation weave.works/kured-reboot-in-progress shows$"},
+		{annotations: pairs{"harvesterhci.io/maintain-status": "completed"}, want: "^keep: .*Harvester"},
+		{annotations: pairs{"harvesterhci.io/drain-requested": "true"}, want: "^keep: .*Harvester"},
+		{annotations: pairs{mco + "state": "Working"}, want: "^keep: .*Machine Config.*/state"},
+		{annotations: pairs{mco + "state": "Done", mco + "currentConfig": "a", mco + "desiredConfig": "b"}, want: "^keep: .*/desiredConfig"},
+		{annotations: pairs{mco + "state": "Done", mco + "desiredDrain": "drain-a"}, want: "^keep: .*/desiredDrain"},
+		{taint: "ToBeDeletedByClusterAutoscaler", want: "^keep: .*cluster-autoscaler holds"},
+		{taint: "karpenter.sh/disrupted", want: "^keep: .*Karpenter holds"},
+		{taint: "medik8s.io/drain", want: "^keep: .*maintenance tool holds the cordon, as the taint medik8s.io/drain"},
+
+		{annotations: pairs{"weave.works/kured-most-recent-reboot-needed": "2026-01-01T00:00:00Z"}, want: "^match"},
+		{annotations: pairs{mco + "state": "Done", mco + "currentConfig": "a", mco + "desiredConfig": "a", mco + "desiredDrain": "uncordon-a"}, want: "^match"},
+		{taint: "DeletionCandidateOfClusterAutoscaler", want: "^match"},
+	} {
+		u := newUpgrade()
+		u.node.Annotations = c.annotations
+		if c.taint != "" {
+			u.node.Spec.Taints = append(u.node.Spec.Taints, corev1.Taint{Key: c.taint, Effect: corev1.TaintEffectNoSchedule})
+		}
+		assert.Regexp(t, c.want, u.judge(t))
 	}
 }
 

@@ -6,18 +6,21 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubesweep/kubesweep/cleanup"
+	"github.com/kubesweep/kubesweep/internal/kubeapi"
 )
 
 const longhornNodeLabel = "longhornnode"
 
 // LonghornNodes is the pipeline that removes the Longhorn Node objects whose Kubernetes Node is
-// gone now, whatever their status says, and that have no Replica or Engine left. A minAge other
-// than zero counts from the last transition of the Ready condition.
+// gone. minAge is how long an object must not have been Ready: nothing records when the Node went.
 //
-// It turns spec.allowScheduling off, as Longhorn demands, and then deletes. If Longhorn's webhook
-// refuses, the report gives its words, and scheduling stays off.
+// It sets spec.allowScheduling to false, as Longhorn demands, and then deletes. An object that
+// Longhorn's webhook is known to refuse is kept unchanged: one that has a Replica or an Engine,
+// whose Ready condition does not yet show the removal, or whose disks are being synchronized.
+// After any other refusal the report quotes the webhook, and scheduling stays off.
 func LonghornNodes(scope cleanup.Scope, minAge time.Duration) cleanup.Pipeline {
 	return cleanup.Pipeline{
 		Scope:     scope,
@@ -39,7 +42,35 @@ func (l longhornNodeGone) Needs() (cleanup.Needs, error) {
 }
 
 func (l longhornNodeGone) Judge(ctx context.Context, pass *cleanup.Pass, item cleanup.Item) cleanup.Verdict {
-	return l.node.judge(ctx, pass, item, cleanup.PredicateFunc(holdsNoInstance))
+	return l.node.judge(ctx, pass, item, cleanup.All(cleanup.PredicateFunc(holdsNoInstance), cleanup.PredicateFunc(passesWebhook)))
+}
+
+// passesWebhook checks what Longhorn's webhook demands of the object itself, so that scheduling is
+// not switched off for a deletion that would be refused.
+func passesWebhook(_ context.Context, _ *cleanup.Pass, item cleanup.Item) cleanup.Verdict {
+	node, err := cleanup.As[*unstructured.Unstructured](item)
+	if err != nil {
+		return cleanup.Unknown("%v", err)
+	}
+	switch ready, found := kubeapi.ConditionOf(node, "Ready"); {
+	case !found:
+		return cleanup.Keep("Longhorn would refuse the deletion: the object has no Ready condition")
+	case ready.Status == "True" || (ready.Reason != "KubernetesNodeGone" && ready.Reason != "ManagerPodMissing"):
+		return cleanup.Keep("Longhorn would refuse the deletion until it notices that: the Ready condition is %s with reason %q", ready.Status, ready.Reason)
+	case allowsScheduling(node) && !keysAt(node, "spec", "disks").Equal(keysAt(node, "status", "diskStatus")):
+		return cleanup.Keep("Longhorn would refuse to switch scheduling off: spec.disks and status.diskStatus name different disks")
+	}
+	return cleanup.Match("Longhorn has noticed the removal")
+}
+
+func allowsScheduling(node *unstructured.Unstructured) bool {
+	allowed, _, _ := unstructured.NestedBool(node.Object, "spec", "allowScheduling")
+	return allowed
+}
+
+func keysAt(object *unstructured.Unstructured, path ...string) sets.Set[string] {
+	content, _, _ := unstructured.NestedMap(object.Object, path...)
+	return sets.KeySet(content)
 }
 
 type longhornInstancesKey struct{}
@@ -77,7 +108,7 @@ func (stopScheduling) Delete(ctx context.Context, target *cleanup.Target) error 
 	if err != nil {
 		return err
 	}
-	if allowed, _, _ := unstructured.NestedBool(node.Object, "spec", "allowScheduling"); !allowed || node.GetDeletionTimestamp() != nil {
+	if !allowsScheduling(node) || node.GetDeletionTimestamp() != nil {
 		return nil
 	}
 	return target.Patch(ctx, []byte(`{"spec":{"allowScheduling":false}}`))

@@ -38,9 +38,8 @@ type upgradeRun struct {
 
 // upgradePlan is a Plan that lists a Node as in progress.
 type upgradePlan struct {
-	name  types.NamespacedName
-	hash  string
-	delay time.Duration // between a Job's end and the controller's going on
+	name types.NamespacedName
+	hash string
 }
 
 type upgradeHistory struct {
@@ -74,7 +73,6 @@ func indexUpgrades(ctx context.Context, pass *cleanup.Pass) (upgradeIndex, error
 	}
 	err = evidence.Each(ctx, pass, everywhere(upgradePlans), func(object *unstructured.Unstructured) {
 		plan := upgradePlan{name: types.NamespacedName{Namespace: object.GetNamespace(), Name: object.GetName()}, hash: evidence.Field(object, "status.latestHash")}
-		plan.delay, _ = time.ParseDuration(evidence.Field(object, "spec.postCompleteDelay")) // it is optional
 		hosts, _, _ := unstructured.NestedStringSlice(object.Object, "status", "applying")
 		for _, host := range hosts {
 			index[host] = upgradeHistory{index[host].runs, append(index[host].applying, plan)}
@@ -117,7 +115,7 @@ func summarizeRun(job *batchv1.Job, cordonStep time.Time) upgradeRun {
 }
 
 // blame matches if a completed upgrade left the cordon that began at since, and none is under way.
-func (h upgradeHistory) blame(node *corev1.Node, since, now time.Time, trusted []string) cleanup.Verdict {
+func (h upgradeHistory) blame(node *corev1.Node, since time.Time, trusted []string) cleanup.Verdict {
 	for _, run := range h.runs {
 		if run.result == "" {
 			return cleanup.Keep("an upgrade is under way: Job %s has not finished", run.job)
@@ -128,7 +126,7 @@ func (h upgradeHistory) blame(node *corev1.Node, since, now time.Time, trusted [
 	}
 	for _, plan := range h.applying {
 		// A controller that has stopped goes on listing the Node after its Job is done.
-		if !slices.ContainsFunc(h.runs, func(run upgradeRun) bool { return run.fulfils(plan, now) }) {
+		if !slices.ContainsFunc(h.runs, func(run upgradeRun) bool { return run.fulfils(plan) }) {
 			return cleanup.Keep("an upgrade is under way: Plan %s is applying to it", plan.name)
 		}
 	}
@@ -143,9 +141,10 @@ func (h upgradeHistory) blame(node *corev1.Node, since, now time.Time, trusted [
 	return verdict
 }
 
-func (r upgradeRun) fulfils(plan upgradePlan, now time.Time) bool {
+// fulfils ignores the Plan's postCompleteDelay, which postpones the hash label but not the uncordon.
+func (r upgradeRun) fulfils(plan upgradePlan) bool {
 	return r.result == batchv1.JobComplete && plan.name == types.NamespacedName{Namespace: r.job.Namespace, Name: r.plan} &&
-		r.hash == plan.hash && !now.Before(r.end.Add(plan.delay))
+		r.hash == plan.hash
 }
 
 func (r upgradeRun) blame(node *corev1.Node, since time.Time, trusted []string) cleanup.Verdict {
@@ -157,7 +156,7 @@ func (r upgradeRun) blame(node *corev1.Node, since time.Time, trusted []string) 
 	case since.IsZero() || r.hash == "" || !kubeapi.IsSet(r.start) || !kubeapi.IsSet(r.end):
 		return cleanup.Keep("too little is on record to tie the cordon to upgrade Job %s", r.job)
 	case hash == r.hash:
-		return cleanup.Keep("it bears the hash of upgrade Job %s, so the controller uncordoned it and someone else cordoned it again", r.job)
+		return cleanup.Keep("it has the hash of upgrade Job %s, so the controller uncordoned it and someone else cordoned it again", r.job)
 	case hash == "disabled":
 		return cleanup.Keep("someone has taken it out of Plan %s", r.plan)
 	case since.Before(r.start):

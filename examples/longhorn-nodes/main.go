@@ -21,7 +21,7 @@ func program() cli.Program {
 		Name: "longhorn-nodes", Summary: "Removes Longhorn Node objects whose Kubernetes Node is gone.",
 		Home: "longhorn-system", ListKept: true,
 		Flags: func(flags *flag.FlagSet) {
-			flags.Var(cli.Duration(&minAge), "min-age", "wait this long after the object's Ready condition changed; 0 does not wait")
+			flags.Var(cli.Duration(&minAge), "min-age", "remove an object only if it has not been Ready for this long, however recently its Node went; 0 does not wait")
 		},
 		Build: func(options cli.Options) (cleanup.Task, error) {
 			return orphans.LonghornNodes(options.Scope, minAge), nil

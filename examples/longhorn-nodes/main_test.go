@@ -83,20 +83,39 @@ func TestOnlyNodesThatAreGoneAndEmptyAreRemoved(t *testing.T) {
 	assert.Len(t, proxy.Writes(), 2, "only the recent one is patched and deleted")
 }
 
-func TestTheWebhooksRefusalIsReportedInItsWords(t *testing.T) {
+func TestWhatTheWebhookWouldRefuseIsKeptUnchanged(t *testing.T) {
 	env, ns := setUp(t)
-	notReady, syncing := node(ns, "not-ready", "KubernetesNodeNotReady", time.Hour), node(ns, "syncing", "KubernetesNodeGone", time.Hour)
-	unstructured.RemoveNestedField(syncing.Object, "status", "diskStatus")
-	env.Create(t, notReady, syncing)
+	notReady, ready, blank := node(ns, "not-ready", "KubernetesNodeNotReady", time.Hour), node(ns, "ready", "", time.Hour), node(ns, "blank", "", 0)
+	ready.Object["status"].(content)["conditions"] = []any{content{"type": "Ready", "status": "True", "reason": "KubernetesNodeGone"}}
+	unstructured.RemoveNestedField(blank.Object, "status", "conditions")
+	syncing, switchedOff := node(ns, "syncing", "KubernetesNodeGone", time.Hour), node(ns, "switched-off", "KubernetesNodeGone", time.Hour)
+	syncing.Object["status"].(content)["diskStatus"] = content{"other": content{}}
+	switchedOff.Object["spec"] = content{"allowScheduling": false} // its disks differ too, but it needs no update
+	env.Create(t, notReady, ready, blank, syncing, switchedOff)
+
+	proxy := kubetest.NewProxy(t, env.Config, nil)
+	result := kubetest.Run(t, program(), proxy.Config, "-n", ns, "--min-age", "0", "-o", "json")
+	require.Zero(t, result.Code, result.Stderr)
+	reasons := kubetest.Reasons(result.Entries(t))
+	assert.Contains(t, reasons["not-ready"], `the Ready condition is False with reason "KubernetesNodeNotReady"`)
+	assert.Contains(t, reasons["ready"], "the Ready condition is True")
+	assert.Contains(t, reasons["blank"], "has no Ready condition")
+	assert.Contains(t, reasons["syncing"], "name different disks")
+	env.AssertGone(t, switchedOff)
+	assert.Len(t, proxy.Writes(), 1, "only that one is written to")
+}
+
+func TestAnUnforeseenRefusalIsQuoted(t *testing.T) {
+	env, ns := setUp(t)
+	pinned := node(ns, "pinned", "KubernetesNodeGone", time.Hour)
+	env.Create(t, pinned)
 
 	result := kubetest.Run(t, program(), env.Config, "-n", ns, "-o", "json")
 	assert.Equal(t, 1, result.Code)
-	assert.Equal(t, outcomes{"not-ready": cleanup.Failed, "syncing": cleanup.Failed}, kubetest.Outcomes(result.Entries(t)))
-	reasons := kubetest.Reasons(result.Entries(t))
-	assert.Contains(t, reasons["not-ready"], "the node's Ready condition has reason KubernetesNodeNotReady")
-	assert.Contains(t, reasons["syncing"], "the disks are still syncing")
-	env.AssertKept(t, notReady, syncing)
-	assert.Empty(t, env.Live(t, notReady).Annotations)
+	assert.Equal(t, outcomes{"pinned": cleanup.Failed}, kubetest.Outcomes(result.Entries(t)))
+	assert.Contains(t, kubetest.Reasons(result.Entries(t))["pinned"], "the node is pinned")
+	env.AssertKept(t, pinned)
+	assert.Empty(t, env.Live(t, pinned).Annotations)
 }
 
 func TestANodeThatReturnsBetweenPlanAndApplyKeepsItsObject(t *testing.T) {
@@ -130,6 +149,6 @@ func TestReplicasThatCannotBeReadKeepEveryNode(t *testing.T) {
 	assert.Equal(t, object.GetResourceVersion(), env.Live(t, object).ResourceVersion)
 }
 
-func TestItsHomeIsLonghornsNamespace(t *testing.T) {
+func TestItsDefaultNamespaceIsLonghorns(t *testing.T) {
 	assert.Contains(t, kubetest.PrintedRBAC(t, program()).Namespaces, "longhorn-system")
 }

@@ -53,6 +53,9 @@ func admit(ctx context.Context, reader client.Reader, request admission.Request)
 	if node.Spec.AllowScheduling {
 		return errors.New("the node is schedulable")
 	}
+	if request.Name == "pinned" { // stands for a rule that a later Longhorn may add
+		return errors.New("the node is pinned")
+	}
 	for _, kind := range []string{"ReplicaList", "EngineList"} {
 		instances := &unstructured.UnstructuredList{Object: map[string]any{"apiVersion": longhorn, "kind": kind}}
 		if err := reader.List(ctx, instances, client.InNamespace(request.Namespace), client.MatchingLabels{"longhornnode": request.Name}); err != nil {

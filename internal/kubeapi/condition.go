@@ -8,7 +8,7 @@ import (
 
 // Condition is an entry of status.conditions, whatever the object's type.
 type Condition struct {
-	Status string
+	Status, Reason string
 	// Since is zero if the condition has no readable transition time.
 	Since time.Time
 	// Stale is true if the condition describes an older generation.
@@ -22,10 +22,11 @@ func ConditionOf(object *unstructured.Unstructured, conditionType string) (Condi
 	for _, entry := range conditions {
 		if condition, _ := entry.(map[string]any); condition["type"] == conditionType {
 			status, _ := condition["status"].(string)
+			reason, _ := condition["reason"].(string)
 			transition, _ := condition["lastTransitionTime"].(string)
 			since, _ := time.Parse(time.RFC3339, transition)
 			observed, _ := condition["observedGeneration"].(int64)
-			return Condition{Status: status, Since: since, Stale: observed > 0 && observed < object.GetGeneration()}, true
+			return Condition{Status: status, Reason: reason, Since: since, Stale: observed > 0 && observed < object.GetGeneration()}, true
 		}
 	}
 	return Condition{}, false
