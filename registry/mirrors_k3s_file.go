@@ -9,6 +9,8 @@ import (
 	"slices"
 
 	"go.yaml.in/yaml/v2"
+
+	"github.com/kubesweep/kubesweep/registry/internal/yamltext"
 )
 
 const (
@@ -63,7 +65,7 @@ func ParseMirrors(r io.Reader) (Mirrors, error) {
 	}
 	var file registriesFile
 	if err := yaml.Unmarshal(data, &file); err != nil {
-		return Mirrors{}, fmt.Errorf("read mirrors: %s", describeYAMLError(err))
+		return Mirrors{}, fmt.Errorf("read mirrors: %s%s", describeYAMLError(err), yamltext.Advice(string(data)))
 	}
 	if err := file.checkRewrites(); err != nil {
 		return Mirrors{}, fmt.Errorf("read mirrors: %w", err)

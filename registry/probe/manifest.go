@@ -21,6 +21,7 @@ import (
 	sigsyaml "sigs.k8s.io/yaml"
 
 	"github.com/kubesweep/kubesweep/internal/phrase"
+	"github.com/kubesweep/kubesweep/registry/internal/yamltext"
 )
 
 const (
@@ -77,7 +78,7 @@ func (m *Manifest) Read(r io.Reader) error {
 	if len(bytes.TrimSpace(data)) == 0 {
 		return errors.New("the manifest is empty") // as a command that failed leaves it
 	}
-	// The reader finds separators only after \n, and files that were concatenated keep their marks.
+	// The reader finds separators only after \n, and files that were concatenated keep their byte order marks.
 	lines := strings.NewReplacer("\r\n\uFEFF", "\n", "\n\uFEFF", "\n", "\r\n", "\n", "\r", "\n").Replace(string(data))
 
 	documents := yaml.NewYAMLReader(bufio.NewReader(strings.NewReader(lines)))
@@ -121,7 +122,7 @@ func toJSON(text []byte) (values []json.RawMessage, err error) {
 		return nil, errors.New("it looks like a template: render it first, as with helm template")
 	} else if err != nil {
 		// The parser's other messages quote the document, which may be a Secret.
-		return nil, errors.New(cmp.Or(syntaxError.FindString(err.Error()), "not valid YAML"))
+		return nil, errors.New(cmp.Or(syntaxError.FindString(err.Error()), "not valid YAML") + yamltext.Advice(string(text)))
 	}
 	return []json.RawMessage{value}, nil
 }

@@ -58,7 +58,7 @@ func TestManifestNamesWhatItCannotRead(t *testing.T) {
 	for text, want := range map[string]string{
 		podYAML + "---\nkind: Secret\n\tdata: hunter2": "document 2: line 2",
 		"\n":                  "is empty",
-		"```yaml\n" + podYAML: "cannot start any token",
+		"```yaml\n" + podYAML: "remove the Markdown fence",
 		strings.Replace(podYAML, "Pod", "pod", 1): "no such kind",
 		"password: *hunter2":                      "not valid YAML",
 		podYAML + podYAML:                         "separate objects with ---",

@@ -146,7 +146,7 @@ func (s *source) describe(err error, start, end int) error {
 	if strings.Contains(s.text[start:end], "{{") {
 		return fmt.Errorf("%s; %w", problem, errTemplate)
 	}
-	return errors.New(problem)
+	return errors.New(problem + Advice(s.text[start:end]))
 }
 
 // parseJSON returns nothing unless the text is JSON objects or arrays throughout. The YAML parser
