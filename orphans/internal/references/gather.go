@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -35,37 +36,47 @@ func Gather(ctx context.Context, pass *cleanup.Pass) (*Index, error) {
 	}
 	x, parameters := NewIndex(), &policyParameters{kinds: map[policyName]cleanup.Resource{}}
 	sources := builtInSources(parameters)
-	for _, resource := range Targets() {
-		if err := x.read(ctx, pass, resource, sources[resource]); err != nil {
-			return nil, err
-		}
-	}
-	x.inventory.finish()
-	if err := x.readSecretTypes(ctx, pass); err != nil {
+	if err := x.read(ctx, pass, Targets(), sources); err != nil {
 		return nil, err
 	}
+	x.inventory.finish()
+
+	var others []cleanup.Resource
 	for _, resource := range resources {
 		// What cannot be deleted is not stored but computed, as metrics are. Events refer without using.
 		if !slices.Contains(resource.Verbs, "list") || !slices.Contains(resource.Verbs, "delete") || (resource.BuiltIn && resource.Kind.Kind == "Event") {
 			continue
 		}
-		walk := sources[resource.Resource]
 		if resource.BuiltIn {
 			x.builtInKinds++
 		} else {
 			x.customKinds++
-			x.releases.served[resource.Kind.GroupKind()], walk = true, typed(User.customResource)
+			x.releases.served[resource.Kind.GroupKind()], sources[resource.Resource] = true, typed(User.customResource)
 		}
-		if resource.Resource == cleanup.ConfigMaps {
-			walk = typed(User.configMap) // a second list, now that the names to look for are known
-		} else if slices.Contains(Targets(), resource.Resource) {
-			continue
-		}
-		// A kind whose CRD was deleted a moment ago has no objects left.
-		if err := x.read(ctx, pass, resource.Resource, walk); err != nil && !errors.Is(err, cleanup.ErrNotServed) {
-			return nil, err
+		if !slices.Contains(Targets(), resource.Resource) {
+			others = append(others, resource.Resource)
 		}
 	}
+
+	// The ConfigMaps' data is often the largest read, so it runs beside all the others.
+	var searched []searchedConfigMap
+	var searchErr error
+	var searching sync.WaitGroup
+	ctx, cancel := context.WithCancel(ctx)
+	defer searching.Wait()
+	defer cancel()
+	searching.Go(func() { searched, searchErr = x.inventory.searchConfigMaps(ctx, pass) })
+	if err := x.readSecretTypes(ctx, pass); err != nil {
+		return nil, err
+	}
+	if err := x.read(ctx, pass, others, sources); err != nil {
+		return nil, err
+	}
+	if searching.Wait(); searchErr != nil {
+		return nil, searchErr
+	}
+	x.addConfigMapData(searched)
+
 	parameters.resolve()
 	x.resolveAccess()
 	x.resolveIngresses()
@@ -74,27 +85,18 @@ func Gather(ctx context.Context, pass *cleanup.Pass) (*Index, error) {
 	return x, nil
 }
 
-func (x *Index) read(ctx context.Context, pass *cleanup.Pass, resource cleanup.Resource, walk source) error {
-	isTarget := slices.Contains(Targets(), resource)
-	for item, err := range pass.List(ctx, cleanup.Read{Resource: resource, Whole: walk != nil, ClusterWide: true}) {
-		if err != nil {
+func (x *Index) read(ctx context.Context, pass *cleanup.Pass, resources []cleanup.Resource, sources map[cleanup.Resource]source) error {
+	var reads []cleanup.Read
+	for _, resource := range resources {
+		reads = append(reads, cleanup.Read{Resource: resource, Whole: sources[resource] != nil, ClusterWide: true})
+	}
+	for item, err := range listAhead(ctx, pass, reads) {
+		if errors.Is(err, cleanup.ErrNotServed) && x.inventory.complete {
+			continue // a kind whose CRD was deleted a moment ago has no objects left
+		} else if err != nil {
 			return err
 		}
-		u := x.User(item.Ref())
-		u.owned, u.labels = len(item.Object().GetOwnerReferences()) > 0, item.Object().GetLabels()
-		u.owners(item)
-		if isTarget && !x.inventory.complete {
-			x.inventory.add(item)
-		}
-		listed := x.inventory.find(resource, placeOf(item))
-		if listed != nil {
-			u.held = &listed.held
-		} else if resource == ingresses {
-			u = u.holding()
-		}
-		if listed == nil || !x.inventory.complete {
-			u.metadata(item)
-		}
+		u, walk := x.add(item), sources[item.Resource()]
 		if walk == nil {
 			continue
 		}
@@ -103,6 +105,20 @@ func (x *Index) read(ctx context.Context, pass *cleanup.Pass, resource cleanup.R
 		}
 	}
 	return nil
+}
+
+// add records an object's metadata, and returns the User for the rest of it.
+func (x *Index) add(item cleanup.Item) User {
+	u := x.User(item.Ref())
+	u.owned, u.labels = len(item.Object().GetOwnerReferences()) > 0, item.Object().GetLabels()
+	u.owners(item)
+	if !x.inventory.complete {
+		u.held = &x.inventory.add(item).held
+	} else if item.Resource() == ingresses {
+		u = u.holding()
+	}
+	u.metadata(item)
+	return u
 }
 
 // owners is firm whatever the user is, since deleting an owner deletes it too.

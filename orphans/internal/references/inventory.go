@@ -31,7 +31,7 @@ func newInventory() inventory {
 	return inventory{byPlace: map[place][]*object{}, dictionary: dictionary{words: map[string]*word{}}}
 }
 
-func (i *inventory) add(item cleanup.Item) {
+func (i *inventory) add(item cleanup.Item) *object {
 	o := &object{resource: item.Resource(), place: placeOf(item), needed: Vital(item) != "" || len(item.Object().GetOwnerReferences()) > 0}
 	i.objects = append(i.objects, o)
 	for _, at := range []place{o.place, {"", o.name}} {
@@ -39,6 +39,7 @@ func (i *inventory) add(item cleanup.Item) {
 	}
 	i.dictionary.add(o.name).isName = true
 	i.dictionary.add(o.namespace).isNamespace = true
+	return o
 }
 
 func (i *inventory) find(resource cleanup.Resource, at place) *object {

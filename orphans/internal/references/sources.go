@@ -84,14 +84,6 @@ func (u User) serviceAccount(account *corev1.ServiceAccount) {
 	}
 }
 
-func (u User) configMap(config *corev1.ConfigMap) {
-	texts := make([]string, 0, 2*len(config.Data))
-	for name, content := range config.Data {
-		texts = append(texts, name, content)
-	}
-	u.mentions(inSettings, texts...)
-}
-
 func (u User) node(node *corev1.Node) {
 	status := orZero(node.Status.Config)
 	wanted := node.Spec.ConfigSource //nolint:staticcheck // old Nodes still bear it
