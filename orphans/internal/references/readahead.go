@@ -35,7 +35,7 @@ func listAhead(ctx context.Context, pass *cleanup.Pass, reads []cleanup.Read) it
 			for len(lists) < min(i+listsAhead, len(reads)) {
 				read, list := reads[len(lists)], make(chan listResult, itemsAhead)
 				lists = append(lists, list)
-				running.Go(func() { fill(ctx, list, pass.List(ctx, read)) })
+				running.Go(func() { buffer(ctx, list, pass.List(ctx, read)) })
 			}
 			for result := range lists[i] {
 				if !yield(result.item, result.err) {
@@ -50,7 +50,7 @@ func listAhead(ctx context.Context, pass *cleanup.Pass, reads []cleanup.Read) it
 	}
 }
 
-func fill(ctx context.Context, list chan<- listResult, items iter.Seq2[cleanup.Item, error]) {
+func buffer(ctx context.Context, list chan<- listResult, items iter.Seq2[cleanup.Item, error]) {
 	defer close(list)
 	for item, err := range items {
 		select {
