@@ -46,8 +46,9 @@ func TestImportsRunOneWay(t *testing.T) {
 		toml       = "github.com/BurntSushi/toml"
 		pflag      = "github.com/spf13/pflag"
 		prometheus = "github.com/prometheus/client_golang"
+		cron       = "github.com/robfig/cron/v3"
 	)
-	restricted := []string{runtime, helpers, reference, registries, platforms, toml, pflag, prometheus, "github.com/stretchr/testify", "pgregory.net/rapid"}
+	restricted := []string{runtime, helpers, reference, registries, platforms, toml, pflag, prometheus, cron, "github.com/stretchr/testify", "pgregory.net/rapid"}
 	// What each public package may compile in, of the public packages and the restricted libraries.
 	allowed := map[string][]string{
 		"cleanup":             {},
@@ -57,13 +58,14 @@ func TestImportsRunOneWay(t *testing.T) {
 		"registry/probe":      {"registry", reference, toml, registries, platforms},
 		"ttl":                 {"cleanup"},
 		"orphans":             {"cleanup", helpers},
-		"cleanup/job":         {"cleanup", "ttl", "orphans", "registry", helpers, reference, toml},
-		"cleanup/cli":         {"cleanup", "cleanup/job", "ttl", "orphans", "registry", helpers, reference, toml, pflag},
+		"cleanup/recipes":     {"cleanup", "ttl", "orphans", helpers},
+		"cleanup/job":         {"cleanup", "ttl", "orphans", "registry", helpers, reference, toml, cron},
+		"cleanup/cli":         {"cleanup", "cleanup/job", "ttl", "orphans", "registry", helpers, reference, toml, cron, pflag},
 	}
 
 	dependencies := listed(t, "Deps")
 	for name, deps := range dependencies {
-		if strings.HasPrefix(name, "internal/") {
+		if isInternal(name) {
 			continue
 		}
 		if strings.HasPrefix(name, "examples/") {
@@ -84,6 +86,44 @@ func TestImportsRunOneWay(t *testing.T) {
 		}
 	}
 	assert.Contains(t, dependencies["cleanup/cli"], pflag, "the listing works")
+}
+
+func isInternal(name string) bool { return slices.Contains(strings.Split(name, "/"), "internal") }
+
+// isSupport is true for the packages that exist to test, build or measure the library.
+func isSupport(name string) bool {
+	return slices.ContainsFunc([]string{"internal/testing/", "internal/suites/", "internal/tools/"}, func(folder string) bool {
+		return strings.HasPrefix(name+"/", folder)
+	})
+}
+
+func TestInternalImportsRunOneWay(t *testing.T) {
+	dependencies := listed(t, "Deps")
+	foundations := []string{"internal/kubeapi", "internal/phrase", "internal/apistatus"}
+	for _, name := range foundations {
+		require.Contains(t, dependencies, name)
+	}
+	for name, deps := range dependencies {
+		if isSupport(name) || name == "examples/demo" {
+			continue
+		}
+		for _, dep := range deps {
+			assert.False(t, isSupport(dep), "%s imports %s, which is not part of the library", name, dep)
+			if _, ours := dependencies[dep]; ours && slices.Contains(foundations, name) {
+				assert.Contains(t, foundations, dep, "%s is below the public packages", name)
+			}
+		}
+	}
+	assert.True(t, slices.ContainsFunc(dependencies["examples/demo"], isSupport), "the listing works")
+}
+
+// client-go links x/term into every package, so only the direct imports tell who uses it.
+func TestOnlyCommandLinesAskForATerminal(t *testing.T) {
+	for name, imports := range listed(t, "Imports") {
+		if slices.Contains(imports, "golang.org/x/term") && !strings.HasPrefix(name, "examples/") {
+			assert.Contains(t, []string{"cleanup/cli", "cleanup/job"}, name)
+		}
+	}
 }
 
 func TestExamplesCanBeCopiedOut(t *testing.T) {
