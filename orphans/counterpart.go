@@ -53,7 +53,7 @@ func (k Key) of(item cleanup.Item) (string, error) {
 
 // CounterpartGone matches an object that stands for another, once that other is gone. One list
 // finds the suspects, and each absence is confirmed by a live read, so put it last in a
-// [cleanup.All]. With a CounterpartKey that is a field, that read is a whole new list.
+// [cleanup.All]. With a CounterpartKey that is a field, that read lists all counterparts again.
 //
 // An object that lacks its key is Unknown.
 type CounterpartGone struct {

@@ -5,7 +5,7 @@
 // [OwnersGone], [JobGone] and [CounterpartGone] match only once a live read has shown the other
 // object to be absent. "I could not see it" is never "it is gone": a read that is forbidden, cut
 // short or aimed at a resource that is not served makes the verdict Unknown. [LonghornNodes] is
-// a whole pipeline built on this.
+// a complete pipeline built on this.
 //
 // # What is only likely
 //

@@ -29,7 +29,7 @@ type ownersGone []cleanup.Resource
 
 func (o ownersGone) Needs() (cleanup.Needs, error) {
 	if len(o) == 0 {
-		return cleanup.Needs{}, errors.New("the owners' resources are not named: spell all of them as AnyResource")
+		return cleanup.Needs{}, errors.New("the owners' resources are not named: for all of them, use AnyResource")
 	}
 	var reads []cleanup.Read
 	for _, resource := range o {
@@ -71,13 +71,13 @@ func (o ownersGone) judgeOwner(ctx context.Context, pass *cleanup.Pass, namespac
 		namespace = ""
 	}
 
-	switch home, exists, err := findOwner(ctx, pass, ownerKey{served.Resource, namespace, owner.Name, owner.UID}); {
+	switch foundIn, exists, err := findOwner(ctx, pass, ownerKey{served.Resource, namespace, owner.Name, owner.UID}); {
 	case err != nil:
 		return cleanup.Unknown("%s cannot be read: %v", who, err)
 	case !exists:
 		return cleanup.Match("%s is gone", who).WithGrade(cleanup.Proven)
-	case home != namespace:
-		return cleanup.Unknown("%s is in another namespace, %s", who, home)
+	case foundIn != namespace:
+		return cleanup.Unknown("%s is in another namespace, %s", who, foundIn)
 	}
 	return cleanup.Keep("%s exists", who)
 }
@@ -96,15 +96,15 @@ type (
 // owner that it lacks may be newer than the list, and is read by name.
 func findOwner(ctx context.Context, pass *cleanup.Pass, key ownerKey) (namespace string, exists bool, _ error) {
 	read := cleanup.Read{Resource: key.resource, ClusterWide: true}
-	homes, err := cleanup.Evidence(ctx, pass, ownerIndexKey(key.resource), func(ctx context.Context) (map[types.UID]unique.Handle[string], error) {
-		homes := map[types.UID]unique.Handle[string]{}
-		return homes, evidence.Each(ctx, pass, read, func(object cleanup.Object) { homes[object.GetUID()] = unique.Make(object.GetNamespace()) })
+	namespaceOf, err := cleanup.Evidence(ctx, pass, ownerIndexKey(key.resource), func(ctx context.Context) (map[types.UID]unique.Handle[string], error) {
+		namespaceOf := map[types.UID]unique.Handle[string]{}
+		return namespaceOf, evidence.Each(ctx, pass, read, func(object cleanup.Object) { namespaceOf[object.GetUID()] = unique.Make(object.GetNamespace()) })
 	})
 	if err != nil {
 		return "", false, err
 	}
-	if home, listed := homes[key.uid]; listed {
-		return home.Value(), true, nil
+	if found, listed := namespaceOf[key.uid]; listed {
+		return found.Value(), true, nil
 	}
 	exists, err = cleanup.Evidence(ctx, pass, key, func(ctx context.Context) (bool, error) {
 		live, found, err := pass.Get(ctx, read, key.namespace, key.name)

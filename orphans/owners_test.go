@@ -124,7 +124,7 @@ func TestJobGone(t *testing.T) {
 
 func TestInvalidPredicates(t *testing.T) {
 	for cause, predicate := range map[string]cleanup.Predicate{
-		"spell all of them":        orphans.OwnersGone(),
+		"use AnyResource":          orphans.OwnersGone(),
 		"of one named resource":    orphans.CounterpartGone{},
 		"is negative":              orphans.CounterpartGone{Resource: cleanup.Nodes, Grace: -1},
 		"both a label and a field": orphans.CounterpartGone{Resource: cleanup.Nodes, Key: orphans.Key{Label: "a", Field: "b"}},

@@ -39,7 +39,7 @@ type Unreferenced struct {
 
 // Source tells [Unreferenced] what the objects of one resource refer to.
 type Source struct {
-	// Resource is read whole, across the cluster.
+	// Resource is listed across the cluster, with spec and status.
 	Resource cleanup.Resource
 	// References returns what one object uses. An error makes every verdict Unknown.
 	References func(cleanup.Item) ([]Reference, error)
@@ -47,7 +47,7 @@ type Source struct {
 
 // Reference names an object that is in use.
 type Reference struct {
-	// Resource is one of the four that [Unreferenced] judges, as package cleanup's constants spell it.
+	// Resource is one of the four that [Unreferenced] judges, given as a constant such as [cleanup.Secrets].
 	Resource cleanup.Resource
 	// Namespace is the user's own if empty, and for a cluster-scoped user every namespace.
 	Namespace string

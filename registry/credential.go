@@ -29,7 +29,7 @@ func (c Credential) Login() (username, password string) {
 // String reads like `"reg.example" in Secret ci/pull`.
 func (c Credential) String() string { return c.source }
 
-// authEntry is a login as Docker's config file and registries.yaml spell it.
+// authEntry is a login in Docker's config file or in registries.yaml.
 type authEntry struct {
 	Username string `json:"username" yaml:"username"`
 	Password string `json:"password" yaml:"password"`

@@ -113,7 +113,7 @@ func (p Private) List(uses []ImageUse) ([]ListedImage, error) {
 	return images, nil
 }
 
-// fullName spells out what a valid name implies.
+// fullName adds the defaults that a valid name leaves out.
 func fullName(image string) string {
 	name, _ := parseImage(image)
 	return name.repository() + cmp.Or(name.version(), ":latest")

@@ -86,7 +86,7 @@ func podSpecs(node *yamltext.Node, isPod bool) (specs []*yamltext.Node) {
 	return specs
 }
 
-// secretWriter spells pull secrets in the style of the text around them.
+// secretWriter writes pull secrets in the style of the text around them.
 type secretWriter struct{ text string }
 
 // add puts the names at the front, where no comment or nested value can be in the way.

@@ -24,7 +24,7 @@ var (
 	diskKeys = []string{"rbd", "volumeAttributes"}
 )
 
-// foundImage is a use, and the bytes that spell the beginning of its name.
+// foundImage is a use, and the bytes that hold the beginning of its name.
 type foundImage struct {
 	ImageUse
 	span yamltext.Span

@@ -18,7 +18,7 @@ const (
 	Replace Layout = "replace"
 	// KeepHost moves the host into the path: quay.io/a/x becomes REG/quay.io/a/x.
 	KeepHost Layout = "keep-host"
-	// Rancher drops Docker Hub's host, however it is spelled, and keeps any other in the path.
+	// Rancher drops Docker Hub's host, in any of its forms, and keeps any other in the path.
 	// A bare name gains "rancher/": shell becomes REG/rancher/shell.
 	Rancher Layout = "rancher"
 )

@@ -53,7 +53,7 @@ func FuzzMarks(f *testing.F) {
 		instant, _ := time.Parse(time.RFC3339, text)
 		period, _ := time.ParseDuration(text)
 		for _, g := range grammars {
-			for _, syntax := range g.marks {
+			for _, syntax := range g.expiries {
 				if got, err := syntax.parse(text); err == nil && !got.forever {
 					require.GreaterOrEqual(t, got.period, max(period, 0), syntax.key)
 					require.False(t, got.until.Before(instant), syntax.key)

@@ -7,8 +7,8 @@ import (
 	"time"
 )
 
-// Dialect is one tool's set of marks. The tools disagree, so each mark is read by its own tool's
-// grammar. A value that the tool itself would misread is Unknown.
+// Dialect is one tool's TTL labels and annotations. The tools disagree, so each key is read by its
+// own tool's rules. A value that the tool itself would misread is Unknown.
 type Dialect string
 
 const (
@@ -27,57 +27,51 @@ const (
 	TTLController Dialect = "k8s-ttl-controller"
 )
 
-// lifetime is what one mark says: never, at a time, or else after a period.
+// lifetime is what one label or annotation says: never, at a time, or else after a period.
 type lifetime struct {
 	forever bool
 	until   time.Time
 	period  time.Duration
 }
 
-type carriers int
-
-const (
-	onLabel carriers = 1 << iota
-	onAnnotation
-)
-
 // grammar is how a dialect is read.
 type grammar struct {
-	carriers carriers
-	marks    []markSyntax
-	// renewal is the mark that restarts a period. Unless it replaces the start, it only ever moves it on.
-	renewal         markSyntax
+	readsLabels, readsAnnotations bool
+	// expiries are the keys that give a TTL or a date.
+	expiries []keySyntax
+	// renewal is the key that restarts a TTL. It can only make the start later, unless renewalReplaces.
+	renewal         keySyntax
 	renewalReplaces bool
-	// eitherSuffices lets the first mark that runs out decide, and not the last.
+	// eitherSuffices lets the key that expires first decide, and not the last.
 	eitherSuffices bool
 	emptyIsAbsent  bool
 	// cascadeKey is the annotation in which an object asks the tool for a propagation policy.
 	cascadeKey string
 }
 
-type markSyntax struct {
+type keySyntax struct {
 	key   string
 	parse func(string) (lifetime, error)
 }
 
 var grammars = map[Dialect]grammar{
 	Kubesweep: {
-		carriers: onLabel | onAnnotation,
-		marks:    []markSyntax{{"kubesweep.io/ttl", orForever(ownPeriod)}, {"kubesweep.io/expires", orForever(ownDate)}},
-		renewal:  markSyntax{"kubesweep.io/renewed-at", ownDate},
+		readsLabels: true, readsAnnotations: true,
+		expiries: []keySyntax{{"kubesweep.io/ttl", orForever(ownPeriod)}, {"kubesweep.io/expires", orForever(ownDate)}},
+		renewal:  keySyntax{"kubesweep.io/renewed-at", ownDate},
 	},
 	KubeJanitor: {
-		carriers: onAnnotation, eitherSuffices: true, emptyIsAbsent: true,
-		marks: []markSyntax{{"janitor/ttl", janitorPeriod}, {"janitor/expires", janitorDate}},
+		readsAnnotations: true, eitherSuffices: true, emptyIsAbsent: true,
+		expiries: []keySyntax{{"janitor/ttl", janitorPeriod}, {"janitor/expires", janitorDate}},
 	},
 	Kyverno: {
-		carriers: onLabel, cascadeKey: "cleanup.kyverno.io/propagation-policy",
-		marks: []markSyntax{{"cleanup.kyverno.io/ttl", kyvernoLifetime}},
+		readsLabels: true, cascadeKey: "cleanup.kyverno.io/propagation-policy",
+		expiries: []keySyntax{{"cleanup.kyverno.io/ttl", kyvernoLifetime}},
 	},
 	TTLController: {
-		carriers: onAnnotation,
-		marks:    []markSyntax{{"k8s-ttl-controller.twin.sh/ttl", controllerPeriod}},
-		renewal:  markSyntax{"k8s-ttl-controller.twin.sh/refreshed-at", controllerDate}, renewalReplaces: true,
+		readsAnnotations: true,
+		expiries:         []keySyntax{{"k8s-ttl-controller.twin.sh/ttl", controllerPeriod}},
+		renewal:          keySyntax{"k8s-ttl-controller.twin.sh/refreshed-at", controllerDate}, renewalReplaces: true,
 	},
 }
 

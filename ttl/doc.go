@@ -5,15 +5,15 @@
 // [Finished] ages Jobs and Pods from the moment they ended, with one period each for success,
 // failure and eviction. [Pending] finds the Pods that no Node has taken.
 //
-// # Marks
+// # TTL labels and annotations
 //
-// [Marks] reads the time to live that an object itself bears: ours, or that of kube-janitor,
-// Kyverno or k8s-ttl-controller.
+// [Marks] reads the time to live from an object's labels and annotations: kubesweep's own, or those
+// of kube-janitor, Kyverno or k8s-ttl-controller.
 //
 // # Clocks and counts
 //
 // [After] runs a period [Since] creation, a status condition or a timestamp field. So it
 // ages custom resources without their Go types. [KeepNewest] retains by count in place of age.
 //
-// A period of zero means never; no delay is spelled [cleanup.Immediately].
+// A period of zero means never; for no delay, use [cleanup.Immediately].
 package ttl

@@ -16,22 +16,22 @@ import (
 	"github.com/kubesweep/kubesweep/internal/phrase"
 )
 
-// Marks matches the objects whose TTL marks have all run out. An object without a mark is kept.
-// One with a mark that is malformed, or is a label where its tool reads an annotation or the
-// reverse, is Unknown, with the cause.
+// Marks matches the objects whose TTL labels and annotations have all expired. An object without
+// any is kept. The verdict is Unknown if a value is malformed, or if a key is used as a label where
+// its tool reads an annotation, or the reverse.
 //
 // With the zero Since it reads metadata only.
 type Marks struct {
-	// Dialects are the marks to read. Nil stands for [Kubesweep] alone.
+	// Dialects are the tools whose labels and annotations are read. Nil stands for [Kubesweep] alone.
 	Dialects []Dialect
-	// Since is what a mark's period runs from.
+	// Since says when a TTL starts to count.
 	Since Since
 
-	// IncludeControlled also matches an object whose controller lives. Such a mark is mostly a
-	// copy, as from a Deployment to its ReplicaSets, and the controller would recreate the object.
+	// IncludeControlled also matches an object whose controller exists. Its TTL is usually a copy,
+	// as from a Deployment to its ReplicaSets, and the controller would recreate the object.
 	IncludeControlled bool
 	// Controllers names the resources, or [cleanup.AnyResource], that may be listed to learn that a
-	// controller is gone. Any other is taken to live, which needs no permission and loses little:
+	// controller is gone. Any other is assumed to exist, which needs no permission and loses little:
 	// the garbage collector removes what it leaves.
 	Controllers []cleanup.Resource
 	// IncludeGitOps also matches the Jobs that a GitOps tool tracks, and would run again.
@@ -76,9 +76,9 @@ func (m Marks) Judge(ctx context.Context, pass *cleanup.Pass, item cleanup.Item)
 		verdicts = append(verdicts, own...)
 	}
 	if len(verdicts) == 0 {
-		return cleanup.Keep("has no TTL mark")
+		return cleanup.Keep("has no TTL label or annotation")
 	}
-	due := allRunOut(verdicts)
+	due := allExpired(verdicts)
 	if !due.IsMatch() {
 		return due
 	}
@@ -97,7 +97,8 @@ func (m Marks) Judge(ctx context.Context, pass *cleanup.Pass, item cleanup.Item)
 	return unlessControlled(ctx, pass, item, m.Controllers, due).WithCascade(cascade)
 }
 
-// cascadeIn refuses what the tool would pass over, since its author meant something by it.
+// cascadeIn reads a propagation policy. A value that the tool would ignore is an error, since its
+// author may have meant Orphan.
 func cascadeIn(object metav1.Object, key string) (cleanup.Cascade, error) {
 	value, annotated := object.GetAnnotations()[key]
 	switch _, labelled := object.GetLabels()[key]; {
@@ -111,8 +112,8 @@ func cascadeIn(object metav1.Object, key string) (cleanup.Cascade, error) {
 
 // judgeDialect returns the verdicts that must all match.
 func (m Marks) judgeDialect(pass *cleanup.Pass, item cleanup.Item, g grammar) ([]cleanup.Verdict, error) {
-	marks, err := g.read(item.Object(), g.marks...)
-	if err != nil || len(marks) == 0 {
+	settings, err := g.read(item.Object(), g.expiries...)
+	if err != nil || len(settings) == 0 {
 		return nil, err
 	}
 	renewals, err := g.read(item.Object(), g.renewal)
@@ -127,22 +128,22 @@ func (m Marks) judgeDialect(pass *cleanup.Pass, item cleanup.Item, g grammar) ([
 	}
 
 	var verdicts []cleanup.Verdict
-	for _, mark := range marks {
-		verdicts = append(verdicts, mark.judge(pass.Now(), start, running))
+	for _, expiry := range settings {
+		verdicts = append(verdicts, expiry.judge(pass.Now(), start, running))
 	}
 	if g.eitherSuffices {
-		verdicts = []cleanup.Verdict{slices.MinFunc(verdicts, byTurn)}
+		verdicts = []cleanup.Verdict{slices.MinFunc(verdicts, byExpiry)}
 	}
 	return verdicts, nil
 }
 
-// mark is one label or annotation, parsed.
-type mark struct {
+// setting is one label or annotation, parsed.
+type setting struct {
 	key, value string
 	lifetime
 }
 
-func (g grammar) read(object metav1.Object, syntaxes ...markSyntax) (marks []mark, _ error) {
+func (g grammar) read(object metav1.Object, syntaxes ...keySyntax) (settings []setting, _ error) {
 	for _, syntax := range syntaxes {
 		values, err := g.values(object, syntax.key)
 		if err != nil {
@@ -153,10 +154,10 @@ func (g grammar) read(object metav1.Object, syntaxes ...markSyntax) (marks []mar
 			if err != nil {
 				return nil, fmt.Errorf("%s is %.40q: %w", syntax.key, value, err)
 			}
-			marks = append(marks, mark{syntax.key, strings.TrimSpace(value), parsed})
+			settings = append(settings, setting{syntax.key, strings.TrimSpace(value), parsed})
 		}
 	}
-	return marks, nil
+	return settings, nil
 }
 
 // values returns what a key holds as a label and as an annotation.
@@ -172,9 +173,9 @@ func (g grammar) values(object metav1.Object, key string) (values []string, _ er
 	switch {
 	case labelled && annotated && label == annotation:
 		return []string{label}, nil
-	case labelled && g.carriers&onLabel == 0:
+	case labelled && !g.readsLabels:
 		return nil, fmt.Errorf("%s is a label, and is only read as an annotation", key)
-	case annotated && g.carriers&onAnnotation == 0:
+	case annotated && !g.readsAnnotations:
 		return nil, fmt.Errorf("%s is an annotation, and is only read as a label", key)
 	}
 	if labelled {
@@ -186,16 +187,16 @@ func (g grammar) values(object metav1.Object, key string) (values []string, _ er
 	return values, nil
 }
 
-// judge takes the start of the clock, and the verdict that came with it.
-func (m mark) judge(now, start time.Time, running cleanup.Verdict) cleanup.Verdict {
-	end, what := m.until, m.key+"="+m.value
+// judge takes the time from which the TTL counts. If running is no Match, it has not started.
+func (s setting) judge(now, start time.Time, running cleanup.Verdict) cleanup.Verdict {
+	end, what := s.until, s.key+"="+s.value
 	switch {
-	case m.forever:
+	case s.forever:
 		return cleanup.Keep("%s never runs out", what)
 	case end.IsZero() && !running.IsMatch():
 		return running
 	case end.IsZero():
-		end, what = start.Add(m.period), fmt.Sprintf("%s %s ago, so %s", running.Reason(), phrase.Duration(now.Sub(start)), what)
+		end, what = start.Add(s.period), fmt.Sprintf("%s %s ago, so %s", running.Reason(), phrase.Duration(now.Sub(start)), what)
 	}
 	if now.Before(end) {
 		return cleanup.KeepUntil(end, "%s runs out in %s", what, phrase.Duration(end.Sub(now)))
@@ -203,9 +204,9 @@ func (m mark) judge(now, start time.Time, running cleanup.Verdict) cleanup.Verdi
 	return cleanup.Match("%s ran out %s ago", what, phrase.Duration(now.Sub(end)))
 }
 
-// allRunOut is the verdict of the mark that lasts longest. A Match gives every mark's reason.
-func allRunOut(verdicts []cleanup.Verdict) cleanup.Verdict {
-	if last := slices.MaxFunc(verdicts, byTurn); !last.IsMatch() {
+// allExpired is the verdict of the setting that expires last. A Match gives the reasons of all.
+func allExpired(verdicts []cleanup.Verdict) cleanup.Verdict {
+	if last := slices.MaxFunc(verdicts, byExpiry); !last.IsMatch() {
 		return last
 	}
 	var reasons []string
@@ -215,8 +216,8 @@ func allRunOut(verdicts []cleanup.Verdict) cleanup.Verdict {
 	return cleanup.Match("%s", strings.Join(slices.Compact(reasons), "; "))
 }
 
-// byTurn orders verdicts by how far they are from a Match: due, due later, never due, in doubt.
-func byTurn(a, b cleanup.Verdict) int {
+// byExpiry orders verdicts by how far they are from a Match: due, due later, never due, in doubt.
+func byExpiry(a, b cleanup.Verdict) int {
 	distance := func(v cleanup.Verdict) int {
 		return slices.Index([]bool{v.IsMatch(), !v.Until().IsZero(), v.IsKeep(), v.IsUnknown()}, true)
 	}

@@ -26,8 +26,8 @@ const (
 
 var allMarks = ttl.Marks{Dialects: []ttl.Dialect{ttl.Kubesweep, ttl.KubeJanitor, ttl.Kyverno, ttl.TTLController}}
 
-// marked is two days old at noon.
-func marked(labels, annotations pairs) *corev1.ConfigMap {
+// withTTL is two days old at noon.
+func withTTL(labels, annotations pairs) *corev1.ConfigMap {
 	return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{
 		Namespace: "ci", Name: "marked", Labels: labels, Annotations: annotations, CreationTimestamp: metav1.NewTime(noon.Add(-2 * day)),
 	}}
@@ -39,7 +39,7 @@ func TestMarks(t *testing.T) {
 		labels, annotations pairs
 		want                string
 	}{
-		{want: "keep: has no TTL mark"},
+		{want: "keep: has no TTL label or annotation"},
 		{labels: pairs{ownTTL: "1.5d"}, want: "match: created 2d ago, so kubesweep.io/ttl=1.5d ran out 12h ago$"},
 		{annotations: pairs{ownTTL: " 3 Days "}, want: "keep: .*runs out in 24h"},
 		{annotations: pairs{ownTTL: "2d"}, want: ranOut},
@@ -62,7 +62,7 @@ func TestMarks(t *testing.T) {
 		{annotations: pairs{janitorTTL: "1d"}, want: ranOut},
 		{annotations: pairs{janitorTTL: "0s"}, want: forever},
 		{annotations: pairs{janitorTTL: "FOREVER"}, want: forever},
-		{annotations: pairs{janitorTTL: ""}, want: "keep: has no TTL mark"},
+		{annotations: pairs{janitorTTL: ""}, want: "keep: has no TTL label or annotation"},
 		{annotations: pairs{janitorTTL: "1d12h"}, want: "unknown: .*kube-janitor takes"},
 		{annotations: pairs{janitorTTL: "99999999w"}, want: "unknown: .*292 years"},
 		{annotations: pairs{janitorTTL: "forever", janitorExpires: "2026-3-9T8:5"}, want: ranOut},
@@ -94,21 +94,21 @@ func TestMarks(t *testing.T) {
 		{labels: pairs{kyvernoTTL: "1h"}, annotations: pairs{janitorTTL: "0d"}, want: forever},
 		{labels: pairs{kyvernoTTL: "1h"}, annotations: pairs{ownTTL: "soon"}, want: "unknown"},
 	} {
-		assert.Regexp(t, "^"+c.want, judge(t, allMarks, marked(c.labels, c.annotations)).String(), "%.80v %.80v", c.labels, c.annotations)
+		assert.Regexp(t, "^"+c.want, judge(t, allMarks, withTTL(c.labels, c.annotations)).String(), "%.80v %.80v", c.labels, c.annotations)
 	}
 }
 
 func TestOnlyTheChosenDialectsAreRead(t *testing.T) {
-	object := marked(nil, pairs{janitorTTL: "1d"})
-	assert.Equal(t, "keep: has no TTL mark", judge(t, ttl.Marks{}, object).String())
+	object := withTTL(nil, pairs{janitorTTL: "1d"})
+	assert.Equal(t, "keep: has no TTL label or annotation", judge(t, ttl.Marks{}, object).String())
 	assert.True(t, judge(t, ttl.Marks{Dialects: []ttl.Dialect{ttl.KubeJanitor}}, object).IsMatch())
 }
 
-func TestAMarkSaysWhenItRunsOut(t *testing.T) {
-	assert.Equal(t, noon.Add(2*day), judge(t, allMarks, marked(pairs{kyvernoTTL: "4d"}, pairs{ownTTL: "3d"})).Until().UTC())
+func TestATTLSaysWhenItRunsOut(t *testing.T) {
+	assert.Equal(t, noon.Add(2*day), judge(t, allMarks, withTTL(pairs{kyvernoTTL: "4d"}, pairs{ownTTL: "3d"})).Until().UTC())
 }
 
-func TestAMarkOnAControlledObjectIsNotActedOn(t *testing.T) {
+func TestATTLOnAControlledObjectIsNotActedOn(t *testing.T) {
 	w := newWorld(t)
 	controller, replaced := &corev1.Secret{ObjectMeta: kubetest.Meta(w.ns, "controller")}, &corev1.Secret{ObjectMeta: kubetest.Meta(w.ns, "controller")}
 	w.Create(t, controller)
@@ -132,7 +132,7 @@ func TestAMarkOnAControlledObjectIsNotActedOn(t *testing.T) {
 	w.expect(cleanup.ConfigMaps, ttl.Marks{IncludeControlled: true}, pairs{"controlled": "deleted"})
 }
 
-func TestAServicesMarkDoesNotTakeItsEndpoints(t *testing.T) {
+func TestAServicesTTLDoesNotTakeItsEndpoints(t *testing.T) {
 	w := newWorld(t)
 	endpoints := kubetest.Custom("v1", "Endpoints", w.ns, "web")
 	endpoints.SetLabels(pairs{ownTTL: "0s"})
@@ -140,7 +140,7 @@ func TestAServicesMarkDoesNotTakeItsEndpoints(t *testing.T) {
 	w.expect("endpoints", ttl.Marks{}, pairs{"web": "kept: .*Service web controls it"})
 }
 
-func TestAMarkedJobThatGitOpsTracksIsKept(t *testing.T) {
+func TestAnExpiredJobThatGitOpsTracksIsKept(t *testing.T) {
 	w := newWorld(t)
 	job := testcluster.Job(w.ns, "migrate", batchv1.JobComplete, day)
 	job.Labels = pairs{ownTTL: "0s", "kustomize.toolkit.fluxcd.io/name": "apps"}

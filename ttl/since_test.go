@@ -36,7 +36,7 @@ func TestAClockOnAField(t *testing.T) {
 	})
 }
 
-func TestAMarkRunsOnAConditionsClock(t *testing.T) {
+func TestATTLRunsOnAConditionsClock(t *testing.T) {
 	w := newWorld(t)
 	done := func(status, at string) content {
 		return content{"conditions": []any{"junk", content{"type": "Done", "status": status, "lastTransitionTime": at}}}
@@ -58,6 +58,6 @@ func TestAConditionOfAnOlderGenerationStartsNoClock(t *testing.T) {
 }
 
 func TestAFieldsLastKeyMayHoldDots(t *testing.T) {
-	object := marked(nil, pairs{"example.com/last.used": "2026-03-10T09:00:00+01:00"})
+	object := withTTL(nil, pairs{"example.com/last.used": "2026-03-10T09:00:00+01:00"})
 	assert.Equal(t, noon.Add(20*time.Hour), judge(t, ttl.After(day, ttl.Since{Field: ".metadata.annotations.example.com/last.used"}), object).Until().UTC())
 }

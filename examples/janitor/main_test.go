@@ -32,26 +32,26 @@ func TestMain(m *testing.M) { shared.Main(m) }
 
 type outcomes = map[string]cleanup.Outcome
 
-func marked(apiVersion, kind, namespace, name, key, value string) client.Object {
+func withTTL(apiVersion, kind, namespace, name, key, value string) client.Object {
 	object := kubetest.Custom(apiVersion, kind, namespace, name)
 	object.SetAnnotations(map[string]string{key: value})
 	return object
 }
 
 func expired(apiVersion, kind, namespace, name string) client.Object {
-	return marked(apiVersion, kind, namespace, name, "kubesweep.io/expires", "2020-01-01")
+	return withTTL(apiVersion, kind, namespace, name, "kubesweep.io/expires", "2020-01-01")
 }
 
 func TestANamespaceWithExactlyThePrintedRole(t *testing.T) {
 	env := shared.Env(t)
 	ns := env.Namespace(t)
 	kept := []client.Object{
-		marked("v1", "ConfigMap", ns, "malformed", "kubesweep.io/ttl", "1M"), marked("v1", "ConfigMap", ns, "young", "janitor/ttl", "1d"),
+		withTTL("v1", "ConfigMap", ns, "malformed", "kubesweep.io/ttl", "1M"), withTTL("v1", "ConfigMap", ns, "young", "janitor/ttl", "1d"),
 		kubetest.Custom("v1", "Secret", ns, "unmarked"), expired("v1", "ConfigMap", env.Namespace(t), "elsewhere"),
 	}
 	gone := []client.Object{
-		expired("example.com/v1", "Widget", ns, "widget"), marked("v1", "Secret", ns, "secret", "janitor/expires", "2020-01-01"),
-		marked("v1", "ConfigMap", ns, "config", "k8s-ttl-controller.twin.sh/ttl", "0s"),
+		expired("example.com/v1", "Widget", ns, "widget"), withTTL("v1", "Secret", ns, "secret", "janitor/expires", "2020-01-01"),
+		withTTL("v1", "ConfigMap", ns, "config", "k8s-ttl-controller.twin.sh/ttl", "0s"),
 	}
 	env.Create(t, append(kept, gone...)...)
 
@@ -79,7 +79,7 @@ func TestNamingResourcesNarrowsTheRole(t *testing.T) {
 	assert.ElementsMatch(t, []string{"list", "delete"}, rules[0].Verbs)
 }
 
-func TestTheMarkThatADeploymentCopiesIsNotActedOn(t *testing.T) {
+func TestTheTTLThatADeploymentCopiesIsNotActedOn(t *testing.T) {
 	env := shared.Env(t)
 	ns, labels := env.Namespace(t), map[string]string{"app": "web"}
 	env.Create(t, &appsv1.Deployment{
@@ -150,7 +150,7 @@ func TestKyvernosPropagationPolicyIsHonoured(t *testing.T) {
 	ns := env.Namespace(t)
 	dependants := map[string]client.Object{}
 	for _, policy := range []string{"Orphan", "Foreground", "orphan", ""} {
-		owner := marked("v1", "ConfigMap", ns, fmt.Sprint("owner-", len(dependants)), "cleanup.kyverno.io/propagation-policy", policy)
+		owner := withTTL("v1", "ConfigMap", ns, fmt.Sprint("owner-", len(dependants)), "cleanup.kyverno.io/propagation-policy", policy)
 		owner.SetLabels(map[string]string{"cleanup.kyverno.io/ttl": "2020-01-01"})
 		dependants[policy] = kubetest.Custom("v1", "Secret", ns, owner.GetName()+"-child")
 		env.Create(t, owner)

@@ -24,7 +24,7 @@ import (
 )
 
 // source is one repository at one endpoint. It sends the requests that containerd sends, because
-// a mirror's API root and ns parameter have no spelling as an image name.
+// a mirror's API root and ns parameter cannot be written as an image name.
 type source struct {
 	endpoint   registry.Endpoint
 	repository string

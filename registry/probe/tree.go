@@ -39,7 +39,7 @@ type file struct {
 
 	layer  int // the last that wrote this file, or anything below it
 	pruned int // the last that removed the lower layers' files from it
-	// doubtful marks the effects of writing through a lower layer's symlink. An overlay file
+	// doubtful is set for the effects of writing through a lower layer's symlink. An overlay file
 	// system then hides the link behind a new folder, while a plain unpack follows it.
 	doubtful bool
 }

@@ -11,7 +11,7 @@ import (
 )
 
 // access joins roles, bindings and workloads, to say who may read a namespace's objects by a name
-// that no object spells out.
+// that appears in no object.
 type access struct {
 	roles, clusterRoles []*role
 	roleAt              map[place]*role

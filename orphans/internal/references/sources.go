@@ -86,7 +86,7 @@ func (u User) serviceAccount(account *corev1.ServiceAccount) {
 
 func (u User) node(node *corev1.Node) {
 	status := orZero(node.Status.Config)
-	wanted := node.Spec.ConfigSource //nolint:staticcheck // old Nodes still bear it
+	wanted := node.Spec.ConfigSource //nolint:staticcheck // old Nodes still have it
 	for _, source := range []*corev1.NodeConfigSource{wanted, status.Assigned, status.Active, status.LastKnownGood} {
 		configMap := orZero(orZero(source).ConfigMap)
 		u.UsesIn(cleanup.ConfigMaps, configMap.Namespace, configMap.Name)

@@ -1,4 +1,4 @@
-// Package yamltext parses YAML and JSON, and says which bytes of the input spell each value. So a
+// Package yamltext parses YAML and JSON, and says which bytes of the input hold each value. So a
 // caller can edit a few values and leave all else as it was. No error quotes the input.
 package yamltext
 

@@ -10,7 +10,7 @@ import (
 // Span is a range of bytes in the input.
 type Span struct{ Start, End int }
 
-// Span returns the bytes of the input that spell Text()[from:to], through any quotes, escapes,
+// Span returns the bytes of the input that hold Text()[from:to], through any quotes, escapes,
 // folded lines and enclosing strings. That part must not begin or end with white space.
 func (n *Node) Span(from, to int) (span Span, found bool) {
 	if n.offsets == nil {
@@ -26,7 +26,7 @@ func (n *Node) Span(from, to int) (span Span, found bool) {
 	return span, true
 }
 
-// NullSpan returns the bytes that spell a null: none, ~ or null.
+// NullSpan returns the bytes of a null: none, ~ or null.
 func (n *Node) NullSpan() Span { return Span{n.Start, n.Start + len(n.value)} }
 
 // locate returns a start and an end for each byte of the value, as far as it can. Every style of
