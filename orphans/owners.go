@@ -29,7 +29,7 @@ type ownersGone []cleanup.Resource
 
 func (o ownersGone) Needs() (cleanup.Needs, error) {
 	if len(o) == 0 {
-		return cleanup.Needs{}, errors.New("the owners' resources are not named: for all of them, use AnyResource")
+		return cleanup.Needs{}, errors.New("the owners' resources are not named: use AnyResource for all of them")
 	}
 	var reads []cleanup.Read
 	for _, resource := range o {

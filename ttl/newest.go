@@ -64,7 +64,7 @@ func (n *newest) Needs() (cleanup.Needs, error) {
 	case n.Resource == "" || n.Resource == cleanup.AnyResource:
 		return cleanup.Needs{}, errors.New("the siblings must be of one named resource")
 	case n.Among == nil:
-		return cleanup.Needs{}, errors.New("the siblings have no Among: to count all of them, use Everything")
+		return cleanup.Needs{}, errors.New("the siblings have no Among: use Everything() to count all")
 	case n.Label != "" && len(validation.IsQualifiedName(n.Label)) > 0:
 		return cleanup.Needs{}, fmt.Errorf("%q is not a label's key", n.Label)
 	}

@@ -92,7 +92,10 @@ func TestOnlyACordonThatAnUpgradeLeftIsLifted(t *testing.T) {
 	env := shared.Env(t)
 	ns := env.Namespace(t)
 	stranded, manual := addNode(t, env, "stranded", nil, cordoned(10*time.Minute+30*time.Second)), addNode(t, env, "manual", nil, cordoned(time.Minute))
-	for _, node := range []string{"stranded", "manual"} {
+	draining := cordoned(10*time.Minute + 30*time.Second)
+	draining.Taints = append(draining.Taints, corev1.Taint{Key: "ToBeDeletedByClusterAutoscaler", Effect: corev1.TaintEffectNoSchedule})
+	held := addNode(t, env, "held", nil, draining)
+	for _, node := range []string{"stranded", "manual", "held"} {
 		job := testcluster.Job(ns, "apply-on-"+node, batchv1.JobComplete, 10*time.Minute)
 		job.Status.StartTime = new(metav1.NewTime(time.Now().Add(-time.Hour)))
 		job.Labels = map[string]string{"upgrade.cattle.io/node": node, "upgrade.cattle.io/plan": "k3s", "plan.upgrade.cattle.io/k3s": "abc"}
@@ -105,15 +108,16 @@ func TestOnlyACordonThatAnUpgradeLeftIsLifted(t *testing.T) {
 	blind.Cluster = slices.DeleteFunc(blind.Cluster, func(rule rbacv1.PolicyRule) bool { return slices.Contains(rule.Resources, "jobs") })
 	result := kubetest.Run(t, program(), env.UserWith(t, blind), args...)
 	assert.Equal(t, 1, result.Code)
-	assert.Equal(t, outcomes{"stranded": cleanup.Undecided, "manual": cleanup.Undecided}, kubetest.Outcomes(result.Entries(t)))
+	assert.Equal(t, outcomes{"stranded": cleanup.Undecided, "manual": cleanup.Undecided, "held": cleanup.Kept}, kubetest.Outcomes(result.Entries(t)))
 
 	result = env.RunWithPrintedRBAC(t, program(), args...)
 	require.Zero(t, result.Code, result.Stderr)
-	assert.Equal(t, outcomes{"stranded": cleanup.Patched, "manual": cleanup.Kept}, kubetest.Outcomes(result.Entries(t)))
+	assert.Equal(t, outcomes{"stranded": cleanup.Patched, "manual": cleanup.Kept, "held": cleanup.Kept}, kubetest.Outcomes(result.Entries(t)))
 	live := &corev1.Node{ObjectMeta: kubetest.Meta("", stranded.Name)}
 	refresh(t, env, live)
 	assert.False(t, live.Spec.Unschedulable)
 	assert.Equal(t, manual.ResourceVersion, env.Live(t, manual).ResourceVersion)
+	assert.Equal(t, held.ResourceVersion, env.Live(t, held).ResourceVersion)
 }
 
 func TestAMisspelledNodeIsAnError(t *testing.T) {

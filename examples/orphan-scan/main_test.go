@@ -110,8 +110,11 @@ func TestRequestsDoNotGrowWithNamespaces(t *testing.T) {
 	assert.Equal(t, few, many)
 	// Each kind is listed once for candidates and once as evidence. Beside that, there
 	// are four lists for the types of Secret, and one for the ConfigMaps' data.
+	// CRDs are no candidates, but each of the two discoveries is compared with them.
 	assert.Equal(t, 6, many["list secrets"])
 	assert.Equal(t, 3, many["list configmaps"])
+	assert.Equal(t, 3, many["list customresourcedefinitions"])
+	delete(many, "list customresourcedefinitions")
 	delete(many, "list secrets")
 	delete(many, "list configmaps")
 	for request, count := range many {
