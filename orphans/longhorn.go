@@ -46,21 +46,20 @@ func (l longhornNodeGone) Judge(ctx context.Context, pass *cleanup.Pass, item cl
 }
 
 // passesWebhook checks what Longhorn's webhook demands of the object itself, so that scheduling is
-// not switched off for a deletion that would be refused.
+// not switched off for a deletion that would be refused. An object without a Ready condition was
+// never handled by Longhorn's manager, so it is left to the webhook, if there is one.
 func passesWebhook(_ context.Context, _ *cleanup.Pass, item cleanup.Item) cleanup.Verdict {
 	node, err := cleanup.As[*unstructured.Unstructured](item)
 	if err != nil {
 		return cleanup.Unknown("%v", err)
 	}
 	switch ready, found := kubeapi.ConditionOf(node, "Ready"); {
-	case !found:
-		return cleanup.Keep("Longhorn would refuse the deletion: the object has no Ready condition")
-	case ready.Status == "True" || (ready.Reason != "KubernetesNodeGone" && ready.Reason != "ManagerPodMissing"):
+	case found && (ready.Status == "True" || (ready.Reason != "KubernetesNodeGone" && ready.Reason != "ManagerPodMissing")):
 		return cleanup.Keep("Longhorn would refuse the deletion until it notices that: the Ready condition is %s with reason %q", ready.Status, ready.Reason)
 	case allowsScheduling(node) && !keysAt(node, "spec", "disks").Equal(keysAt(node, "status", "diskStatus")):
 		return cleanup.Keep("Longhorn would refuse to switch scheduling off: spec.disks and status.diskStatus name different disks")
 	}
-	return cleanup.Match("Longhorn has noticed the removal")
+	return cleanup.Match("no refusal is foreseen")
 }
 
 func allowsScheduling(node *unstructured.Unstructured) bool {

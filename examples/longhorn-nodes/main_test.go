@@ -85,13 +85,12 @@ func TestOnlyNodesThatAreGoneAndEmptyAreRemoved(t *testing.T) {
 
 func TestWhatTheWebhookWouldRefuseIsKeptUnchanged(t *testing.T) {
 	env, ns := setUp(t)
-	notReady, ready, blank := node(ns, "not-ready", "KubernetesNodeNotReady", time.Hour), node(ns, "ready", "", time.Hour), node(ns, "blank", "", 0)
+	notReady, ready := node(ns, "not-ready", "KubernetesNodeNotReady", time.Hour), node(ns, "ready", "", time.Hour)
 	ready.Object["status"].(content)["conditions"] = []any{content{"type": "Ready", "status": "True", "reason": "KubernetesNodeGone"}}
-	unstructured.RemoveNestedField(blank.Object, "status", "conditions")
 	syncing, switchedOff := node(ns, "syncing", "KubernetesNodeGone", time.Hour), node(ns, "switched-off", "KubernetesNodeGone", time.Hour)
 	syncing.Object["status"].(content)["diskStatus"] = content{"other": content{}}
 	switchedOff.Object["spec"] = content{"allowScheduling": false} // its disks differ too, but it needs no update
-	env.Create(t, notReady, ready, blank, syncing, switchedOff)
+	env.Create(t, notReady, ready, syncing, switchedOff)
 
 	proxy := kubetest.NewProxy(t, env.Config, nil)
 	result := kubetest.Run(t, program(), proxy.Config, "-n", ns, "--min-age", "0", "-o", "json")
@@ -99,7 +98,6 @@ func TestWhatTheWebhookWouldRefuseIsKeptUnchanged(t *testing.T) {
 	reasons := kubetest.Reasons(result.Entries(t))
 	assert.Contains(t, reasons["not-ready"], `the Ready condition is False with reason "KubernetesNodeNotReady"`)
 	assert.Contains(t, reasons["ready"], "the Ready condition is True")
-	assert.Contains(t, reasons["blank"], "has no Ready condition")
 	assert.Contains(t, reasons["syncing"], "name different disks")
 	env.AssertGone(t, switchedOff)
 	assert.Len(t, proxy.Writes(), 1, "only that one is written to")
