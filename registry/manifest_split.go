@@ -56,18 +56,18 @@ func (s *scanner) scanSplit(node *yamltext.Node, key string, by hint) map[*yamlt
 		if how == noImage {
 			continue
 		}
-		rest := ""
+		var rest strings.Builder
 		for _, field := range fields[1:] {
-			rest += "/" + field.Value.Text()
+			rest.WriteString("/" + field.Value.Text())
 		}
 		head := strings.TrimSuffix(fields[0].Value.Text(), "/")
-		if judge(head+rest+version, explicit) == noImage {
+		if judge(head+rest.String()+version, explicit) == noImage {
 			continue
 		}
 		for _, field := range fields {
 			used[field.Value] = true
 		}
-		s.within(fields[0].Key, func() { s.add(fields[0].Value, 0, head, rest+version, how) })
+		s.within(fields[0].Key, func() { s.add(fields[0].Value, 0, head, rest.String()+version, how) })
 	}
 	return used
 }

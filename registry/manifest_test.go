@@ -162,13 +162,14 @@ func TestRewriteChangesNothingElse(t *testing.T) {
 }
 
 func TestWhatCannotBeRewrittenIsRefused(t *testing.T) {
-	bomb := "a0: &a0 [x, x]\n"
+	var bomb strings.Builder
+	bomb.WriteString("a0: &a0 [x, x]\n")
 	for i := 1; i < 60; i++ {
-		bomb += fmt.Sprintf("a%d: &a%[1]d [*a%d, *a%[2]d]\n", i, i-1)
+		bomb.WriteString(fmt.Sprintf("a%d: &a%[1]d [*a%d, *a%[2]d]\n", i, i-1))
 	}
 	for text, want := range map[string]string{
-		bomb:                                  "aliases expand",
-		fmt.Sprintf("data: {a: %q}", bomb):    "aliases expand",
+		bomb.String(): "aliases expand",
+		fmt.Sprintf("data: {a: %q}", bomb.String()): "aliases expand",
 		"a: &a [*a]":                          "inside its own anchor",
 		strings.Repeat("[", 1000):             "nest more than 200",
 		"name: &n nginx\nimage: *n":           "not an image: write the value out",

@@ -163,7 +163,7 @@ func (s *source) parseJSON(start, end int) (documents []*Node, err error) {
 		if errors.Is(err, ErrLimit) {
 			return nil, err
 		} else if err != nil {
-			return nil, nil
+			return nil, nil //nolint:nilerr // it is no JSON, so it is read as YAML
 		}
 		documents = append(documents, document)
 	}
