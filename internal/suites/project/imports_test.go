@@ -54,6 +54,7 @@ func TestImportsRunOneWay(t *testing.T) {
 		"cleanup":             {},
 		"cleanup/cleanuptest": {"cleanup"},
 		"cleanup/metrics":     {"cleanup", prometheus},
+		"cleanup/controller":  {"cleanup", runtime},
 		"registry":            {reference, toml},
 		"registry/probe":      {"registry", reference, toml, registries, platforms},
 		"ttl":                 {"cleanup"},
