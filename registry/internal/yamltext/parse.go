@@ -146,7 +146,7 @@ func (s *source) describe(err error, start, end int) error {
 	if strings.Contains(s.text[start:end], "{{") {
 		return fmt.Errorf("%s; %w", problem, errTemplate)
 	}
-	return errors.New(problem)
+	return errors.New(problem + Advice(s.text[start:end]))
 }
 
 // parseJSON returns nothing unless the text is JSON objects or arrays throughout. The YAML parser
@@ -163,7 +163,7 @@ func (s *source) parseJSON(start, end int) (documents []*Node, err error) {
 		if errors.Is(err, ErrLimit) {
 			return nil, err
 		} else if err != nil {
-			return nil, nil
+			return nil, nil //nolint:nilerr // it is no JSON, so it is read as YAML
 		}
 		documents = append(documents, document)
 	}
