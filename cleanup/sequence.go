@@ -36,6 +36,16 @@ type Step struct {
 	Pipeline Pipeline
 	// Timeout bounds the step and its wait. Run needs either this or a deadline on its context.
 	Timeout time.Duration
+	// SkipProtected lets the sequence go on although some of this step's matches are Protected.
+	SkipProtected bool
+}
+
+// remaining counts the objects in a step's report that hold up the later steps.
+func (step Step) remaining(report *Report) int {
+	if step.SkipProtected {
+		return report.unfinished() - report.Counts[Protected]
+	}
+	return report.unfinished() - len(report.spared)
 }
 
 type sequenceMode int

@@ -34,7 +34,7 @@ func (r sequenceRun) runSteps(ctx context.Context) bool {
 	for visit, quiet := 0, 0; quiet < len(r.Steps); visit++ {
 		step, lap := r.Steps[visit%len(r.Steps)], visit/len(r.Steps)
 		done := r.visit(ctx, step, lap)
-		if len(done.Errors) > 0 || done.unfinished() > len(done.spared) {
+		if len(done.Errors) > 0 || step.remaining(done) > 0 {
 			if err := stoppedAt(step, done, r.Steps[min(visit+1, len(r.Steps)):]); err != nil {
 				r.report.Errors = append(r.report.Errors, err)
 			}
@@ -67,7 +67,7 @@ func (r sequenceRun) visit(ctx context.Context, step Step, lap int) *Report {
 		}
 		done.absorb(found.inStep(step))
 		r.report.absorb(found)
-		if !found.active || len(found.Errors) > 0 || found.unfinished() > len(found.spared) {
+		if !found.active || len(found.Errors) > 0 || step.remaining(found) > 0 {
 			break
 		}
 	}
@@ -111,7 +111,7 @@ func keepsComingBack(found *Report) error {
 
 // stoppedAt says which steps were not started. Waiting for a later Advance is no error.
 func stoppedAt(step Step, done *Report, rest []Step) error {
-	stuck := done.unfinished() - len(done.spared) - done.Counts[Terminating]
+	stuck := step.remaining(done) - done.Counts[Terminating]
 	if len(rest) == 0 || (stuck == 0 && len(done.Errors) == 0) {
 		return nil
 	}
