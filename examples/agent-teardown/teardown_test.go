@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -16,6 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/kubesweep/kubesweep/cleanup"
 	"github.com/kubesweep/kubesweep/cleanup/cli"
 	"github.com/kubesweep/kubesweep/cleanup/recipes"
 	"github.com/kubesweep/kubesweep/internal/testing/kubetest"
@@ -27,7 +29,12 @@ type downstream struct {
 	*kubetest.Env
 	ranchers, others []client.Object
 	project          *corev1.Namespace
+	agentPod         *corev1.Pod
+	// held are users' objects that have one of Rancher's finalizers, and one of k3s's.
+	held []client.Object
 }
+
+const legacyFinalizer, k3sFinalizer = "wrangler.cattle.io/legacy-k3sBasedUpgrader-deprecation", "wrangler.cattle.io/node"
 
 func newDownstream(t *testing.T) downstream {
 	d := downstream{Env: kubetest.Start(t, testcluster.Options{Controllers: []string{"garbagecollector", "namespace"}})}
@@ -44,14 +51,16 @@ func newDownstream(t *testing.T) downstream {
 		Labels:      map[string]string{"field.cattle.io/projectId": "p-1", "team": "a"},
 		Annotations: map[string]string{"cattle.io/status": "{}", "field.cattle.io/projectId": "c:p-1", "note": "ours"},
 	}}
-	home := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "cattle-system", Finalizers: []string{"controller.cattle.io/namespace-auth"}}}
+	agents := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "cattle-system", Finalizers: []string{"controller.cattle.io/namespace-auth"}}}
 	pod := testcluster.Pod("cattle-system", "cattle-cluster-agent-1", corev1.PodRunning, 0)
 	pod.Labels = map[string]string{"app": "cattle-cluster-agent"}
 	agent := &appsv1.Deployment{ObjectMeta: kubetest.Meta("cattle-system", "cattle-cluster-agent"), Spec: appsv1.DeploymentSpec{
 		Selector: &metav1.LabelSelector{MatchLabels: pod.Labels},
 		Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: pod.Labels}, Spec: corev1.PodSpec{Containers: pod.Spec.Containers}},
 	}}
-	d.Create(t, d.project, home, agent)
+	agent.Finalizers = []string{legacyFinalizer}
+	d.Create(t, d.project, agents, agent)
+	d.agentPod = pod
 	d.Own(t, agent, pod)
 	d.Patch(t, &corev1.Namespace{ObjectMeta: kubetest.Meta("", "kube-system")}, `{"metadata":{"annotations":{"cattle.io/status":"{}"}}}`)
 
@@ -79,9 +88,30 @@ func newDownstream(t *testing.T) downstream {
 			}},
 		}}},
 	}
+	finalized := func(meta metav1.ObjectMeta, finalizers ...string) metav1.ObjectMeta {
+		meta.Finalizers = finalizers
+		return meta
+	}
+	users := func(namespace, finalizer string) metav1.ObjectMeta {
+		return finalized(kubetest.Meta(namespace, "held"), finalizer, k3sFinalizer)
+	}
+	const auth = "wrangler.cattle.io/auth-prov-v2-"
+	// The teardown holds none of these rights, and must still be able to patch the roles.
+	rules := []rbacv1.PolicyRule{{APIGroups: []string{"*"}, Resources: []string{"*"}, Verbs: []string{"*"}}}
+	d.held = []client.Object{
+		&appsv1.Deployment{ObjectMeta: users("kube-system", legacyFinalizer), Spec: agent.Spec},
+		&rbacv1.Role{ObjectMeta: users(d.project.Name, auth+"role"), Rules: rules}, &rbacv1.ClusterRole{ObjectMeta: users("", auth+"crole"), Rules: rules},
+		&rbacv1.RoleBinding{ObjectMeta: users(d.project.Name, auth+"rb"), RoleRef: view}, &rbacv1.ClusterRoleBinding{ObjectMeta: users("", auth+"crb"), RoleRef: view},
+	}
+	d.others = append(append(d.others, d.held...), &corev1.Namespace{ObjectMeta: labelled("", "cattle-prometheus-p-2", "field.cattle.io/projectId", "p-1")})
+	d.ranchers = append(d.ranchers,
+		&corev1.Namespace{ObjectMeta: kubetest.Meta("", "cattle-ui-plugin-system")},
+		&corev1.Namespace{ObjectMeta: finalized(labelled("", "cattle-prometheus-p-1", "field.cattle.io/projectId", "p-1"), agents.Finalizers...)},
+		&appsv1.Deployment{ObjectMeta: finalized(kubetest.Meta("cattle-prometheus-p-1", "grafana"), legacyFinalizer), Spec: agent.Spec},
+		&rbacv1.ClusterRole{ObjectMeta: finalized(norman("", "project-member"), auth+"crole")})
 	d.Create(t, d.others...)
 	d.Create(t, d.ranchers...)
-	d.ranchers = append(d.ranchers, agent, home)
+	d.ranchers = append(d.ranchers, agent, agents)
 	kubetest.Eventually(t, "the webhook refuses", func() bool { return d.Client.Delete(t.Context(), d.others[0], client.DryRunAll) != nil })
 	return d
 }
@@ -89,6 +119,9 @@ func newDownstream(t *testing.T) downstream {
 func (d downstream) assertTornDown(t *testing.T) {
 	d.AssertGone(t, d.ranchers...)
 	d.AssertKept(t, append(d.others, d.project)...)
+	for _, object := range d.held {
+		assert.Equal(t, []string{k3sFinalizer}, d.Live(t, object).Finalizers, "%T", object)
+	}
 	project := d.Live(t, d.project)
 	assert.Equal(t, []string{"example.com/other"}, project.Finalizers)
 	assert.Equal(t, map[string]string{"team": "a", corev1.LabelMetadataName: project.Name}, project.Labels)
@@ -104,12 +137,6 @@ func TestTeardownPastAWebhookThatFailsClosed(t *testing.T) {
 	d := newDownstream(t)
 	user := d.UserWith(t, kubetest.PrintedRBAC(t, program(), "run"))
 
-	server := &corev1.Service{ObjectMeta: kubetest.Meta("cattle-system", "rancher"), Spec: corev1.ServiceSpec{Ports: []corev1.ServicePort{{Port: 443}}}}
-	d.Create(t, server)
-	refusal := kubetest.Run(t, program(), user, "run")
-	assert.Equal(t, 2, refusal.Code)
-	assert.Contains(t, refusal.Stderr, "a Rancher server lives in this cluster")
-	require.NoError(t, d.Client.Delete(t.Context(), server))
 	assert.Equal(t, 0, kubetest.Run(t, program(), user, "run", "--dry-run").Code)
 	d.AssertKept(t, d.ranchers...)
 
@@ -143,5 +170,87 @@ func TestTeardownKilledAfterEveryWriteStillFinishes(t *testing.T) {
 		cancel()
 	}
 	assert.Greater(t, attempts, len(recipes.RancherTeardown().Steps))
+	d.assertTornDown(t)
+}
+
+func deployment(namespace, name, image string, env ...corev1.EnvVar) *appsv1.Deployment {
+	labels := map[string]string{"app": name}
+	return &appsv1.Deployment{ObjectMeta: kubetest.Meta(namespace, name), Spec: appsv1.DeploymentSpec{
+		Selector: &metav1.LabelSelector{MatchLabels: labels},
+		Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "main", Image: image, Env: env}}}},
+	}}
+}
+
+func TestAnySignOfAServerRefuses(t *testing.T) {
+	t.Parallel()
+	env := kubetest.Start(t, testcluster.Options{})
+	const system = "cattle-system"
+	service := func(name string) client.Object {
+		return &corev1.Service{ObjectMeta: kubetest.Meta(system, name), Spec: corev1.ServiceSpec{ClusterIP: corev1.ClusterIPNone}}
+	}
+	chart := func(object client.Object, key, value string) client.Object {
+		object.SetLabels(map[string]string{key: value})
+		return object
+	}
+	env.Create(t, &corev1.Namespace{ObjectMeta: kubetest.Meta("", system)},
+		deployment(system, "cattle-cluster-agent", "rancher/rancher-agent:v2.10.1"), deployment(system, "shell", "rancher:5000/shell"),
+		chart(deployment(system, "rancher-webhook", "rancher/rancher-webhook:v0.6.2"), "chart", "rancher-webhook-105.0.2"))
+	proxy := kubetest.NewProxy(t, env.UserWith(t, kubetest.PrintedRBAC(t, program(), "run")), nil)
+	require.Zero(t, kubetest.Run(t, program(), proxy.Config, "run", "--dry-run").Code, "what a downstream cluster has is no sign")
+
+	for want, sign := range map[string]client.Object{
+		"Service cattle-system/rancher exists": service("rancher"),
+		"label chart=rancher-2.10.1":           chart(service("prod-rancher"), "chart", "rancher-2.10.1"),
+		"label helm.sh/chart=rancher-2.12.0":   chart(deployment(system, "prod-rancher", "corp.example/server"), "helm.sh/chart", "rancher-2.12.0"),
+		"image rancher/rancher:":               deployment(system, "prod-rancher", "rancher/rancher"),
+		"image corp.example:5000/":             deployment("default", "elsewhere", "corp.example:5000/hub/rancher/rancher:v2.10.1@sha256:"+strings.Repeat("a", 64)),
+		"variable CATTLE_PEER_SERVICE":         deployment(system, "renamed", "corp.example/server", corev1.EnvVar{Name: "CATTLE_PEER_SERVICE"}),
+	} {
+		env.Create(t, sign)
+		refusal := kubetest.Run(t, program(), proxy.Config, "run")
+		assert.Equal(t, 2, refusal.Code, want)
+		assert.Regexp(t, want+".* a Rancher server lives in this cluster", refusal.Stderr)
+		require.NoError(t, env.Client.Delete(t.Context(), sign))
+	}
+	for _, write := range proxy.Writes() {
+		assert.Equal(t, "selfsubjectaccessreviews", write.Resource)
+	}
+}
+
+func TestAPodOnADeadNodeHoldsUpOnlyItsNamespace(t *testing.T) {
+	t.Parallel()
+	d := newDownstream(t)
+	node := &corev1.Node{ObjectMeta: kubetest.Meta("", "dead"), Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionUnknown}}}}
+	stuck := testcluster.Pod("cattle-system", "cattle-cluster-agent-2", corev1.PodRunning, 0)
+	stuck.Labels, stuck.OwnerReferences, stuck.Spec.NodeName = d.agentPod.Labels, d.agentPod.OwnerReferences, node.Name
+	d.Create(t, node, stuck)
+
+	result := d.RunWithPrintedRBAC(t, program(), "run")
+
+	assert.Equal(t, 1, result.Code)
+	assert.Contains(t, result.Stdout, "is held up by Pod cattle-cluster-agent-2 on Node dead")
+	assert.Contains(t, result.Stderr, "Namespace cattle-system")
+	d.AssertGone(t, d.ranchers[:len(d.ranchers)-1]...)
+	assert.NotNil(t, d.Live(t, stuck), "only its Node can tell that it has stopped")
+
+	require.NoError(t, d.Client.Delete(t.Context(), stuck, client.GracePeriodSeconds(0)))
+	assert.Zero(t, d.RunWithPrintedRBAC(t, program(), "run").Code)
+	d.assertTornDown(t)
+}
+
+func TestAKeepMarkOnAUsersObjectStopsNothingElse(t *testing.T) {
+	t.Parallel()
+	d := newDownstream(t)
+	marked, logging := deployment("default", "marked", "web"), &corev1.Namespace{ObjectMeta: kubetest.Meta("", "cattle-logging")}
+	marked.Finalizers, marked.Annotations = []string{legacyFinalizer}, map[string]string{cleanup.KeepMark: "true"}
+	logging.Annotations = marked.Annotations
+	d.Create(t, marked, logging)
+
+	result := kubetest.Run(t, program(), d.Config, "run", "-o", "json")
+
+	assert.Zero(t, result.Code, result.Stderr)
+	outcomes := kubetest.Outcomes(result.Entries(t))
+	assert.Equal(t, []cleanup.Outcome{cleanup.Protected, cleanup.Protected}, []cleanup.Outcome{outcomes[marked.Name], outcomes[logging.Name]})
+	assert.Equal(t, marked.Finalizers, d.Live(t, marked).Finalizers)
 	d.assertTornDown(t)
 }
