@@ -25,11 +25,8 @@ func (s *sweep) decide(ctx context.Context, item Item) result {
 		res.outcome, res.note = Terminating, heldBy(item)
 	case protected != "":
 		res.outcome, res.note = Protected, protected
-	case !s.self.Include(ctx, s.pass.catalog(), item.resource, item.object):
-	case s.selfGoesLast && s.dryRun:
-		res.outcome, res.note = Planned, "this program runs on it, so it goes last"
 	default:
-		res.outcome, res.note, res.spared = Protected, "this program runs on it", true
+		s.protectSelf(ctx, item, &res)
 	}
 	if res.outcome == Protected {
 		res.ties = tiesOf(item)

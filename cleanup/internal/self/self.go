@@ -3,6 +3,7 @@ package self
 
 import (
 	"context"
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -17,7 +18,7 @@ import (
 )
 
 // Objects are a program's namespace, ServiceAccount, bindings and roles, and its Pod with that
-// Pod's owners.
+// Pod's owners and all that it needs to start.
 //
 // Its reads are not declared, since they only ever keep objects and most Roles should not grow
 // for them. Where they are forbidden, it goes by names.
@@ -34,6 +35,10 @@ type Objects struct {
 	rbacOnce  sync.Once
 	rbac      map[name]bool
 	rbacKnown bool
+
+	referencesOnce sync.Once
+	references     references
+	referencesErr  error
 }
 
 type name struct{ kind, namespace, name string }
@@ -47,10 +52,23 @@ func Find(identity Identity, api *kubeapi.Client, namespaces []string) *Objects 
 }
 
 // Include reports whether the program needs the object. It is safe for concurrent use.
-func (s *Objects) Include(ctx context.Context, catalog *kubeapi.Catalog, resource *kubeapi.Resource, object metav1.Object) bool {
+func (s *Objects) Include(ctx context.Context, catalog *kubeapi.Catalog, resource *kubeapi.Resource, object metav1.Object) (bool, error) {
 	if s == nil {
-		return false
+		return false, nil
 	}
+	stored := resource.StoredAs().String()
+	if !slices.Contains(podNeeds(), stored) || (resource.Namespaced && object.GetNamespace() != s.Namespace) {
+		return s.runsOn(ctx, catalog, resource, object), nil
+	}
+	s.referencesOnce.Do(func() { s.references, s.referencesErr = s.readReferences(ctx, catalog) })
+	if s.referencesErr != nil {
+		return false, fmt.Errorf("find what this program's Pod needs: %w", s.referencesErr)
+	}
+	return s.references[reference{stored, object.GetName()}] || s.runsOn(ctx, catalog, resource, object), nil
+}
+
+// runsOn recognises the program's namespace, account, RBAC objects and Pod, and that Pod's owners.
+func (s *Objects) runsOn(ctx context.Context, catalog *kubeapi.Catalog, resource *kubeapi.Resource, object metav1.Object) bool {
 	ref := name{resource.Kind, object.GetNamespace(), object.GetName()}
 	switch stored := resource.StoredAs(); {
 	case resource.IsNamespace():
