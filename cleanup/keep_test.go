@@ -3,6 +3,7 @@ package cleanup_test
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"testing"
 	"time"
 
@@ -11,9 +12,15 @@ import (
 	authenticationv1 "k8s.io/api/authentication/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/yaml"
 
 	"github.com/kubesweep/kubesweep/cleanup"
 	"github.com/kubesweep/kubesweep/internal/testing/kubetest"
@@ -55,14 +62,14 @@ func (s fixedStore) List() []any { return s }
 func TestTheScopeHoldsWhateverTheSelectorYields(t *testing.T) {
 	w := newWorld(t)
 	excluded, other := w.Namespace(t), w.Namespace(t)
-	store := fixedStore{w.configMap("home"), w.configMap("excluded", in(excluded)), w.configMap("other", in(other)), w.configMap(w.ns, in("kube-system"))}
+	store := fixedStore{w.configMap("inside"), w.configMap("excluded", in(excluded)), w.configMap("other", in(other)), w.configMap(w.ns, in("kube-system"))}
 	for _, test := range []struct {
 		scope cleanup.Scope
 		want  []string
 	}{
-		{cleanup.In(w.ns), []string{"home"}},
-		{cleanup.In(w.ns, excluded).Except(excluded), []string{"home"}},
-		{cleanup.AllNamespaces().Except(excluded[:9] + "?"), []string{"home", "other"}},
+		{cleanup.In(w.ns), []string{"inside"}},
+		{cleanup.In(w.ns, excluded).Except(excluded), []string{"inside"}},
+		{cleanup.AllNamespaces().Except(excluded[:9] + "?"), []string{"inside", "other"}},
 		{cleanup.WholeCluster().Including("kube-system").Except("test-*"), []string{w.ns}},
 		{cleanup.In("kube-system"), []string{w.ns}},
 	} {
@@ -90,12 +97,15 @@ func TestSystemNamespacesAreNeverDeleted(t *testing.T) {
 }
 
 // runningInAJob returns a world whose runs have the token of a Job's Pod, and what they run on.
-func runningInAJob(t *testing.T, rights cleanup.Permissions, w world) (world, []client.Object) {
+func runningInAJob(t *testing.T, rights cleanup.Permissions, w world, changes ...func(*corev1.PodSpec)) (world, []client.Object) {
 	account := &corev1.ServiceAccount{ObjectMeta: kubetest.Meta(w.ns, "sweeper")}
 	job := testcluster.Job(w.ns, "sweeper-1", "", time.Minute)
 	w.Create(t, account, job)
 	pod := testcluster.PodOf(job, "sweeper-1-x7k2p", corev1.PodRunning, time.Minute)
 	pod.Spec.ServiceAccountName = account.Name
+	for _, change := range changes {
+		change(&pod.Spec)
+	}
 	role := &rbacv1.Role{ObjectMeta: kubetest.Meta(w.ns, "own-role")}
 	binding := &rbacv1.RoleBinding{
 		ObjectMeta: kubetest.Meta(w.ns, "own-binding"), RoleRef: rbacv1.RoleRef{Kind: "Role", Name: role.Name},
@@ -166,4 +176,109 @@ func TestASequenceRemovesItsOwnNamespaceLast(t *testing.T) {
 
 	assert.Equal(t, []string{"Namespace protected", "ConfigMap deleted", "Namespace terminating"}, order)
 	assert.Equal(t, map[cleanup.Outcome]int{cleanup.Deleted: 1, cleanup.Terminating: 1}, report.Counts)
+}
+
+func TestAProgramKeepsWhatItsPodNeedsToStart(t *testing.T) {
+	w := newWorld(t)
+	pipeline := w.deleteAll()
+	pipeline.Scope, pipeline.Selector = cleanup.WholeCluster(), cleanup.Kinds{Labels: "test=" + w.ns, Resources: []cleanup.Resource{
+		cleanup.Pods, cleanup.Secrets, cleanup.ConfigMaps, cleanup.PersistentVolumeClaims, "priorityclasses.scheduling.k8s.io", "runtimeclasses.node.k8s.io",
+	}}
+	rights, err := pipeline.Permissions()
+	require.NoError(t, err)
+	meta := func(namespace, name string) metav1.ObjectMeta {
+		return metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: map[string]string{"test": w.ns}}
+	}
+	needed := []client.Object{
+		&schedulingv1.PriorityClass{ObjectMeta: meta("", w.ns)}, &nodev1.RuntimeClass{ObjectMeta: meta("", w.ns), Handler: "runc"},
+		&corev1.Secret{ObjectMeta: meta(w.ns, "pull")}, &corev1.Secret{ObjectMeta: meta(w.ns, "variable")}, &corev1.Secret{ObjectMeta: meta(w.ns, "projected")},
+		&corev1.ConfigMap{ObjectMeta: meta(w.ns, "mounted")}, &corev1.ConfigMap{ObjectMeta: meta(w.ns, "environment")},
+		&corev1.PersistentVolumeClaim{ObjectMeta: meta(w.ns, "data"), Spec: corev1.PersistentVolumeClaimSpec{
+			AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
+			Resources:   corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{"storage": resource.MustParse("1Gi")}},
+		}},
+	}
+	namesake := &corev1.ConfigMap{ObjectMeta: meta(w.ns, "pull")}
+	w.Create(t, append(needed, namesake)...)
+	kubetest.Eventually(t, "admission to know the classes", func() bool {
+		pod := testcluster.Pod(w.ns, "trial", corev1.PodPending, 0)
+		pod.Spec.PriorityClassName, pod.Spec.RuntimeClassName = w.ns, &w.ns
+		return w.Client.Create(t.Context(), pod, client.DryRunAll) == nil
+	})
+	w, _ = runningInAJob(t, rights, w, func(pod *corev1.PodSpec) {
+		require.NoError(t, yaml.Unmarshal([]byte(`
+imagePullSecrets: [{name: pull}]
+initContainers:
+  - {name: a, image: a, envFrom: [configMapRef: {name: environment}], env: [{name: A, valueFrom: {secretKeyRef: {name: variable, key: a}}}]}
+volumes:
+  - {name: a, configMap: {name: mounted}}
+  - {name: b, projected: {sources: [secret: {name: projected}]}}
+  - {name: c, persistentVolumeClaim: {claimName: data}}
+`), pod))
+		pod.PriorityClassName, pod.RuntimeClassName = w.ns, &w.ns
+	})
+
+	assert.Equal(t, map[cleanup.Outcome]int{cleanup.Protected: len(needed), cleanup.Deleted: 1}, w.run(pipeline).Counts)
+	w.AssertKept(t, needed...)
+	w.AssertGone(t, namesake)
+}
+
+func TestAProgramThatCannotReadItsAccountKeepsItsSecrets(t *testing.T) {
+	w := newWorld(t)
+	secret := w.add(&corev1.Secret{ObjectMeta: kubetest.Meta(w.ns, "login")})
+	config := kubetest.NewProxy(t, w.Config, func(request kubetest.Request, out http.ResponseWriter, r *http.Request, forward http.Handler) {
+		if r.Header.Del("Impersonate-User"); request.Resource == "serviceaccounts" {
+			kubetest.WriteStatus(out, apierrors.NewBadRequest("broken"))
+			return
+		}
+		forward.ServeHTTP(out, r)
+	}).Config
+	config.Impersonate.UserName = "system:serviceaccount:" + w.ns + ":sweeper"
+	pipeline := w.deleteAll()
+	pipeline.Selector = cleanup.Query{Resource: cleanup.Secrets}
+
+	_, err := pipeline.Run(t.Context(), kubetest.Connect(t, config))
+
+	assert.ErrorContains(t, err, "find what this program's Pod needs")
+	w.AssertKept(t, secret)
+}
+
+func TestASequenceRemovesItsOwnRolesAndAccount(t *testing.T) {
+	w := newWorld(t)
+	for _, clusterWide := range []bool{true, false} {
+		w.ns = w.Namespace(t)
+		pipeline := w.deleteAll()
+		resources := []cleanup.Resource{cleanup.ServiceAccounts, cleanup.Roles, cleanup.RoleBindings}
+		if clusterWide {
+			pipeline.Scope, resources = cleanup.WholeCluster(), append(resources, cleanup.ClusterRoles, cleanup.ClusterRoleBindings)
+		}
+		pipeline.Selector = cleanup.Kinds{Resources: resources, Labels: "test=" + w.ns}
+		sequence := cleanup.Sequence{RemoveSelf: true, Steps: []cleanup.Step{{Name: "access", Pipeline: pipeline, Timeout: kubetest.Patience}}}
+		rights, err := sequence.Permissions()
+		require.NoError(t, err)
+
+		role := rights.Roles(w.ns)[0]
+		kind := role.GetObjectKind().GroupVersionKind().Kind
+		binding := &rbacv1.RoleBinding{
+			ObjectMeta: kubetest.Meta(role.GetNamespace(), w.ns), RoleRef: rbacv1.RoleRef{Kind: kind, Name: w.ns},
+			Subjects: []rbacv1.Subject{{Kind: "ServiceAccount", Namespace: w.ns, Name: "sweeper"}},
+		}
+		own := []client.Object{&corev1.ServiceAccount{ObjectMeta: kubetest.Meta(w.ns, "sweeper")}, role, binding}
+		if clusterWide {
+			own[2] = (*rbacv1.ClusterRoleBinding)(binding)
+		}
+		for _, object := range own {
+			w.add(object, labelled("test", w.ns))
+		}
+		w.UserWith(t, rights) // waits for the authorizer
+		config, err := w.User("system:serviceaccount:" + w.ns + ":sweeper")
+		require.NoError(t, err)
+		w.cluster = kubetest.Connect(t, config)
+
+		report := w.run(sequence)
+
+		assert.Equal(t, map[cleanup.Outcome]int{cleanup.Deleted: 1, cleanup.Terminating: 2}, report.Counts, kind)
+		assert.Empty(t, report.Warnings)
+		w.AwaitGone(t, own...)
+	}
 }

@@ -97,6 +97,9 @@ func (q Sequence) Permissions() (Permissions, error) {
 		}
 		all = append(all, granted...)
 	}
+	if q.RemoveSelf {
+		all = all.toSetOwners()
+	}
 	return all.permissions(), nil
 }
 
