@@ -26,7 +26,7 @@ type setting struct {
 	own         bool // the command declares it
 }
 
-// arg spells the setting as a single argument.
+// arg writes the setting as a single argument.
 func (s setting) arg() string { return "--" + s.name + "=" + s.value }
 
 // newCommandLine takes the command's own flags from the standard library's FlagSet, so that
@@ -71,8 +71,8 @@ func (c *commandLine) parse(args []string, help io.Writer) (given []setting, pos
 			c.printHelp(help)
 			return nil, nil, errHelp
 		case f == nil:
-			spelled, _, _ := strings.Cut(arg, "=") // the value could be a secret
-			return nil, nil, Usagef("unknown flag %s: see --help", spelled)
+			typed, _, _ := strings.Cut(arg, "=") // the value could be a secret
+			return nil, nil, Usagef("unknown flag %s: see --help", typed)
 		case hasValue:
 		case f.NoOptDefVal != "":
 			value = f.NoOptDefVal

@@ -263,8 +263,8 @@ func TestFailuresExit1AndStillGiveJSON(t *testing.T) {
 func TestAnInterruptedRunPrintsTheReportSoFar(t *testing.T) {
 	env := shared.Env(t)
 	ns := env.Namespace(t)
-	spared := configMap(ns, "b", "")
-	env.Create(t, configMap(ns, "a", ""), spared)
+	kept := configMap(ns, "b", "")
+	env.Create(t, configMap(ns, "a", ""), kept)
 	ctx, interrupt := context.WithCancel(t.Context())
 	proxy := kubetest.NewProxy(t, env.Config, func(request kubetest.Request, w http.ResponseWriter, r *http.Request, forward http.Handler) {
 		if request.IsWrite() {
@@ -279,7 +279,7 @@ func TestAnInterruptedRunPrintsTheReportSoFar(t *testing.T) {
 	assert.Equal(t, 1, code)
 	assert.Contains(t, stdout.String(), "1 deleted; errors: 1\n")
 	assert.Contains(t, stderr.String(), "cut short")
-	env.AssertKept(t, spared)
+	env.AssertKept(t, kept)
 }
 
 func TestCommands(t *testing.T) {

@@ -69,6 +69,7 @@ func (f *commonFlags) declare(flags *pflag.FlagSet, p Program) {
 func (f *commonFlags) declareNewer(flags *pflag.FlagSet) {
 	flags.Var(&listValue[string]{into: &f.ignoredGroups}, "ignore-api-group", "API groups to do without while they are down; their objects then count as neither users nor dependants")
 	flags.BoolVar(&f.showDoubtful, "show-doubtful", false, "list doubtful objects in the table, and not only count them")
+	f.manifest.declareNewer(flags)
 }
 
 func (f *commonFlags) gave(name string) bool {

@@ -3,9 +3,11 @@ package cli
 import (
 	"cmp"
 	"context"
+	"flag"
 	"io"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -15,9 +17,13 @@ import (
 	"github.com/kubesweep/kubesweep/registry"
 )
 
-// startAllowance is what a Job's deadline adds to --timeout, so that the program stops first and
-// prints its report.
-const startAllowance = 5 * time.Minute
+const (
+	// startAllowance is what a Job's deadline adds to --timeout, so that the program stops first and
+	// prints its report. A Helm hook has less time to give.
+	startAllowance, hookStartAllowance = 5 * time.Minute, 20 * time.Second
+	// exitInterrupted is how a launched program ends if its Job is to try again.
+	exitInterrupted = 128 + int(syscall.SIGTERM)
+)
 
 // manifestFlags are --print-manifest and the flags that go with it.
 type manifestFlags struct {
@@ -39,6 +45,17 @@ func (m *manifestFlags) declare(common *pflag.FlagSet) {
 	m.flags.StringVar(&m.spec.Namespace, "job-namespace", "", "the `namespace` to run in (default: the first to clean, or else \"default\")")
 	common.AddFlagSet(m.flags)
 }
+
+// declareNewer adds the flags that shape the Pod.
+func (m *manifestFlags) declareNewer(common *pflag.FlagSet) {
+	pod := flag.NewFlagSet("pod", flag.ContinueOnError)
+	PodFlags(pod, &m.spec)
+	m.flags.AddGoFlagSet(pod)
+	pod.VisitAll(func(f *flag.Flag) { common.AddFlag(m.flags.Lookup(f.Name)) })
+}
+
+// gave is false if the name belongs to a flag of the program's own.
+func (m *manifestFlags) gave(name string) bool { return m.flags.Changed(name) }
 
 // requested reports whether any of the flags was given, so that nothing must run.
 func (m *manifestFlags) requested() (given bool) {
@@ -63,7 +80,7 @@ func (m *manifestFlags) print(out io.Writer, p Program, common *commonFlags, per
 	}
 	for _, given := range common.given {
 		// The Pod has its own credentials.
-		if given.own || (m.flags.Lookup(given.name) == nil && given.name != "kubeconfig" && given.name != "context") {
+		if given.own || (!m.gave(given.name) && given.name != "kubeconfig" && given.name != "context") {
 			spec.Args = append(spec.Args, given.arg())
 		}
 	}
@@ -73,6 +90,12 @@ func (m *manifestFlags) print(out io.Writer, p Program, common *commonFlags, per
 	case "cronjob":
 		build = func() ([]cleanup.Object, error) { return spec.CronJob(m.schedule) }
 	case "helm-hook":
+		timeout := common.timeout.Duration
+		if longest := job.HookDeadline - hookStartAllowance; timeout > longest && !common.gave("timeout") {
+			timeout = longest
+			spec.Args = append(spec.Args, setting{name: "timeout", value: durationValue{&timeout}.String()}.arg())
+		}
+		spec.Deadline = max(job.HookDeadline, timeout+hookStartAllowance)
 		build = spec.HelmHook
 	}
 	objects, err := build()
@@ -90,7 +113,8 @@ func (m *manifestFlags) print(out io.Writer, p Program, common *commonFlags, per
 func (m *manifestFlags) validate(common *commonFlags) error {
 	switch {
 	case m.kind == "":
-		return Usagef("--image, --registry, --layout, --pull-secret, --schedule, --job-name and --job-namespace go with --print-manifest")
+		i := slices.IndexFunc(common.given, func(s setting) bool { return m.gave(s.name) })
+		return Usagef("--%s and the manifest's other flags go with --print-manifest", common.given[i].name)
 	case !slices.Contains([]string{"job", "cronjob", "helm-hook"}, m.kind):
 		return Usagef("--print-manifest %q: use job, cronjob or helm-hook", m.kind)
 	case common.printRBAC:
@@ -110,5 +134,8 @@ func (m *manifestFlags) validate(common *commonFlags) error {
 // finishJob lets a program that a [job.Launcher] started remove its Job's objects, and returns
 // the exit code to end with.
 func finishJob(ctx context.Context, streams Streams, code int) int {
+	if code == exitFailure && ctx.Err() != nil && job.WillRetry(ctx, nil) {
+		return exitInterrupted
+	}
 	return max(code, exit(streams, "kubesweep", job.Finish(ctx, nil, code == exitOK)))
 }

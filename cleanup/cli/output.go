@@ -37,5 +37,5 @@ func writeJSON(out io.Writer, report *cleanup.Report) error {
 }
 
 // Escape makes text from a cluster or a file safe for a terminal or a log: control characters,
-// line breaks among them, are spelled as Go escapes.
+// line breaks among them, are written as Go escapes.
 func Escape(text string) string { return phrase.Printable(text) }

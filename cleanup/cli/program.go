@@ -1,11 +1,13 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -113,8 +115,18 @@ func (p Program) prepare(flags *commonFlags, args []string, help io.Writer, obse
 	return flags.apply(task, observer)
 }
 
-// objectName is the program's name as a Kubernetes object can bear it.
-func (p Program) objectName() string { return strings.Fields(p.Name + " kubesweep")[0] }
+var notInNames = regexp.MustCompile(`[^a-z0-9]+`)
+
+// objectName names the program's Job and roles. Each subcommand has a name of its own; "run" has
+// the program's.
+func (p Program) objectName() string {
+	words := strings.Fields(p.Name)
+	if len(words) == 2 && words[1] == "run" {
+		words = words[:1]
+	}
+	name := notInNames.ReplaceAllString(strings.ToLower(strings.Join(words, "-")), "-")
+	return cmp.Or(strings.Trim(name, "-"), "kubesweep")
+}
 
 func (p Program) printSetup(out io.Writer, flags *commonFlags, task cleanup.Task) error {
 	permissions, err := task.Permissions()

@@ -72,7 +72,7 @@ func (c api) create(ctx context.Context, object cleanup.Object) error {
 }
 
 // delete deletes that very UID. It is no error if the name is free, or belongs to a successor.
-// A pipeline would not do: it needs to list, and would spare the Job's own account and roles.
+// A pipeline would not do: it needs to list, and would keep the Job's own account and roles.
 func (c api) delete(ctx context.Context, ref cleanup.Ref) error {
 	err := c.resource(ref).Delete(ctx, ref.Name, metav1.DeleteOptions{
 		Preconditions: &metav1.Preconditions{UID: &ref.UID}, PropagationPolicy: new(metav1.DeletePropagationBackground),

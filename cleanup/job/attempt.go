@@ -3,13 +3,11 @@ package job
 import (
 	"context"
 	"encoding/json"
-	"slices"
 	"strings"
 	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -38,7 +36,7 @@ func (l Launcher) newAttempt(spec Spec) (*attempt, error) {
 		return nil, invalid(err)
 	}
 	spec.Permissions = spec.permissionsToFinish()
-	p, err := spec.parts()
+	p, err := spec.parts(cleanup.Jobs)
 	if err != nil {
 		return nil, err
 	}
@@ -46,6 +44,10 @@ func (l Launcher) newAttempt(spec Spec) (*attempt, error) {
 		object.GetLabels()[launchedLabel] = "true"
 	}
 	p.job.Spec.PodFailurePolicy = &batchv1.PodFailurePolicy{Rules: []batchv1.PodFailurePolicyRule{{
+		// An eviction is not the program's failure, whatever its exit code.
+		Action:          batchv1.PodFailurePolicyActionIgnore,
+		OnPodConditions: []batchv1.PodFailurePolicyOnPodConditionsPattern{{Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue}},
+	}, {
 		Action: batchv1.PodFailurePolicyActionFailJob,
 		OnExitCodes: &batchv1.PodFailurePolicyOnExitCodesRequirement{
 			Operator: batchv1.PodFailurePolicyOnExitCodesOpIn, Values: orderlyFailures(),
@@ -56,27 +58,8 @@ func (l Launcher) newAttempt(spec Spec) (*attempt, error) {
 }
 
 // orderlyFailures are the exit codes of a program that has failed and called [Finish]. It has no
-// permissions left, so only a program that was killed is retried.
+// permissions left, so only a program that was killed or interrupted is retried.
 func orderlyFailures() []int32 { return []int32{1, 2} }
-
-// permissionsToFinish adds what [Finish] needs: to shorten the Job's TTL, and to delete each role
-// that the Job cannot own.
-func (s Spec) permissionsToFinish() cleanup.Permissions {
-	with := func(rules []rbacv1.PolicyRule, verb string, resource cleanup.Resource, name string) []rbacv1.PolicyRule {
-		plural, group, _ := strings.Cut(string(resource), ".")
-		rule := rbacv1.PolicyRule{APIGroups: []string{group}, Resources: []string{plural}, ResourceNames: []string{name}, Verbs: []string{verb}}
-		return append(slices.Clone(rules), rule)
-	}
-	extended := cleanup.Permissions{Namespaces: map[string][]rbacv1.PolicyRule{}}
-	if len(s.Permissions.Cluster) > 0 {
-		extended.Cluster = with(s.Permissions.Cluster, "delete", cleanup.ClusterRoles, s.accountName())
-	}
-	for namespace, rules := range s.Permissions.Namespaces {
-		extended.Namespaces[namespace] = with(rules, "delete", cleanup.Roles, s.accountName())
-	}
-	extended.Namespaces[s.Namespace] = with(s.Permissions.Namespaces[s.Namespace], "patch", cleanup.Jobs, s.Name)
-	return extended
-}
 
 // create makes each owner before its dependants, so that none is ever without one. The Job is
 // suspended until they all exist.
@@ -125,8 +108,8 @@ func (a *attempt) createOwner(ctx context.Context, owner cleanup.Object, dependa
 			return err
 		}
 		// A request that is cut short may create an object whose UID we never learn.
-		whole, cancel := detach(ctx)
-		err := a.api.create(whole, object)
+		detached, cancel := detach(ctx)
+		err := a.api.create(detached, object)
 		cancel()
 		if err != nil {
 			return err

@@ -61,6 +61,7 @@ func TestOnlyAKnownObstacleBlocks(t *testing.T) {
 	var warnings []string
 	proxy := kubetest.NewProxy(t, f.Config, nil)
 	f.launcher = job.Launcher{Config: proxy.Config, Prober: new(probe.Prober), Warn: func(message string) { warnings = append(warnings, message) }}
+	f.spec.Customize = func(pod *corev1.PodSpec) { pod.SecurityContext.RunAsUser = new(int64(1000)) }
 	f.spec.Registry.Address, f.spec.Command = server.Host, []string{"/bin/sh"}
 	require.NoError(t, f.launcher.Check(t.Context(), f.spec))
 	assert.Regexp(t, "none of the credentials is for .* wants a login", fmt.Sprint(warnings))

@@ -1,6 +1,13 @@
 package job
 
-import "fmt"
+import (
+	"errors"
+	"fmt"
+)
+
+// ErrContactLost means that the Job has started, and the launcher could then no longer read it.
+// That is to be expected if the Job removes what the connection goes through.
+var ErrContactLost = errors.New("contact with the cluster was lost")
 
 // Cause is why a Job did not start or did not succeed. Later releases may add causes.
 type Cause string

@@ -6,10 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
@@ -36,28 +40,54 @@ type launchNote struct {
 //
 // It works after the context has ended. A nil config means the Pod's own credentials.
 func Finish(ctx context.Context, config *rest.Config, success bool) error {
-	text := os.Getenv(noteVariable)
-	if text == "" {
+	if os.Getenv(noteVariable) == "" {
 		return nil
 	}
-	if err := finish(ctx, config, text, success); err != nil {
+	if err := finish(ctx, config, success); err != nil {
 		return fmt.Errorf("remove the Job's own objects: %w", err)
 	}
 	return nil
 }
 
-func finish(ctx context.Context, config *rest.Config, text string, success bool) (err error) {
-	var note launchNote
-	if err := json.Unmarshal([]byte(text), &note); err != nil {
-		return fmt.Errorf("read %s: %w", noteVariable, err)
+// WillRetry is for a launched program that was interrupted, as by an eviction. It reports whether
+// its Job may start another Pod, which needs the roles. If so, the program skips [Finish] and exits
+// with a code other than 1 and 2, such as 143. Its arguments are those of Finish.
+func WillRetry(ctx context.Context, config *rest.Config) bool {
+	if os.Getenv(noteVariable) == "" {
+		return false
+	}
+	note, client, err := openLaunch(config)
+	if err != nil {
+		return false // Finish reports it
+	}
+	ctx, cancel := detach(ctx)
+	defer cancel()
+	job, err := client.batch.Jobs(note.Job.Namespace).Get(ctx, note.Job.Name, metav1.GetOptions{})
+	if err != nil {
+		return !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) && !apierrors.IsUnauthorized(err)
+	}
+	return job.UID == note.Job.UID && !slices.ContainsFunc(job.Status.Conditions, func(c batchv1.JobCondition) bool {
+		return c.Status == corev1.ConditionTrue && (c.Type == batchv1.JobFailed || c.Type == batchv1.JobFailureTarget)
+	})
+}
+
+// openLaunch reads what the launcher has left in the environment, and connects.
+func openLaunch(config *rest.Config) (note launchNote, client api, err error) {
+	if err := json.Unmarshal([]byte(os.Getenv(noteVariable)), &note); err != nil {
+		return note, client, fmt.Errorf("read %s: %w", noteVariable, err)
 	}
 	note.Job.UID = types.UID(os.Getenv(uidVariable))
 	if config == nil {
 		if config, err = rest.InClusterConfig(); err != nil {
-			return err
+			return note, client, err
 		}
 	}
-	client, err := connect(config)
+	client, err = connect(config)
+	return note, client, err
+}
+
+func finish(ctx context.Context, config *rest.Config, success bool) error {
+	note, client, err := openLaunch(config)
 	if err != nil {
 		return err
 	}

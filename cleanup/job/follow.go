@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 	"time"
@@ -54,7 +53,12 @@ func (a *attempt) await(ctx context.Context, goal progress) error {
 	for lastContact := time.Now(); ; {
 		seen, err := a.look(ctx)
 		switch {
-		case errors.Is(err, errJobGone) || apierrors.IsForbidden(err) || (err != nil && time.Since(lastContact) > contactLostAfter):
+		case errors.Is(err, errJobGone):
+			return fmt.Errorf("follow %s: %w", refOf(a.job), err)
+		case apierrors.IsForbidden(err) || (err != nil && time.Since(lastContact) > contactLostAfter):
+			if goal > started {
+				err = fmt.Errorf("%w: %w", ErrContactLost, err)
+			}
 			return fmt.Errorf("follow %s: %w", refOf(a.job), err)
 		case err != nil:
 		case seen.final:
@@ -98,7 +102,7 @@ func (a *attempt) look(ctx context.Context) (sighting, error) {
 
 	var seen sighting
 	var death string
-	for _, pod := range pods {
+	for _, pod := range slices.DeleteFunc(slices.Clone(pods), wasEvicted) {
 		if state := a.programState(pod); state.Running != nil || state.Terminated != nil {
 			a.lastPod, death = pod.Name, cmp.Or(describeDeath(state.Terminated), death)
 		}
@@ -123,6 +127,13 @@ func (a *attempt) look(ctx context.Context) (sighting, error) {
 		}
 	}
 	return seen, nil
+}
+
+// wasEvicted is true of a Pod that the Job replaces, however it ended.
+func wasEvicted(pod corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.DisruptionTarget && c.Status == corev1.ConditionTrue
+	})
 }
 
 func (a *attempt) lookAtPod(pod corev1.Pod) sighting {
@@ -202,18 +213,4 @@ func describeDeath(ended *corev1.ContainerStateTerminated) string {
 		death += ": " + log[strings.LastIndex(log, "\n")+1:]
 	}
 	return death
-}
-
-func (a *attempt) copyLog(ctx context.Context) {
-	if a.Log == nil || a.lastPod == "" {
-		return
-	}
-	log, err := a.api.core.Pods(a.job.Namespace).GetLogs(a.lastPod, &corev1.PodLogOptions{Container: a.programName()}).Stream(ctx)
-	if err == nil {
-		defer log.Close()
-		_, err = io.Copy(a.Log, log)
-	}
-	if err != nil {
-		a.warn("the log of Pod %s could not be read: %v", a.lastPod, err)
-	}
 }

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"k8s.io/client-go/rest"
+
+	"github.com/kubesweep/kubesweep/cleanup"
 )
 
 // Launcher runs Jobs in one cluster. It must itself hold the permissions that it grants.
@@ -24,6 +26,9 @@ type Launcher struct {
 	Warn func(message string)
 	// Log, if set, receives the program's log when [Launcher.Run] has seen it end.
 	Log io.Writer
+	// Report, if set, is given the program's report before Run returns, also after a failure. It is
+	// read from the log, so the Job's Args must have --output=json. Its errors are only text.
+	Report func(*cleanup.Report)
 }
 
 // Start checks the Job, creates it in place of any earlier attempt, and returns once its program
@@ -37,8 +42,8 @@ func (l Launcher) Start(ctx context.Context, spec Spec) error {
 }
 
 // Run is [Launcher.Start], and then follows the Job to its end. After a success nothing is left;
-// after a failure, only the Job and its Pods. If the context ends or the connection is lost, the
-// Job goes on.
+// after a failure, only the Job and its Pods. If the context ends or the connection is lost
+// ([ErrContactLost]), the Job goes on. A Pod that is evicted is replaced.
 func (l Launcher) Run(ctx context.Context, spec Spec) error {
 	a, err := l.start(ctx, spec)
 	if err != nil {
@@ -50,7 +55,7 @@ func (l Launcher) Run(ctx context.Context, spec Spec) error {
 	} else if err != nil {
 		return fmt.Errorf("%s has started and goes on, but its result is not known: %w", refOf(a.job), err)
 	}
-	a.copyLog(ctx)
+	a.deliverLog(ctx)
 	return a.removeCreated(ctx, a.created)
 }
 

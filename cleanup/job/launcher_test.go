@@ -2,7 +2,9 @@ package job_test
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
+	"io"
 	"net/http"
 	"slices"
 	"strings"
@@ -264,4 +266,57 @@ func TestAReplacedPodCannotFinishItsSuccessor(t *testing.T) {
 	require.NoError(t, job.Finish(t.Context(), f.enterPod(replaced), true))
 	assert.ElementsMatch(t, everything, f.left())
 	assert.EqualValues(t, 24*60*60, *f.job().Spec.TTLSecondsAfterFinished)
+}
+
+func TestAnEvictedPodIsReplaced(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	done := f.run()
+	evicted := f.newPod()
+	f.setStatus(evicted, corev1.PodStatus{
+		Phase: corev1.PodFailed, Reason: "Evicted", Conditions: []corev1.PodCondition{{Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue}},
+		ContainerStatuses: []corev1.ContainerStatus{{Name: evicted.Spec.Containers[0].Name, State: exited(1, "Error", "the run was cut short")}},
+	})
+	f.report(f.newPod(), corev1.PodSucceeded, exited(0, "Completed", ""))
+	require.NoError(t, <-done)
+}
+
+func TestAnInterruptedProgramKnowsWhetherItsJobGoesOn(t *testing.T) {
+	assert.False(t, job.WillRetry(t.Context(), nil), "it was not launched")
+	f := newFixture(t)
+	config := f.enterPod(f.started())
+	assert.True(t, job.WillRetry(t.Context(), config))
+
+	f.Patch(t, f.job(), `{"spec": {"activeDeadlineSeconds": 1}}`)
+	kubetest.Eventually(t, "the deadline to end the retries", func() bool { return !job.WillRetry(t.Context(), config) })
+}
+
+func TestRunHandsBackTheReport(t *testing.T) {
+	t.Parallel()
+	printed := cleanup.Report{
+		Entries: []cleanup.Entry{{Ref: cleanup.Ref{Kind: "Secret", Name: "a"}, Outcome: cleanup.Failed, Reason: "}"}},
+		Counts:  map[cleanup.Outcome]int{cleanup.Failed: 1}, Errors: []error{errors.New("denied")}, Warnings: []string{"late"},
+	}
+	document, err := json.MarshalIndent(printed, "", "  ")
+	require.NoError(t, err)
+	mixed := "sweep: warning: late\n" + strings.Replace(string(document), "\n", "\nsweep: denied\nrules:\n  - list\n", 1) + "\n"
+
+	for log, want := range map[string]*cleanup.Report{mixed: &printed, "1 failed\n": nil} {
+		f := newFixture(t)
+		var report *cleanup.Report
+		var warnings string
+		f.launcher.Report, f.launcher.Warn = func(r *cleanup.Report) { report = r }, func(message string) { warnings += message }
+		f.launcher.Config = kubetest.NewProxy(t, f.Config, func(_ kubetest.Request, w http.ResponseWriter, r *http.Request, forward http.Handler) {
+			if strings.HasSuffix(r.URL.Path, "/log") {
+				_, _ = io.WriteString(w, log)
+				return
+			}
+			forward.ServeHTTP(w, r)
+		}).Config
+		done := f.run()
+		f.report(f.newPod(), corev1.PodFailed, exited(1, "Error", ""))
+		requireCause(t, <-done, job.Failed, "exit code 1")
+		assert.Equal(t, want, report)
+		assert.Equal(t, want == nil, strings.Contains(warnings, "needs --output=json"), warnings)
+	}
 }

@@ -45,10 +45,11 @@ func newFixture(t *testing.T) *fixture {
 		node := &corev1.Node{ObjectMeta: kubetest.Meta("", "only")}
 		node.Labels = map[string]string{corev1.LabelOSStable: "linux", corev1.LabelArchStable: "amd64"}
 		env.Create(t, node)
-		env.Patch(t, node, `{"spec": {"unschedulable": true, "taints": [{"key": "node-role.kubernetes.io/control-plane", "effect": "NoSchedule"}]}}`)
+		env.Patch(t, node, `{"spec": {"unschedulable": true, "taints": [{"key": "node-role.kubernetes.io/control-plane", "effect": "NoSchedule"},
+			{"key": "cattle.io/os", "value": "linux", "effect": "NoSchedule"}]}}`)
 	})
-	home, cleaned := env.Namespace(t), env.Namespace(t)
-	env.Patch(t, &corev1.Namespace{ObjectMeta: kubetest.Meta("", home)}, `{"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}}`)
+	runsIn, cleaned := env.Namespace(t), env.Namespace(t)
+	env.Patch(t, &corev1.Namespace{ObjectMeta: kubetest.Meta("", runsIn)}, `{"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}}`)
 	credentials, err := registry.NewKeyring(registrytest.PullSecret(t, "a", "corp.example", "ours"), registrytest.PullSecret(t, "b", "other.example", "theirs"))
 	require.NoError(t, err)
 
@@ -56,7 +57,7 @@ func newFixture(t *testing.T) *fixture {
 		return []rbacv1.PolicyRule{{APIGroups: []string{""}, Resources: []string{resource}, Verbs: []string{"list", "delete"}}}
 	}
 	return &fixture{Env: env, t: t, cleaned: cleaned, launcher: job.Launcher{Config: env.Config, Patience: time.Nanosecond}, spec: job.Spec{
-		Name: "sweep", Namespace: home, Image: "acme/sweep:v1", Registry: registry.Private{Address: "corp.example"}, Credentials: credentials,
+		Name: "sweep", Namespace: runsIn, Image: "acme/sweep:v1", Registry: registry.Private{Address: "corp.example"}, Credentials: credentials,
 		Permissions: cleanup.Permissions{Cluster: rule("persistentvolumes"), Namespaces: map[string][]rbacv1.PolicyRule{cleaned: rule("configmaps")}},
 	}}
 }

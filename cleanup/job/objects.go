@@ -1,11 +1,13 @@
 package job
 
 import (
+	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/robfig/cron/v3"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -18,13 +20,13 @@ import (
 // The CronJob controller appends 11 characters to name a Job.
 const longestCronJobName = 52
 
-// scheduleShape catches a schedule that a shell has split or expanded. The server checks the rest.
-var scheduleShape = regexp.MustCompile(`^(@(yearly|annually|monthly|weekly|daily|midnight|hourly|every \S+)|[\d*?,/-]+( [\w*?,/-]+){4})$`)
+// HookDeadline ends all the tries of a hook before Helm gives up, which by default is after five minutes.
+const HookDeadline = 4*time.Minute + 50*time.Second
 
 // Job returns the objects that run the program once, in the order in which to create them.
 // Its error is [cleanup.ErrInvalid].
 func (s Spec) Job() ([]cleanup.Object, error) {
-	p, err := s.parts()
+	p, err := s.parts(cleanup.Jobs)
 	if err != nil {
 		return nil, err
 	}
@@ -33,12 +35,13 @@ func (s Spec) Job() ([]cleanup.Object, error) {
 
 // CronJob is [Spec.Job] on a schedule such as "0 3 * * *". Runs never overlap.
 func (s Spec) CronJob(schedule string) ([]cleanup.Object, error) {
-	p, err := s.parts()
+	p, err := s.parts(cleanup.CronJobs)
 	if err != nil {
 		return nil, err
 	}
-	if schedule = strings.Join(strings.Fields(schedule), " "); !scheduleShape.MatchString(schedule) {
-		return nil, invalid(fmt.Errorf(`the schedule %q is neither five cron fields, as in "0 3 * * *", nor a word such as @hourly`, schedule))
+	schedule = strings.Join(strings.Fields(schedule), " ")
+	if err := validateSchedule(schedule); err != nil {
+		return nil, invalid(err)
 	}
 	if len(s.Name) > longestCronJobName {
 		return nil, invalid(fmt.Errorf("the CronJob's name %q is longer than %d characters", s.Name, longestCronJobName))
@@ -53,9 +56,21 @@ func (s Spec) CronJob(schedule string) ([]cleanup.Object, error) {
 	}), nil
 }
 
+// validateSchedule accepts what the API server does.
+func validateSchedule(schedule string) error {
+	if strings.Contains(schedule, "TZ") {
+		return fmt.Errorf("the schedule %q names a time zone, which Kubernetes refuses: set the CronJob's timeZone field", schedule)
+	}
+	if _, err := cron.ParseStandard(schedule); err != nil {
+		return fmt.Errorf(`the schedule %q: %w; give five cron fields, as in "0 3 * * *", or a word such as @hourly`, schedule, err)
+	}
+	return nil
+}
+
 // HelmHook is [Spec.Job] as a pre-delete hook. Helm creates the Job last, removes it all after a
 // success, and replaces what a failure left on the next try.
 func (s Spec) HelmHook() ([]cleanup.Object, error) {
+	s.Deadline = cmp.Or(s.Deadline, HookDeadline)
 	objects, err := s.Job()
 	for _, object := range objects {
 		weight := "-10"
@@ -84,7 +99,7 @@ type parts struct {
 // grant is a Role or ClusterRole with its binding.
 type grant struct{ role, binding cleanup.Object }
 
-func (s Spec) parts() (parts, error) {
+func (s Spec) parts(workload cleanup.Resource) (parts, error) {
 	if err := s.validate(); err != nil {
 		return parts{}, invalid(err)
 	}
@@ -106,7 +121,7 @@ func (s Spec) parts() (parts, error) {
 		p.secrets = append(p.secrets, &secret)
 	}
 
-	for _, role := range s.Permissions.Roles(s.accountName()) {
+	for _, role := range s.permissionsToKnowItself(workload).Roles(s.accountName()) {
 		role.SetLabels(s.labels())
 		kind := kindOf(role)
 		typeMeta := metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: kind + "Binding"}

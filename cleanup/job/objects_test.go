@@ -11,6 +11,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"pgregory.net/rapid"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -48,6 +49,7 @@ func TestEveryManifestPassesRestrictedAdmission(t *testing.T) {
 		}
 		pod := f.newPod()
 		assert.Equal(t, []corev1.LocalObjectReference{{Name: "existing"}, {Name: "sweep.pull-1"}}, pod.Spec.ImagePullSecrets)
+		assert.Nil(t, pod.Spec.SecurityContext.RunAsUser, "OpenShift picks the user")
 		assert.Equal(t, corev1.PodQOSBurstable, pod.Status.QOSClass)
 
 		copied := string(objects[1].(*corev1.Secret).Data[corev1.DockerConfigJsonKey])
@@ -99,16 +101,19 @@ func TestArgumentsStayData(t *testing.T) {
 
 func TestABadSpecNamesItsFault(t *testing.T) {
 	for want, change := range map[string]func(*job.Spec){
-		`name "Sweep"`:         func(s *job.Spec) { s.Name = "Sweep" },
-		"longer than 52":       func(s *job.Spec) { s.Name = strings.Repeat("a", 53) },
-		`namespace ""`:         func(s *job.Spec) { s.Namespace = "" },
-		"image name is empty":  func(s *job.Spec) { s.Image = "" },
-		"Docker Hub namespace": func(s *job.Spec) { s.Registry.Address = "internal" },
-		`secret's name "a/b"`:  func(s *job.Spec) { s.PullSecrets = []string{"a/b"} },
-		"UTF-8":                func(s *job.Spec) { s.Args = []string{"\xff"} },
-		"deadline and TTL":     func(s *job.Spec) { s.TTL = -time.Second },
-		"no permissions":       func(s *job.Spec) { s.Permissions = cleanup.Permissions{} },
-		"no container":         func(s *job.Spec) { s.Customize = func(pod *corev1.PodSpec) { pod.Containers = nil } },
+		`name "Sweep"`:          func(s *job.Spec) { s.Name = "Sweep" },
+		"longer than 52":        func(s *job.Spec) { s.Name = strings.Repeat("a", 53) },
+		`namespace ""`:          func(s *job.Spec) { s.Namespace = "" },
+		"image name is empty":   func(s *job.Spec) { s.Image = "" },
+		"Docker Hub namespace":  func(s *job.Spec) { s.Registry.Address = "internal" },
+		`secret's name "a/b"`:   func(s *job.Spec) { s.PullSecrets = []string{"a/b"} },
+		"UTF-8":                 func(s *job.Spec) { s.Args = []string{"\xff"} },
+		"deadline and TTL":      func(s *job.Spec) { s.TTL = -time.Second },
+		"the Pod's labels":      func(s *job.Spec) { s.PodLabels = map[string]string{"a": "b c"} },
+		"the Pod's annotations": func(s *job.Spec) { s.PodAnnotations = map[string]string{"{{": ""} },
+		"Job controller's":      func(s *job.Spec) { s.PodLabels = map[string]string{"job-name": "other"} },
+		"no permissions":        func(s *job.Spec) { s.Permissions = cleanup.Permissions{} },
+		"no container":          func(s *job.Spec) { s.Customize = func(pod *corev1.PodSpec) { pod.Containers = nil } },
 	} {
 		spec := minimal()
 		change(&spec)
@@ -116,8 +121,38 @@ func TestABadSpecNamesItsFault(t *testing.T) {
 		assert.ErrorIs(t, err, cleanup.ErrInvalid)
 		assert.ErrorContains(t, err, want)
 	}
-	for _, schedule := range []string{"", "0 3 * *", "0 0 3 * * *", "0 3 go.mod go.sum *", "@sometimes"} {
+	for _, schedule := range []string{"", "0 3 * *", "0 0 3 * * *", "0 3 go.mod go.sum *", "@sometimes", "61 * * * *", "0 0 * 13 *", "*/0 * * * *", "@every x"} {
 		_, err := minimal().CronJob(schedule)
 		assert.ErrorContains(t, err, "five cron fields", schedule)
 	}
+	for _, schedule := range []string{"CRON_TZ=UTC 0 3 * * *", "TZ=UTC"} {
+		_, err := minimal().CronJob(schedule)
+		assert.ErrorContains(t, err, "time zone", schedule)
+	}
+}
+
+func TestAQuotaOnLimitsAdmitsThePod(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	quota := &corev1.ResourceQuota{ObjectMeta: kubetest.Meta(f.spec.Namespace, "limits")}
+	quota.Spec.Hard = corev1.ResourceList{"limits.cpu": resource.MustParse("1"), "limits.memory": resource.MustParse("512Mi")}
+	f.Create(t, quota)
+	quota.Status = corev1.ResourceQuotaStatus{Hard: quota.Spec.Hard, Used: corev1.ResourceList{"limits.cpu": {}, "limits.memory": {}}}
+	require.NoError(t, f.Client.Status().Update(t.Context(), quota))
+	kubetest.Eventually(t, "the quota to refuse a Pod without limits", func() bool {
+		err := f.Client.Create(t.Context(), &corev1.Pod{ObjectMeta: kubetest.Meta(quota.Namespace, "plain"), Spec: unlimitedPod(t)}, client.DryRunAll)
+		return err != nil && strings.Contains(err.Error(), "must specify limits.cpu")
+	})
+
+	assert.Subset(t, f.started().Spec.Containers[0].Env, []corev1.EnvVar{{Name: "GOMAXPROCS", Value: "1"}, {Name: "GOMEMLIMIT", Value: "241591905"}})
+}
+
+func unlimitedPod(t *testing.T) corev1.PodSpec {
+	spec := minimal()
+	spec.Customize = func(pod *corev1.PodSpec) { pod.ServiceAccountName, pod.Containers[0].Resources.Limits = "", nil }
+	objects, err := spec.Job()
+	require.NoError(t, err)
+	pod := objects[len(objects)-1].(*batchv1.Job).Spec.Template.Spec
+	assert.Empty(t, pod.Containers[0].Env)
+	return pod
 }

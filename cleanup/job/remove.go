@@ -113,7 +113,7 @@ func (a *attempt) remove(ctx context.Context, refs []cleanup.Ref) error {
 func (a *attempt) abandon(ctx context.Context, cause error) error {
 	ctx, cancel := detach(ctx)
 	defer cancel()
-	a.copyLog(ctx)
+	a.deliverLog(ctx)
 
 	var stop jobPatch
 	stop.Metadata.Annotations = map[string]string{failureAnnotation: cause.Error()}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -11,8 +12,10 @@ import (
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
+	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/kubesweep/kubesweep/cleanup"
 	"github.com/kubesweep/kubesweep/registry"
@@ -20,7 +23,6 @@ import (
 
 const (
 	containerName = "cleanup"
-	nonRootID     = 65532
 	// Kubernetes takes a TTL in 32-bit seconds.
 	longestPeriod = (1<<31 - 1) * time.Second
 )
@@ -32,7 +34,8 @@ type Spec struct {
 	// Permissions are those of the pipeline or sequence that the program runs.
 	Permissions cleanup.Permissions
 
-	// Image is the program's image, under its public name.
+	// Image is the program's image, under its public name. The Pod sets no user ID, which OpenShift
+	// would refuse. So the image needs a numeric USER other than 0, or Customize must set one.
 	Image string
 	// Command replaces the image's entrypoint, if set. Command and Args reach the program as they
 	// are: neither a shell nor the kubelet expands them.
@@ -46,10 +49,13 @@ type Spec struct {
 	// PullSecrets names Secrets that are in the Job's namespace already.
 	PullSecrets []string
 
-	// Deadline bounds the Job, time spent Pending included. It is one hour if zero.
+	// Deadline bounds the Job, time spent Pending included. If zero, it is one hour, or
+	// [HookDeadline] for a Helm hook.
 	Deadline time.Duration
 	// TTL is how long a finished Job stays to be read. It is one day if zero.
 	TTL time.Duration
+	// PodLabels and PodAnnotations are added to the Pod, as to keep a service mesh's sidecar out.
+	PodLabels, PodAnnotations map[string]string
 	// Customize may change the Pod, such as its resources or node selector. It runs before the
 	// images are rewritten, and may be called more than once.
 	Customize func(*corev1.PodSpec)
@@ -76,6 +82,9 @@ func (s Spec) validate() error {
 			return fmt.Errorf("the argument %q cannot be passed to a container: it must be UTF-8 without NUL", word)
 		}
 	}
+	if err := s.validatePodMetadata(); err != nil {
+		return err
+	}
 	if min(s.Deadline, s.TTL) < 0 || max(s.Deadline, s.TTL) > longestPeriod {
 		return errors.New("the Job's deadline and TTL must lie between zero and 68 years")
 	}
@@ -85,8 +94,21 @@ func (s Spec) validate() error {
 	return nil
 }
 
+func (s Spec) validatePodMetadata() error {
+	for key := range s.PodLabels {
+		if name := strings.TrimPrefix(key, "batch.kubernetes.io/"); name == "job-name" || name == "controller-uid" {
+			return fmt.Errorf("the Pod label %s is the Job controller's to set", key)
+		}
+	}
+	return slices.Concat(
+		metavalidation.ValidateLabels(s.PodLabels, field.NewPath("the Pod's labels")),
+		apivalidation.ValidateAnnotations(s.PodAnnotations, field.NewPath("the Pod's annotations")),
+	).ToAggregate()
+}
+
 // accountName names the ServiceAccount, the roles and the bindings. It holds the namespace,
 // because roles outside it must not collide with those of a Job of the same name elsewhere.
+// A running program also finds its Job or CronJob by this name.
 func (s Spec) accountName() string { return s.Name + "." + s.Namespace }
 
 func (s Spec) pod() (corev1.PodSpec, error) {
@@ -97,15 +119,13 @@ func (s Spec) pod() (corev1.PodSpec, error) {
 		NodeSelector:       map[string]string{corev1.LabelOSStable: string(corev1.Linux)},
 		Tolerations:        tolerations(),
 		SecurityContext: &corev1.PodSecurityContext{
-			RunAsNonRoot: new(true), RunAsUser: new(int64(nonRootID)), RunAsGroup: new(int64(nonRootID)),
+			RunAsNonRoot:   new(true),
 			SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
 		},
 		Containers: []corev1.Container{{
 			Name: containerName, Image: s.Image, Command: literal(s.Command), Args: literal(s.Args),
 			TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
-			Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{
-				corev1.ResourceCPU: resource.MustParse("50m"), corev1.ResourceMemory: resource.MustParse("64Mi"),
-			}},
+			Resources:                defaultResources(),
 			SecurityContext: &corev1.SecurityContext{
 				AllowPrivilegeEscalation: new(false), ReadOnlyRootFilesystem: new(true),
 				Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
@@ -117,6 +137,9 @@ func (s Spec) pod() (corev1.PodSpec, error) {
 	}
 	if len(pod.Containers) == 0 {
 		return pod, errors.New("the Pod was customized to have no container")
+	}
+	if err := settleResources(&pod.Containers[0]); err != nil {
+		return pod, err
 	}
 	return pod, s.Registry.Apply(&pod)
 }
@@ -131,6 +154,7 @@ func tolerations() (all []corev1.Toleration) {
 		"node-role.kubernetes.io/controlplane", // RKE
 		"node-role.kubernetes.io/etcd",         // RKE and RKE2
 		"CriticalAddonsOnly",                   // k3s and RKE2 servers
+		"cattle.io/os",                         // every Linux node of a Rancher cluster that also has Windows nodes
 	} {
 		all = append(all, corev1.Toleration{Key: key, Operator: corev1.TolerationOpExists})
 	}
@@ -155,7 +179,8 @@ func (s Spec) jobSpec(pod corev1.PodSpec) batchv1.JobSpec {
 		TTLSecondsAfterFinished: new(int32(seconds(cmp.Or(s.TTL, 24*time.Hour)))),
 		Template:                corev1.PodTemplateSpec{Spec: pod},
 	}
-	job.Template.Labels = s.labels()
+	job.Template.Labels, job.Template.Annotations = s.labels(), maps.Clone(s.PodAnnotations)
+	maps.Copy(job.Template.Labels, s.PodLabels)
 	return job
 }
 

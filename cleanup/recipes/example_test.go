@@ -35,7 +35,7 @@ func ExampleRancherTeardown() {
 
 	permissions, err := teardown.Permissions()
 	fmt.Println(permissions.Namespaces["add-on"][0].Verbs, err)
-	// Output: [delete list] <nil>
+	// Output: [delete] <nil>
 }
 
 func ExampleWaves() {

@@ -2,9 +2,13 @@ package main
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
+	"strings"
 	"time"
+
+	"k8s.io/client-go/rest"
 
 	"github.com/kubesweep/kubesweep/cleanup/cli"
 	"github.com/kubesweep/kubesweep/cleanup/job"
@@ -13,15 +17,20 @@ import (
 	"github.com/kubesweep/kubesweep/registry/probe"
 )
 
+const longestStartDelay = 5 * time.Minute
+
 type launcher struct {
 	spec                      job.Spec
 	dockerConfig              string
-	patience                  time.Duration
+	patience, startDelay      time.Duration
 	dryRun, detach, skipImage bool
 }
 
 func launch() cli.Command {
-	l := &launcher{spec: job.Spec{Name: "agent-teardown", Args: []string{"run"}, Deadline: 15 * time.Minute}, patience: 5 * time.Second}
+	l := &launcher{
+		spec:     job.Spec{Name: "agent-teardown", Args: []string{"run"}, Deadline: 15 * time.Minute},
+		patience: 5 * time.Second, startDelay: 15 * time.Second,
+	}
 	return cli.Tool{
 		Name:    "agent-teardown launch",
 		Summary: `Runs "agent-teardown run" in a Job, follows it to its end, and leaves nothing of the Job behind.`,
@@ -41,11 +50,18 @@ func (l *launcher) declare(flags *flag.FlagSet) {
 	flags.BoolVar(&l.skipImage, "skip-image-check", false, "do not ask the registry first, as for an image that the nodes have preloaded")
 	flags.BoolVar(&l.detach, "detach", false, "return once the Job's Pod has started")
 	flags.BoolVar(&l.dryRun, "dry-run", false, "only check that the Job could start")
+	flags.Var(cli.Duration(&l.startDelay), "start-delay", "how long the Job waits, so that this command sees it start before the agent's tunnel closes")
+	cli.PodFlags(flags, &l.spec)
 }
 
 func (l *launcher) launch(ctx context.Context, call cli.Invocation) (err error) {
 	if l.spec.Image == "" {
 		return cli.Usagef("--image is required")
+	}
+	if l.startDelay > longestStartDelay {
+		return cli.Usagef("--start-delay must be at most %s, since it counts towards the Job's timeout", longestStartDelay)
+	} else if l.startDelay > 0 {
+		l.spec.Args = append(l.spec.Args, "--start-delay="+l.startDelay.String())
 	}
 	if l.spec.Permissions, err = recipes.RancherTeardown().Permissions(); err != nil {
 		return err
@@ -72,12 +88,17 @@ func (l *launcher) launch(ctx context.Context, call cli.Invocation) (err error) 
 	} else if l.detach {
 		do, outcome = launcher.Start, "has started, and will remove itself"
 	}
-	if err := do(ctx, l.spec); err != nil {
+	if err := do(ctx, l.spec); errors.Is(err, job.ErrContactLost) && throughRancher(launcher.Config) {
+		outcome = "has started and goes on. The connection through Rancher has ended, as expected, so its result is not known"
+	} else if err != nil {
 		return err
 	}
 	fmt.Fprintf(call.Out, "Job %s/%s %s\n", l.spec.Namespace, l.spec.Name, outcome)
 	return nil
 }
+
+// throughRancher recognises the address of Rancher's proxy, which reaches the cluster through the agent.
+func throughRancher(config *rest.Config) bool { return strings.Contains(config.Host, "/k8s/clusters/") }
 
 func (l *launcher) credentials() (registry.Keyring, error) {
 	if l.dockerConfig == "" {

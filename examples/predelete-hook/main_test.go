@@ -2,12 +2,16 @@ package main
 
 import (
 	"net/http"
+	"strings"
 	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubesweep/kubesweep/internal/testing/kubetest"
@@ -132,4 +136,44 @@ func TestWhatAnOwnerOutsideTheWavesManagesIsLeft(t *testing.T) {
 	env.AssertKept(t, copied...)
 	assert.Zero(t, env.RunWithPrintedRBAC(t, program(), append(args, "--include-controlled")...).Code)
 	env.AssertGone(t, copied...)
+}
+
+func TestThePrintedHookKeepsWhatItsPodNeeds(t *testing.T) {
+	env := shared.Env(t)
+	for _, kind := range [][]string{{"helm-hook"}, {"cronjob", "--schedule=@daily"}} {
+		ns, other := env.Namespace(t), env.Namespace(t)
+		printed := kubetest.Run(t, program(), nil, append([]string{"-n", ns, "-n", other, "--resource", "secrets", "--wave", "release=shop",
+			"--image", "acme/hook:v1", "--pull-secret", "login", "--print-manifest"}, kind...)...)
+		require.Zero(t, printed.Code, printed.Stderr)
+		var pod corev1.PodSpec
+		for document := range strings.SplitSeq(printed.Stdout, "\n---\n") {
+			object, _, err := scheme.Codecs.UniversalDeserializer().Decode([]byte(document), nil, nil)
+			require.NoError(t, err)
+			switch object := object.(type) {
+			case *corev1.ServiceAccount:
+				object.ImagePullSecrets = []corev1.LocalObjectReference{{Name: "accounts"}}
+			case *batchv1.Job:
+				pod = object.Spec.Template.Spec
+			case *batchv1.CronJob:
+				pod = object.Spec.JobTemplate.Spec.Template.Spec
+			}
+			env.Create(t, object.(client.Object))
+		}
+		secret := func(namespace, name string) client.Object {
+			object := &corev1.Secret{ObjectMeta: kubetest.Meta(namespace, name)}
+			object.Labels = map[string]string{"release": "shop"}
+			env.Create(t, object)
+			return object
+		}
+		needed, going := []client.Object{secret(ns, "login"), secret(ns, "accounts")}, []client.Object{secret(ns, "data"), secret(other, "login")}
+		env.UserWith(t, kubetest.PrintedRBAC(t, program(), "-n", ns, "--resource", "secrets", "--all")) // waits for the authorizer
+		account, err := env.User("system:serviceaccount:" + ns + ":" + pod.ServiceAccountName)
+		require.NoError(t, err)
+
+		result := kubetest.Run(t, program(), account, pod.Containers[0].Args...)
+
+		assert.Zero(t, result.Code, result.Stderr)
+		env.AssertKept(t, needed...)
+		env.AssertGone(t, going...)
+	}
 }
