@@ -35,6 +35,7 @@ func (c cluster) installAgent() []client.Object {
 		Selector: &metav1.LabelSelector{MatchLabels: labels},
 		Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: pod},
 	}}
+	agent.Finalizers = []string{"wrangler.cattle.io/legacy-k3sBasedUpgrader-deprecation"}
 	role := &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: "project-owner", Labels: map[string]string{"cattle.io/creator": "norman"}}}
 	c.Create(c.t, agent, role)
 	return []client.Object{namespace, agent, role, c.awaitPod(namespace.Name, "app", agent.Name, running)}
@@ -45,11 +46,11 @@ func TestPrivateRegistry(t *testing.T) {
 	const hubName = "kubesweep/agent-teardown:v1"
 	c := connect(t)
 	c.publish(onenode.PrivateRegistry, "agent-teardown")
-	leftovers, home := c.installAgent(), c.namespace("teardown", "restricted")
+	leftovers, runsIn := c.installAgent(), c.namespace("teardown", "restricted")
 	launch := func(password string, more ...string) kubetest.Result {
 		secret := registrytest.PullSecret(t, "", onenode.PrivateRegistry, password)
 		config := writeFile(t, filepath.Join(t.TempDir(), "config.json"), string(secret.Data[corev1.DockerConfigJsonKey]))
-		args := []string{"launch", "--image", hubName, "--registry", onenode.PrivateRegistry, "--docker-config", config, "--job-namespace", home}
+		args := []string{"launch", "--image", hubName, "--registry", onenode.PrivateRegistry, "--docker-config", config, "--job-namespace", runsIn, "--start-delay", "1s"}
 		return c.try("", "agent-teardown", append(args, more...)...)
 	}
 
@@ -69,7 +70,7 @@ func TestPrivateRegistry(t *testing.T) {
 	followed := launch(registrytest.Password)
 	require.Zero(t, followed.Code, followed.Stderr)
 	assert.Contains(t, followed.Stdout, "cattle-cluster-agent", "the program's report")
-	assert.Contains(t, c.run("kubectl", "get", "events", "-n", home), `Successfully pulled image "`+onenode.PrivateRegistry+"/"+hubName)
+	assert.Contains(t, c.run("kubectl", "get", "events", "-n", runsIn), `Successfully pulled image "`+onenode.PrivateRegistry+"/"+hubName)
 	c.AssertGone(t, leftovers...)
 	c.awaitNothingLeftOf("agent-teardown")
 
@@ -78,7 +79,7 @@ func TestPrivateRegistry(t *testing.T) {
 	server := &corev1.Service{ObjectMeta: kubetest.Meta("cattle-system", "rancher"), Spec: corev1.ServiceSpec{ClusterIP: corev1.ClusterIPNone}}
 	c.Create(t, server)
 	launch(registrytest.Password, "--detach")
-	failed := c.awaitPod(home, "job-name", "agent-teardown", ended)
+	failed := c.awaitPod(runsIn, "job-name", "agent-teardown", ended)
 	assert.Contains(t, state(failed).Terminated.Message, "a Rancher server lives in this cluster")
 	kubetest.Eventually(t, "the cluster-wide rights to go", func() bool { return !strings.Contains(c.leftOf("agent-teardown"), "clusterrole") })
 
@@ -97,6 +98,7 @@ func TestLauncherOnARealNode(t *testing.T) {
 	launcher := job.Launcher{Config: c.Config, Patience: time.Second, Log: &log}
 	spec := job.Spec{
 		Name: "direct", Namespace: c.namespace("launcher", "restricted"), Image: onenode.Busybox,
+		Customize:   func(pod *corev1.PodSpec) { pod.SecurityContext.RunAsUser = new(int64(1000)) },
 		Permissions: cleanup.Permissions{Cluster: []rbacv1.PolicyRule{{APIGroups: []string{""}, Resources: []string{"nodes"}, Verbs: []string{"list"}}}},
 	}
 	causeOf := func(change func(*job.Spec)) job.Cause {
@@ -108,6 +110,7 @@ func TestLauncherOnARealNode(t *testing.T) {
 		return failure.Cause
 	}
 	assert.Equal(t, job.StartFailed, causeOf(func(s *job.Spec) { s.Command = []string{"/bin/bash"} }))
+	assert.Equal(t, job.StartFailed, causeOf(func(s *job.Spec) { s.Customize = nil }), "the image runs as root")
 	assert.Equal(t, job.PullFailed, causeOf(func(s *job.Spec) { s.Image += "-withdrawn" }))
 	assert.Equal(t, job.Unschedulable, causeOf(func(s *job.Spec) {
 		s.Customize = func(pod *corev1.PodSpec) {

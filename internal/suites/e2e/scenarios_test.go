@@ -117,7 +117,7 @@ func TestHelmHook(t *testing.T) {
 func TestRetryingJob(t *testing.T) {
 	t.Parallel()
 	c := connect(t)
-	namespace, home, shared := c.namespace("builds", "privileged"), c.namespace("reaper", "restricted"), t.TempDir()
+	namespace, runsIn, shared := c.namespace("builds", "privileged"), c.namespace("reaper", "restricted"), t.TempDir()
 	pod := plainPod(namespace, "flaky", onenode.Busybox, "sh", "-c",
 		"[ -e /shared/tried ] || { : >/shared/tried; exit 1; }; until [ -e /shared/finish ]; do sleep 0.1; done")
 	pod.Spec.Volumes = []corev1.Volume{{Name: "shared", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: shared}}}}
@@ -130,7 +130,7 @@ func TestRetryingJob(t *testing.T) {
 		"a reaper that goes by this count deletes the Job now")
 
 	reap := func(name string) {
-		c.runJob(home, name, "job-reaper", "-n", namespace, "--delete-successful-after", "1ms", "--delete-failed-after", "1ms", "--delete-orphaned-pods-after", "1ms")
+		c.runJob(runsIn, name, "job-reaper", "-n", namespace, "--delete-successful-after", "1ms", "--delete-failed-after", "1ms", "--delete-orphaned-pods-after", "1ms")
 	}
 	reap("while-running")
 	c.AssertKept(t, job, first, second)
@@ -145,7 +145,7 @@ func TestRetryingJob(t *testing.T) {
 // It is not parallel, since nothing else can be scheduled meanwhile.
 func TestCordon(t *testing.T) {
 	c := connect(t)
-	namespace, home := c.namespace("system-upgrade", "baseline"), c.namespace("maintenance", "restricted")
+	namespace, runsIn := c.namespace("system-upgrade", "baseline"), c.namespace("maintenance", "restricted")
 	c.run("kubectl", "cordon", onenode.Name)
 	defer c.run("kubectl", "uncordon", onenode.Name)
 	c.run("kubectl", "wait", "node", onenode.Name, "--for=jsonpath={.spec.taints[0].key}="+corev1.TaintNodeUnschedulable)
@@ -153,9 +153,9 @@ func TestCordon(t *testing.T) {
 	require.NoError(t, c.Client.Create(t.Context(), plainPod(namespace, "controller", onenode.Busybox)))
 	c.run("kubectl", "wait", "pod", "controller", "-n", namespace, "--for=jsonpath={.status.conditions[0].reason}=Unschedulable")
 
-	assert.Contains(t, c.runJob(home, "explain", "cordon-check"), "Pending with nowhere else to go: system-upgrade/controller")
+	assert.Contains(t, c.runJob(runsIn, "explain", "cordon-check"), "Pending with nowhere else to go: system-upgrade/controller")
 	assert.Empty(t, c.pods(namespace, "pod", "controller")[0].Spec.NodeName, "a report lifts nothing")
 
-	assert.Contains(t, c.runJob(home, "lift", "cordon-check", "--uncordon", "--node", onenode.Name), "patched")
+	assert.Contains(t, c.runJob(runsIn, "lift", "cordon-check", "--uncordon", "--node", onenode.Name), "patched")
 	c.awaitPod(namespace, "pod", "controller", running)
 }
