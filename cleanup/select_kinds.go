@@ -159,14 +159,14 @@ func parseExclusions(names []Resource) (parsed exclusions, err error) {
 		if withVersion && !kubeapi.IsVersion(version) {
 			return exclusions{}, fmt.Errorf("cannot exclude %q: name a resource or an API group, not an object", text)
 		}
-		parsed, err := kubeapi.ParseName(group)
+		name, err := kubeapi.ParseName(group)
 		switch {
 		case err != nil:
 			return exclusions{}, fmt.Errorf("excluded resource: %w", err)
 		case wholeGroup || withVersion:
-			parsed.groups = append(parsed.groups, parsed.String())
+			parsed.groups = append(parsed.groups, name.String())
 		default:
-			parsed.resources = append(parsed.resources, parsed)
+			parsed.resources = append(parsed.resources, name)
 		}
 	}
 	return parsed, nil

@@ -146,7 +146,7 @@ func (s store) Needs() (Needs, error) {
 
 func (s store) Select(_ context.Context, pass *Pass) iter.Seq2[Item, error] {
 	if !s.hasSynced() {
-		return only(fmt.Errorf("the store of %s has not synced yet", s.resource))
+		return onlyError(fmt.Errorf("the store of %s has not synced yet", s.resource))
 	}
 	return func(yield func(Item, error) bool) {
 		for _, stored := range s.source.List() {
