@@ -165,7 +165,7 @@ func TestTheTableIsAlignedAndEscaped(t *testing.T) {
 	assert.Equal(t, 0, result.Code)
 	assert.Equal(t, strings.ReplaceAll(`OUTCOME    KIND       NAMESPACE   NAME    REASON
 deleted    ConfigMap  test-xxxxx  a       note: \x1b[2J\n\tfake\u009b\u202e
-protected  ConfigMap  test-xxxxx  marked  note: é; bears the keep mark kubesweep.io/keep
+protected  ConfigMap  test-xxxxx  marked  note: é; has the keep mark kubesweep.io/keep
 1 deleted, 1 protected, 1 kept
 `, "test-xxxxx", ns), result.Stdout)
 	assert.Contains(t, result.Stderr, "kept ConfigMap "+ns+"/stay: is wanted\n")
