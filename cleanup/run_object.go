@@ -3,13 +3,15 @@ package cleanup
 import (
 	"cmp"
 	"context"
+	"errors"
+	"time"
 )
 
 // decide applies the scope, the predicate and the protections. The outcome is left empty if the
 // object is to be written.
 func (s *sweep) decide(ctx context.Context, item Item) result {
 	// Read before any stage sees the object, so that none can take a keep mark off it.
-	protected := protection(item, s.needs.Deletes != "")
+	keepMark := keepMarkOn(item.object, s.IgnoreKeepMarks)
 
 	judging, deadline := trackExpiry(ctx)
 	res := result{ref: item.ref, verdict: s.judge(judging, item)}
@@ -21,15 +23,26 @@ func (s *sweep) decide(ctx context.Context, item Item) result {
 		res.outcome = Kept
 	case res.verdict.IsUnknown():
 		res.outcome = Undecided
-	case item.terminating() && s.needs.Deletes != "" && !s.needs.Patches:
+	case item.terminating() && s.needs.cascade() != "" && !s.needs.Patches:
 		res.outcome, res.note = Terminating, heldBy(item)
-	case protected != "":
-		res.outcome, res.note = Protected, protected
+	case keepMark != "" && s.ReleaseFrom == nil:
+		res.outcome, res.note = Protected, "has the keep mark "+keepMark
+	case keepMark != "" && OwnedBy(s.ReleaseFrom).Judge(ctx, s.pass, item).IsMatch():
+		res.instead = &substitute{why: "has the keep mark " + keepMark + ", so it only loses its owner reference", patch: func(ctx context.Context, target *Target) error {
+			return dropOwner(ctx, target, s.ReleaseFrom.GetUID())
+		}}
+	case keepMark != "":
+		res.outcome, res.note = Kept, "has the keep mark "+keepMark
+	case s.needs.cascade() != "" && isVitalNamespace(item):
+		res.outcome, res.note = Protected, "is a namespace that Kubernetes itself needs"
 	default:
 		s.protectSelf(ctx, item, &res)
 	}
 	if res.outcome == Protected {
 		res.ties = tiesOf(item)
+	}
+	if s.needs.warn != nil && res.instead == nil && s.Scope.covers(item) {
+		s.considerWarning(item, &res)
 	}
 	return res
 }
@@ -43,7 +56,7 @@ func (s *sweep) judge(ctx context.Context, item Item) Verdict {
 		return Unknown("%v", err)
 	}
 	if s.needs.Applies != nil {
-		return allOf{s.needs.Applies, s.Predicate}.Judge(ctx, s.pass, item)
+		return judge(ctx, s.pass, allOf{s.needs.Applies, s.Predicate}, item)
 	}
 	return judge(ctx, s.pass, s.Predicate, item)
 }
@@ -58,10 +71,28 @@ func (s *sweep) write(ctx context.Context, item Item, res *result, holdBack bool
 		return
 	}
 
+	if s.beforeWrite != nil && s.beforeWrite() != nil {
+		s.record.settle(ctx, res, Planned, "not attempted")
+		return
+	}
+
 	res.write = res.write.nextAttempt()
 	target := &Target{pass: s.pass, item: item, verdict: res.verdict, expires: res.expires, result: &res.write}
 	var err error
-	panicked := recovered("deleter", func() { err = s.Deleter.Delete(ctx, target) })
+	panicked := recovered("deleter", func() {
+		if res.instead == nil {
+			err = s.Deleter.Delete(ctx, target)
+		} else {
+			_, target.dryRun = s.Deleter.(serverDryRun)
+			err = res.instead.patch(ctx, target)
+		}
+	})
+	if later, ok := errors.AsType[*notYet](cmp.Or(res.write.err, err)); ok {
+		if res.write.note(later.reason); later.warned && res.write.effect != accepted {
+			res.write.advance(warned)
+		}
+		res.write.retryAt, res.write.err, err = time.Now().Add(later.after), nil, nil
+	}
 
 	switch err = cmp.Or(res.write.err, err, panicked); {
 	case err != nil && res.write.fail(err): // a later pass judges it again
@@ -76,7 +107,11 @@ func (s *sweep) write(ctx context.Context, item Item, res *result, holdBack bool
 		if err != nil {
 			s.record.failWrite(res.ref, err)
 		}
+		res.write.finished = res.write.retryAt.IsZero()
 		outcome, note := res.write.outcome(target.item)
+		if outcome == Patched && res.instead != nil {
+			outcome, note = cmp.Or(res.instead.outcome, outcome), res.note
+		}
 		s.record.settle(ctx, res, outcome, note)
 	}
 }
