@@ -1,7 +1,6 @@
 package cleanup
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -36,7 +35,7 @@ func (r sequenceRun) runSteps(ctx context.Context) bool {
 	for visit, quiet := 0, 0; quiet < len(r.Steps); visit++ {
 		step, lap := r.Steps[visit%len(r.Steps)], visit/len(r.Steps)
 		done := r.visit(ctx, step, lap)
-		if len(done.Errors) > 0 || done.unfinished() > len(done.spared) {
+		if len(done.Errors) > 0 || step.remaining(done) > 0 {
 			if err := stoppedAt(step, done, r.Steps[min(visit+1, len(r.Steps)):]); err != nil {
 				r.report.Errors = append(r.report.Errors, err)
 			}
@@ -69,7 +68,7 @@ func (r sequenceRun) visit(ctx context.Context, step Step, lap int) *Report {
 		}
 		done.absorb(found.inStep(step))
 		r.report.absorb(found)
-		if !found.active || len(found.Errors) > 0 || found.unfinished() > len(found.spared) {
+		if !found.active || len(found.Errors) > 0 || step.remaining(found) > 0 {
 			break
 		}
 	}
@@ -113,7 +112,7 @@ func keepsComingBack(found *Report) error {
 
 // stoppedAt says which steps were not started. Waiting for a later Advance is no error.
 func stoppedAt(step Step, done *Report, rest []Step) error {
-	stuck := done.unfinished() - len(done.spared) - done.Counts[Terminating] - done.postponedPlanned
+	stuck := step.remaining(done) - done.Counts[Terminating] - done.postponedPlanned
 	if len(rest) == 0 || (stuck == 0 && len(done.Errors) == 0) {
 		return nil
 	}
@@ -126,28 +125,6 @@ func stoppedAt(step Step, done *Report, rest []Step) error {
 		left = fmt.Sprintf(" (%d protected, %d unknown, %d failed)", done.Counts[Protected]-len(done.spared), done.Counts[Undecided], done.Counts[Failed])
 	}
 	return fmt.Errorf("step %q is %w%s, so these were not started: %s", step.Name, errStepNotDone, left, phrase.Some(names))
-}
-
-// removeSelf deletes what self-preservation spared, one object at a time. The objects that the
-// program's rights rest on go last; whatever it can no longer delete by then stays Protected.
-func (r sequenceRun) removeSelf(ctx context.Context) {
-	last := accessKinds()
-	spared := slices.SortedStableFunc(slices.Values(r.report.spared), func(a, b Entry) int {
-		return cmp.Or(cmp.Compare(slices.Index(last, a.Kind), slices.Index(last, b.Kind)), a.compare(b.Ref))
-	})
-	for i, entry := range spared {
-		step := r.Steps[slices.IndexFunc(r.Steps, func(step Step) bool { return step.Name == entry.Step })]
-		s := r.sweepFor(step)
-		s.includeSelf, s.plan = true, &Report{Entries: []Entry{{Ref: entry.Ref, Outcome: Planned}}}
-		if done := step.runOnce(ctx, s); i == 0 || !isDenied(done.Err()) {
-			r.report.absorb(done)
-		} else if cause, taken := deletionsIn(r.report).taking(entry.Ref, ties{}); taken {
-			entry.Outcome, entry.Reason = Terminating, fmt.Sprintf("%s, and goes with %s", entry.Reason, cause.Ref)
-			r.report.absorb(&Report{Entries: []Entry{entry}, Counts: map[Outcome]int{Terminating: 1}})
-		} else {
-			r.report.warn(entry.String() + " is left: the program has deleted its own right to delete it")
-		}
-	}
 }
 
 // plan plans every step. Ahead of a run it only checks the limits, and tells no observer.
