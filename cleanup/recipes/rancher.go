@@ -74,7 +74,7 @@ func RancherTeardown() cleanup.Sequence {
 
 			finalizers,
 			// A project's monitoring namespace keeps its label, by which a later step finds it.
-			step("namespace metadata", cleanup.Not(monitoring), cleanup.Strip{
+			step("marks", cleanup.Not(monitoring), cleanup.Strip{
 				Finalizers: namespaceFinalizer,
 				Labels:     []string{projectLabel},
 				Annotations: []string{
