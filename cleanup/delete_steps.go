@@ -59,6 +59,11 @@ func (s *sideEffect) Delete(ctx context.Context, target *Target) error {
 	if err := target.confirmCurrent(ctx); err != nil || target.result.gone() {
 		return err
 	}
+	if cascade := target.pass.needs.cascade(); cascade != "" { // a backup comes first
+		if err := target.announce(ctx, Write{Cascade: cascade}); err != nil {
+			return err
+		}
+	}
 	if err := s.do(ctx, target.item); err != nil {
 		return err
 	}

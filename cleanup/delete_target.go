@@ -27,6 +27,9 @@ type Target struct {
 	expires time.Time
 	dryRun  bool
 
+	cluster string
+	// before is the hook of the Deleter that has delegated last.
+	before *writeHook
 	result *writeResult
 }
 
@@ -48,7 +51,7 @@ func (t *Target) Note(format string, args ...any) { t.result.note(fmt.Sprintf(fo
 // Delete deletes the object. One that is terminating already gets no second request, which could
 // change its cascade.
 func (t *Target) Delete(ctx context.Context, how Delete) error {
-	return t.write(verbDelete, "", func(w kubeapi.Write) (Object, error) {
+	return t.write(ctx, verbDelete, Write{Cascade: how.Cascade.narrowedBy(t.verdict.cascade)}, func(w kubeapi.Write) (Object, error) {
 		if _, err := how.Needs(); err != nil {
 			return nil, err
 		}
@@ -66,7 +69,7 @@ func (t *Target) Evict(ctx context.Context, how Evict) error {
 	if t.item.Resource() != Pods || t.verdict.cascade == Orphan {
 		return fmt.Errorf("%s cannot be evicted: that is for Pods, and never orphans their dependants", t.item.ref)
 	}
-	return t.write(verbCreate, "eviction", func(w kubeapi.Write) (Object, error) {
+	return t.write(ctx, verbCreate, Write{Cascade: Background, Subresource: "eviction"}, func(w kubeapi.Write) (Object, error) {
 		return t.remove(ctx, func() (Object, error) {
 			err := t.pass.api.Evict(ctx, w, Delete{GracePeriod: how.GracePeriod}.graceSeconds())
 			if cause, refused := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause); refused {
@@ -129,7 +132,7 @@ func (t *Target) reread(ctx context.Context) lookup {
 
 // Patch applies a JSON merge patch. Since it is conditional, it can safely replace a whole list.
 func (t *Target) Patch(ctx context.Context, mergePatch []byte) error {
-	return t.write(verbPatch, "", func(w kubeapi.Write) (Object, error) {
+	return t.write(ctx, verbPatch, Write{Patch: mergePatch}, func(w kubeapi.Write) (Object, error) {
 		object, err := t.pass.api.Patch(ctx, w, mergePatch)
 		if err == nil && !t.dryRun {
 			t.result.changed = true
@@ -142,7 +145,7 @@ func (t *Target) Patch(ctx context.Context, mergePatch []byte) error {
 // PatchSubresource is [Target.Patch] for one of the Needs' Subresources. Afterwards [Target.Item]
 // still shows the object as it was before.
 func (t *Target) PatchSubresource(ctx context.Context, subresource string, mergePatch []byte) error {
-	return t.write(verbPatch, subresource, func(w kubeapi.Write) (Object, error) {
+	return t.write(ctx, verbPatch, Write{Patch: mergePatch, Subresource: subresource}, func(w kubeapi.Write) (Object, error) {
 		reply, err := t.pass.api.Patch(ctx, w, mergePatch)
 		if errors.Is(err, kubeapi.ErrNoSubresource) && t.reread(ctx).gone() {
 			return nil, kubeapi.ErrAbsent
@@ -162,12 +165,15 @@ func (t *Target) PatchSubresource(ctx context.Context, subresource string, merge
 }
 
 // write sends a request that returns the object, or nil if the object is gone.
-func (t *Target) write(verb, subresource string, send func(kubeapi.Write) (Object, error)) error {
+func (t *Target) write(ctx context.Context, verb string, intent Write, send func(kubeapi.Write) (Object, error)) error {
 	if t.result.err != nil || t.result.gone() {
 		return t.result.err
 	}
-	ref, resource := t.item.ref, t.item.resource
+	ref, resource, subresource := t.item.ref, t.item.resource, intent.Subresource
 	if t.result.err = t.pass.permit(grant{verb, subresourceOf(resource, subresource), ref.Namespace, ref.Name}); t.result.err != nil {
+		return t.result.err
+	}
+	if t.result.err = t.announce(ctx, intent); t.result.err != nil {
 		return t.result.err
 	}
 	object, err := send(kubeapi.Write{

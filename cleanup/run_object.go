@@ -77,7 +77,7 @@ func (s *sweep) write(ctx context.Context, item Item, res *result, holdBack bool
 	}
 
 	res.write = res.write.nextAttempt()
-	target := &Target{pass: s.pass, item: item, verdict: res.verdict, expires: res.expires, result: &res.write}
+	target := &Target{pass: s.pass, item: item, verdict: res.verdict, expires: res.expires, cluster: s.cluster.name, result: &res.write}
 	var err error
 	panicked := recovered("deleter", func() {
 		if res.instead == nil {

@@ -81,6 +81,10 @@ var errGarbled = errors.New("the reply is cut short or is not what was asked for
 
 func decodePage(resource *Resource, full bool, body []byte) (Page, error) {
 	decoded, err := decode(resource, full, body)
+	return pageOf(resource, decoded, err, body)
+}
+
+func pageOf(resource *Resource, decoded runtime.Object, err error, body []byte) (Page, error) {
 	if err != nil || !meta.IsListType(decoded) || (meta.LenList(decoded) == 0 && isEmptyEnvelope(body)) {
 		return Page{}, errGarbled
 	}

@@ -11,7 +11,9 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
 
 	"github.com/kubesweep/kubesweep/internal/apistatus"
@@ -33,6 +35,8 @@ type Listing struct {
 	Name           string // empty for all
 	Labels, Fields string
 	Whole          bool // spec and status too
+	// Unstructured reads full objects as the server has them, with the fields that client-go does not know.
+	Unstructured bool
 	// Resume goes on after a page token has expired. Such a list can miss objects, so it finds
 	// candidates but never proves an absence.
 	Resume bool
@@ -92,9 +96,16 @@ func (c *Client) page(ctx context.Context, l Listing, token string, size int) (P
 	if token != "" {
 		request.Param("continue", token)
 	}
+	if l.Unstructured {
+		request.SetHeader("Accept", runtime.ContentTypeJSON)
+	}
 	body, err := send(ctx, request)
 	if err != nil {
 		return Page{}, err
+	}
+	if l.Unstructured {
+		decoded, err := runtime.Decode(unstructured.UnstructuredJSONScheme, body)
+		return pageOf(l.Resource, decoded, err, body)
 	}
 	return decodePage(l.Resource, l.Whole, body)
 }
