@@ -23,11 +23,20 @@ type Cluster struct {
 //
 // The config's QPS or RateLimiter is respected. With neither, there is no client-side rate:
 // a pipeline's workers bound the load, and writes slow down when the server answers 429.
-func Connect(config *rest.Config) (*Cluster, error) {
+//
+// Once the server has answered, a run waits out its outages: until the context's deadline, or for
+// two minutes without one.
+func Connect(config *rest.Config) (*Cluster, error) { return connect(config, false) }
+
+// ConnectGently is [Connect] for runs that other clients should hardly notice. Their writes go only
+// as fast as the server's latency stays near its best.
+func ConnectGently(config *rest.Config) (*Cluster, error) { return connect(config, true) }
+
+func connect(config *rest.Config, gentle bool) (*Cluster, error) {
 	if config == nil {
 		return nil, errors.New("connect: no config")
 	}
-	api, err := kubeapi.New(config)
+	api, err := kubeapi.New(config, gentle)
 	if err != nil {
 		return nil, fmt.Errorf("connect: %w", err)
 	}

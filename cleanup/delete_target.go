@@ -25,6 +25,7 @@ type Target struct {
 	verdict Verdict
 	// expires is when the evidence behind the verdict gets too old, or zero.
 	expires time.Time
+	outages int64
 	dryRun  bool
 
 	cluster string
@@ -179,7 +180,9 @@ func (t *Target) write(ctx context.Context, verb string, intent Write, send func
 	object, err := send(kubeapi.Write{
 		Resource: resource, Namespace: ref.Namespace, Name: ref.Name, UID: ref.UID, ResourceVersion: t.item.resourceVersion,
 		Subresource: subresource, Whole: verb == verbPatch && subresource == "" && t.pass.wantsFull(resource), DryRun: t.dryRun,
-		Expired: func() bool { return !t.expires.IsZero() && t.pass.clock.Now().After(t.expires) },
+		Expired: func() bool {
+			return !t.expires.IsZero() && (t.pass.clock.Now().After(t.expires) || t.outages != t.pass.api.Outages())
+		},
 	})
 	switch {
 	case errors.Is(err, kubeapi.ErrAbsent):

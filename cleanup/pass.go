@@ -31,6 +31,7 @@ type Pass struct {
 
 	discovered atomic.Pointer[kubeapi.Catalog]
 	enumerated atomic.Bool // Resources was called
+	confined   atomic.Bool // a list of all namespaces was forbidden
 	resolved   sync.Map    // Resource → *kubeapi.Resource
 	*passState
 }
@@ -164,6 +165,49 @@ func (p *Pass) listings(read Read, resource *kubeapi.Resource) iter.Seq[kubeapi.
 			}
 		}
 	}
+}
+
+// listEach runs one resource's listings, and goes on after an error. A pass that reads every kind
+// in several namespaces first tries to see them all in one page, as it can for most kinds.
+func (p *Pass) listEach(ctx context.Context, listings []kubeapi.Listing) iter.Seq2[Item, error] {
+	return func(yield func(Item, error) bool) {
+		if objects, complete := p.listAtOnce(ctx, listings); complete {
+			for _, object := range objects {
+				if !yield(newItem(listings[0].Resource, object), nil) {
+					return
+				}
+			}
+			return
+		}
+		for _, listing := range listings {
+			for item, err := range p.list(ctx, listing) {
+				if !yield(item, err) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func (p *Pass) listAtOnce(ctx context.Context, listings []kubeapi.Listing) (objects []kubeapi.Object, complete bool) {
+	if len(listings) < 2 || p.confined.Load() || !slices.Contains(resourcesOf(p.needs.reads()), AnyResource) {
+		return nil, false
+	}
+	namespaces := map[string]bool{}
+	for _, listing := range listings {
+		if namespaces[listing.Namespace] = true; listing.Whole || listing.Name != "" || p.permit(listGrant(listing)) != nil {
+			return nil, false
+		}
+	}
+	wide := listings[0]
+	wide.Namespace = ""
+	for page, err := range p.api.Pages(ctx, wide) {
+		if apierrors.IsForbidden(err) {
+			p.confined.Store(true)
+		}
+		return slices.DeleteFunc(page.Objects, func(object kubeapi.Object) bool { return !namespaces[object.GetNamespace()] }), err == nil && page.IsLast()
+	}
+	return nil, false
 }
 
 func (p *Pass) list(ctx context.Context, listing kubeapi.Listing) iter.Seq2[Item, error] {

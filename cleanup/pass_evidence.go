@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/kubesweep/kubesweep/cleanup/internal/owners"
+	"github.com/kubesweep/kubesweep/cleanup/internal/workers"
 	"github.com/kubesweep/kubesweep/internal/kubeapi"
 )
 
@@ -21,7 +22,8 @@ const evidenceMaxAge = time.Minute
 //
 // A result never outlives the pass, and no write rests on it later than a minute after the
 // gathering began: it is gathered again, and the object judged again. If gathering alone takes
-// about that long, the result lasts for a tenth of the time that it took.
+// about that long, the result lasts for a tenth of the time that it took. An outage of the API
+// server ends it at once.
 //
 // As with a context's values, the key should be of an unexported type. The result is read
 // concurrently, so it must not be changed.
@@ -38,7 +40,7 @@ func Evidence[K comparable, T any](ctx context.Context, pass *Pass, key K, gathe
 
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.expires.IsZero() || !pass.clock.Now().Before(e.renewAt) {
+	if e.expires.IsZero() || !pass.clock.Now().Before(e.renewAt) || e.outages != pass.api.Outages() {
 		e.renew(ctx, pass, gather)
 	}
 	if deadline, ok := ctx.Value(expiryKey{}).(*expiry); ok {
@@ -50,12 +52,14 @@ func Evidence[K comparable, T any](ctx context.Context, pass *Pass, key K, gathe
 type evidence[T any] struct {
 	mu               sync.Mutex
 	renewAt, expires time.Time
+	outages          int64
 	value            T
 	err              error
 }
 
 func (e *evidence[T]) renew(ctx context.Context, pass *Pass, gather func(context.Context) (T, error)) {
 	began := pass.clock.Now()
+	e.outages = pass.api.Outages()
 	ctx, deadline := trackExpiry(context.WithValue(ctx, judgementKey{}, nil))
 	deadline.noLaterThan(began.Add(evidenceMaxAge))
 
@@ -111,7 +115,7 @@ func (e *expiry) time() time.Time {
 }
 
 // readGraph reads everything that a cascade from within the scope can reach, and lists the failed
-// reads in order. If visit is set, it sees each object, with spec and status for the full resources.
+// reads in order. If visit is set, it sees each object, concurrently, with spec and status for the full resources.
 func readGraph(ctx context.Context, pass *Pass, full []Resource, visit func(Item)) (*owners.Graph, []error) {
 	graph, unread := owners.NewGraph(), map[string]error{}
 	if err := pass.rediscover(ctx, time.Now()); err != nil {
@@ -120,21 +124,22 @@ func readGraph(ctx context.Context, pass *Pass, full []Resource, visit func(Item
 	for _, gap := range pass.discoveryGaps(func(string) bool { return false }) {
 		unread[gap.Error()] = gap
 	}
-	for _, resource := range collectable(pass, pass.scope.namespaces()) {
+	var mu sync.Mutex
+	workers.ForEach(parallelKinds, slices.Values(collectable(pass, pass.scope.namespaces())), func(resource *kubeapi.Resource) {
 		read := Read{Whole: slices.ContainsFunc(full, func(name Resource) bool { return pass.is(name, resource) })}
-		for listing := range pass.listings(read, resource) {
-			for item, err := range pass.list(ctx, listing) {
-				if err == nil {
-					graph.Add(resource, owners.Ref(item.ref), item.object)
-					if visit != nil {
-						visit(item)
-					}
-				} else if !errors.Is(err, ErrNotServed) {
-					unread[resource.String()] = err
-				}
+		for item, err := range pass.listEach(ctx, slices.Collect(pass.listings(read, resource))) {
+			mu.Lock()
+			if err == nil {
+				graph.Add(resource, owners.Ref(item.ref), item.object)
+			} else if !errors.Is(err, ErrNotServed) {
+				unread[resource.String()] = err
+			}
+			mu.Unlock()
+			if err == nil && visit != nil {
+				visit(item)
 			}
 		}
-	}
+	})
 	var gaps []error
 	for _, name := range slices.Sorted(maps.Keys(unread)) {
 		gaps = append(gaps, unread[name])

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -76,9 +77,12 @@ func (c *cascadeGuard) read(ctx context.Context, pass *Pass) (guarded, error) {
 	if err != nil {
 		return guarded{}, err
 	}
+	var mu sync.Mutex
 	precious := map[types.UID]Verdict{}
 	graph, gaps := readGraph(ctx, pass, needs.Whole, func(item Item) {
 		if verdict := judge(ctx, pass, c.precious, item); !verdict.IsKeep() {
+			mu.Lock()
+			defer mu.Unlock()
 			precious[item.ref.UID] = verdict
 		}
 	})

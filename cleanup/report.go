@@ -210,7 +210,8 @@ func appendNew(reasons []string, reason string) []string {
 }
 
 // Dependant is an object that would go with another: one that it owns, holds as a Namespace, or
-// defines as a CRD. An object with several owners is listed once, under the last to go.
+// defines as a CRD. An object with several owners is listed once, under the last to go. All that
+// lies more than 16 levels deep is listed at that level.
 type Dependant struct {
 	Ref
 	Dependants []Dependant `json:"dependants,omitempty"`

@@ -30,14 +30,23 @@ func preview(ctx context.Context, pass *Pass, report *Report) {
 	takes := collector.Collect()
 	for i, entry := range report.Entries {
 		if entry.Outcome == Planned {
-			report.Entries[i].Dependants = dependantsOf(entry.UID, takes)
+			report.Entries[i].Dependants = dependantsOf(entry.UID, takes, 1)
 		}
 	}
 }
 
-func dependantsOf(uid types.UID, takes map[types.UID][]*owners.Node) (dependants []Dependant) {
-	for _, n := range takes[uid] {
-		dependants = append(dependants, Dependant{Ref: Ref(n.Ref), Dependants: dependantsOf(n.UID, takes)})
+// maxTreeDepth is where a tree stops nesting, so that its indented form grows linearly.
+const maxTreeDepth = 16
+
+func dependantsOf(uid types.UID, takes map[types.UID][]*owners.Node, depth int) (dependants []Dependant) {
+	for queue := slices.Clone(takes[uid]); len(queue) > 0; queue = queue[1:] {
+		dependant := Dependant{Ref: Ref(queue[0].Ref)}
+		if depth < maxTreeDepth {
+			dependant.Dependants = dependantsOf(dependant.UID, takes, depth+1)
+		} else {
+			queue = append(queue, takes[dependant.UID]...)
+		}
+		dependants = append(dependants, dependant)
 	}
 	slices.SortFunc(dependants, func(a, b Dependant) int { return a.compare(b.Ref) })
 	return dependants

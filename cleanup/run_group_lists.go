@@ -3,7 +3,6 @@ package cleanup
 import (
 	"context"
 	"slices"
-	"sync"
 
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -66,7 +65,7 @@ func (l sharedLists) run(ctx context.Context) {
 		list *sharedList
 		item Item
 	}
-	queue := make(chan work)
+	queue := make(chan work, parallelKinds)
 	go func() {
 		defer close(queue)
 		workers.ForEach(parallelKinds, slices.Values(l), func(list *sharedList) {
@@ -85,21 +84,16 @@ func (l sharedLists) run(ctx context.Context) {
 			}
 		})
 	}()
-	fewest := maxWorkers
+	var readers []listReader
 	for _, list := range l {
-		for _, reader := range list.readers {
-			fewest = min(fewest, reader.workers())
+		readers = append(readers, list.readers...)
+	}
+	fewest := slices.MinFunc(readers, func(a, b listReader) int { return a.workers() - b.workers() })
+	workers.Growing(fewest.workers, func(yield func(work) bool) {
+		for next := range queue {
+			yield(next)
 		}
-	}
-	var running sync.WaitGroup
-	for range fewest {
-		running.Go(func() {
-			for next := range queue {
-				next.list.judge(ctx, next.item)
-			}
-		})
-	}
-	running.Wait()
+	}, func(next work) { next.list.judge(ctx, next.item) })
 }
 
 // judge shows an object to each rule that selects it. Of the plain Keeps only one is recorded: that

@@ -14,7 +14,8 @@ func (s *sweep) decide(ctx context.Context, item Item) result {
 	keepMark := keepMarkOn(item.object, s.IgnoreKeepMarks)
 
 	judging, deadline := trackExpiry(ctx)
-	res := result{ref: item.ref, verdict: s.judge(judging, item)}
+	res := result{ref: item.ref, outages: s.pass.api.Outages()}
+	res.verdict = s.judge(judging, item)
 	res.expires = deadline.time()
 	switch {
 	case res.verdict.protects:
@@ -77,7 +78,7 @@ func (s *sweep) write(ctx context.Context, item Item, res *result, holdBack bool
 	}
 
 	res.write = res.write.nextAttempt()
-	target := &Target{pass: s.pass, item: item, verdict: res.verdict, expires: res.expires, cluster: s.cluster.name, result: &res.write}
+	target := &Target{pass: s.pass, item: item, verdict: res.verdict, expires: res.expires, outages: res.outages, cluster: s.cluster.name, result: &res.write}
 	var err error
 	panicked := recovered("deleter", func() {
 		if res.instead == nil {

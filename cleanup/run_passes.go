@@ -118,6 +118,9 @@ func (s *sweep) conclude(ctx context.Context, err error) *Report {
 	s.reportMissingEvidence()
 	if ctx.Err() != nil {
 		s.record.fail(fmt.Errorf("the run was cut short: %w", context.Cause(ctx)))
+		if err := s.cluster.api.Outage(); err != nil {
+			s.record.fail(err)
+		}
 	} else if s.Wait > 0 && !s.dryRun && err == nil && s.pass != nil {
 		s.wait(ctx)
 	}
@@ -213,7 +216,7 @@ func (s *sweep) each(ctx context.Context, selection func() iter.Seq2[Item, error
 		}
 	}
 	if err := recovered("selector", func() {
-		workers.ForEach(s.workers(), items, func(item Item) {
+		workers.Growing(s.workers, items, func(item Item) {
 			if ctx.Err() == nil {
 				work(item)
 			}
@@ -238,12 +241,16 @@ func (s *sweep) excuses(ctx context.Context, err error) bool {
 	return false
 }
 
-// workers are few under a rate limit, where more would only queue while their evidence ages.
+// workers are few under a rate limit, where more would only queue while their evidence ages. By
+// default there are more while some sleep on a Retry-After.
 func (s *sweep) workers() int {
 	const queueSeconds = 4
 	wanted := cmp.Or(s.Workers, defaultWorkers)
 	if qps := float64(s.cluster.api.QPS()); qps > 0 {
 		return int(min(float64(wanted), math.Ceil(queueSeconds*qps)))
+	}
+	if s.Workers == 0 && s.cluster.api.Throttled() {
+		return 6 * wanted
 	}
 	return wanted
 }

@@ -28,6 +28,7 @@ type result struct {
 	note    string // added to the verdict's reason
 	write   writeResult
 	expires time.Time // of the evidence behind the verdict
+	outages int64     // how many there had been before it
 	// spared is true for an object that the program itself runs on.
 	spared bool
 	// ties is set for a protected object, and goesWith once it proves to go with another.

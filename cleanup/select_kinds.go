@@ -12,8 +12,8 @@ import (
 	"github.com/kubesweep/kubesweep/internal/kubeapi"
 )
 
-// parallelKinds is how many resources are listed at once.
-const parallelKinds = 4
+// parallelKinds is how many resources are listed at once. Most are small, and take one round trip.
+const parallelKinds = 16
 
 // Kinds selects across resources, found by discovery and read in parallel. A broken API group or
 // a forbidden resource is reported, and the rest goes on.
@@ -122,7 +122,7 @@ func inParallel(ctx context.Context, resources []*kubeapi.Resource, selection fu
 	}
 	return func(yield func(Item, error) bool) {
 		ctx, cancel := context.WithCancel(ctx)
-		results := make(chan result, kubeapi.PageSize)
+		results := make(chan result, parallelKinds)
 		go func() {
 			defer close(results)
 			workers.ForEach(parallelKinds, slices.Values(resources), func(resource *kubeapi.Resource) {

@@ -66,17 +66,12 @@ func refsOf(resource *kubeapi.Resource, refs []Ref) []Ref {
 
 // candidates runs list requests for a Selector, in the form that the stages need.
 func (p *Pass) candidates(ctx context.Context, listings iter.Seq[kubeapi.Listing]) iter.Seq2[Item, error] {
-	return func(yield func(Item, error) bool) {
-		for listing := range listings {
-			if p.scope.excludes(listing.Namespace) {
-				continue
-			}
+	var wanted []kubeapi.Listing
+	for listing := range listings {
+		if !p.scope.excludes(listing.Namespace) {
 			listing.Whole, listing.Resume = p.wantsFull(listing.Resource), true
-			for item, err := range p.list(ctx, listing) {
-				if !yield(item, err) {
-					return
-				}
-			}
+			wanted = append(wanted, listing)
 		}
 	}
+	return p.listEach(ctx, wanted)
 }

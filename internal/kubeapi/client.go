@@ -32,7 +32,8 @@ type Client struct {
 }
 
 // New builds a Client. It sends no request and leaves config unchanged.
-func New(config *rest.Config) (*Client, error) {
+// A gentle one paces its writes by the server's latency.
+func New(config *rest.Config, gentle bool) (*Client, error) {
 	config = rest.CopyConfig(config)
 	if config.UserAgent == "" {
 		config.UserAgent = "kubesweep"
@@ -45,7 +46,12 @@ func New(config *rest.Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	transport := newPacedTransport(base, config)
+	server, _, err := rest.DefaultServerUrlFor(config)
+	if err != nil {
+		return nil, err
+	}
+	transport := newPacedTransport(base, config, server.JoinPath(readinessPath).String())
+	transport.writes.gentle = gentle
 
 	// The transport now owns pacing and time-outs.
 	config.QPS, config.RateLimiter, config.Timeout = -1, nil, 0

@@ -90,7 +90,7 @@ const (
 )
 
 func (c *Client) readiness(ctx context.Context) readiness {
-	switch err := c.rest.Get().AbsPath("/readyz").MaxRetries(0).Do(ctx).Error(); {
+	switch err := c.rest.Get().AbsPath(readinessPath).MaxRetries(0).Do(ctx).Error(); {
 	case err == nil:
 		return ready
 	case apierrors.IsForbidden(err) || apierrors.IsNotFound(err):

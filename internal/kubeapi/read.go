@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"iter"
+	"math"
 	"net/http"
 	"strconv"
 	"strings"
@@ -20,11 +22,13 @@ import (
 )
 
 const (
-	// PageSize is how many objects one request asks for, unless the collection is huge.
+	// PageSize is how many objects one request asks for, unless the collection is huge or they are large.
 	PageSize = 500
 	// These bound the pages of a huge collection; see nextPageSize.
 	fewPages, maxPageSize, maxPageBytes = 50, 3000, 1 << 20
-	// maxResumes bounds the expired page tokens in a row that a listing survives.
+	// maxReplyBytes is where a page is dropped for a smaller one, so that memory stays flat.
+	maxReplyBytes = 6 << 20
+	// maxResumes bounds the expired page tokens and broken replies in a row that a listing survives.
 	maxResumes = 3
 )
 
@@ -50,7 +54,11 @@ type Page struct {
 	bytes         int
 }
 
-// Pages lists lazily, from one consistent snapshot. Nothing follows an error.
+// IsLast reports whether a listing's first page is all of it.
+func (p Page) IsLast() bool { return p.next == "" }
+
+// Pages lists lazily, and nothing older than the call. An object that exists all along is in exactly
+// one page. Nothing follows an error.
 func (c *Client) Pages(ctx context.Context, l Listing) iter.Seq2[Page, error] {
 	return func(yield func(Page, error) bool) {
 		for page, err := range c.pages(ctx, l) {
@@ -66,48 +74,83 @@ func (c *Client) Pages(ctx context.Context, l Listing) iter.Seq2[Page, error] {
 
 func (c *Client) pages(ctx context.Context, l Listing) iter.Seq2[Page, error] {
 	return func(yield func(Page, error) bool) {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		var faster *shortcut
 		for token, resumes, size := "", 0, PageSize; ; {
 			page, err := c.page(ctx, l, token, size)
-			if fresh := resumeToken(err); l.Resume && fresh != "" && resumes < maxResumes {
+			switch fresh := resumeToken(err); {
+			case l.Resume && fresh != "" && resumes < maxResumes:
 				token, resumes = fresh, resumes+1
 				continue
-			}
-			if err != nil {
+			case errors.Is(err, errCutShort) && resumes < maxResumes && ctx.Err() == nil:
+				resumes++
+				continue
+			case errors.Is(err, errTooLarge):
+				size = max(1, size/32)
+				continue
+			case err != nil:
 				yield(Page{}, err)
 				return
+			case token == "":
+				faster = c.newShortcut(ctx, l, page)
 			}
-			if token, resumes, size = page.next, 0, nextPageSize(size, page); !yield(page, nil) || token == "" {
+			token, resumes, size = page.next, 0, nextPageSize(size, page)
+			if (faster == nil && !yield(page, nil)) || (faster != nil && !faster.offer(ctx, page, yield)) || token == "" {
 				return
 			}
 		}
 	}
 }
 
-// nextPageSize grows the pages of a huge collection, as far as its objects are small. etcd walks
-// all the remaining keys for each page, so with a fixed size the time grows with the count squared.
+// nextPageSize shrinks the pages of large objects. It grows those of a huge collection of small ones:
+// etcd walks all the remaining keys for each page, so with a fixed size the time grows with the count squared.
 func nextPageSize(size int, last Page) int {
+	objectBytes := max(last.bytes/max(len(last.Objects), 1), 1)
 	wanted := max(size, int(min(last.Remaining/fewPages, maxPageSize)))
-	affordable := maxPageBytes * len(last.Objects) / max(last.bytes, 1)
-	return max(PageSize, min(wanted, affordable))
+	grown := max(PageSize, min(wanted, maxPageBytes/objectBytes))
+	return max(1, min(grown, 8*size, maxReplyBytes/3/objectBytes))
 }
 
+var (
+	errTooLarge = errors.New("the page is too large")
+	errCutShort = errors.New("the reply broke off")
+)
+
 func (c *Client) page(ctx context.Context, l Listing, token string, size int) (Page, error) {
-	request := c.selecting(l).SetHeader("Accept", accept(l.Resource, l.Whole, "PartialObjectMetadataList")).Param("limit", strconv.Itoa(size))
+	request := c.listRequest(l).Param("limit", strconv.Itoa(size))
 	if token != "" {
 		request.Param("continue", token)
 	}
-	if l.Unstructured {
-		request.SetHeader("Accept", runtime.ContentTypeJSON)
-	}
-	body, err := send(ctx, request)
+	reply, err := request.Stream(ctx)
 	if err != nil {
 		return Page{}, err
 	}
-	if l.Unstructured {
+	defer reply.Close()
+	limit := int64(maxReplyBytes)
+	if size == 1 { // it cannot be smaller, and some servers do not page
+		limit = math.MaxInt64
+	}
+	switch body, err := io.ReadAll(io.LimitReader(reply, limit)); {
+	case errors.Is(err, context.DeadlineExceeded):
+		return Page{}, err
+	case err != nil:
+		return Page{}, fmt.Errorf("%w: %w", errCutShort, err)
+	case int64(len(body)) == limit:
+		return Page{}, errTooLarge
+	case l.Unstructured:
 		decoded, err := runtime.Decode(unstructured.UnstructuredJSONScheme, body)
 		return pageOf(l.Resource, decoded, err, body)
+	default:
+		return decodePage(l.Resource, l.Whole, body)
 	}
-	return decodePage(l.Resource, l.Whole, body)
+}
+
+func (c *Client) listRequest(l Listing) *rest.Request {
+	if l.Unstructured {
+		return c.selecting(l).SetHeader("Accept", runtime.ContentTypeJSON)
+	}
+	return c.selecting(l).SetHeader("Accept", accept(l.Resource, l.Whole, "PartialObjectMetadataList"))
 }
 
 func (c *Client) selecting(l Listing) *rest.Request {

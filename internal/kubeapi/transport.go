@@ -8,6 +8,7 @@ import (
 	"io"
 	"math"
 	"net/http"
+	"strings"
 	"time"
 
 	"k8s.io/client-go/rest"
@@ -18,7 +19,8 @@ const (
 	// requestTimeout outlasts the API server's own 60 s, so it ends only requests that got no answer.
 	requestTimeout = 70 * time.Second
 	// writeGrace is how long a write in flight may take to learn its outcome after a cancellation.
-	writeGrace = 2 * time.Second
+	writeGrace    = 2 * time.Second
+	readinessPath = "/readyz"
 )
 
 // ErrNotSent is the error of a request that was given up before it reached the network.
@@ -38,20 +40,56 @@ type pacedTransport struct {
 	limiter flowcontrol.RateLimiter // nil unless the caller asked for one
 	qps     float32
 	writes  window
+	server  availability
 	clock   clockLead
 	timeout time.Duration
 }
 
-func newPacedTransport(next http.RoundTripper, config *rest.Config) *pacedTransport {
+func newPacedTransport(next http.RoundTripper, config *rest.Config, readinessURL string) *pacedTransport {
 	limiter, qps := config.RateLimiter, float32(0)
 	if limiter == nil && config.QPS > 0 {
 		burst := cmp.Or(max(config.Burst, 0), int(min(math.Ceil(float64(config.QPS)), float64(rest.DefaultBurst))))
 		limiter, qps = flowcontrol.NewTokenBucketRateLimiter(config.QPS, burst), config.QPS
 	}
-	return &pacedTransport{next: next, limiter: limiter, qps: qps, timeout: cmp.Or(config.Timeout, requestTimeout)}
+	return &pacedTransport{
+		next: next, limiter: limiter, qps: qps, timeout: cmp.Or(config.Timeout, requestTimeout),
+		server: availability{isReady: readinessCheck(next, readinessURL), checking: make(chan struct{}, 1)},
+	}
 }
 
+// RoundTrip rides out an outage. A read is then sent again. A write is not: it may have been
+// applied, and its object must be judged afresh.
 func (t *pacedTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+	ctx := request.Context()
+	for attempt := 0; ; attempt++ {
+		if err := t.server.await(ctx); err != nil {
+			return nil, fmt.Errorf("%w: %w", ErrNotSent, err)
+		}
+		response, err := t.pace(request)
+		switch {
+		case err == nil && response.StatusCode < http.StatusInternalServerError:
+			if response.StatusCode == http.StatusTooManyRequests && response.Header.Get("Retry-After") == "" {
+				response.Header.Set("Retry-After", "1") // client-go retries only with one
+			}
+			t.server.reached.Store(true)
+			return response, nil
+		case ctx.Err() != nil || !t.server.reached.Load() || errors.Is(err, ErrNotSent) || errors.Is(err, ErrExpired):
+			return response, err
+		case err == nil && strings.HasSuffix(request.URL.Path, readinessPath):
+			return response, nil
+		}
+		// One broken connection, such as to a server that a load balancer has just left, gets a second try.
+		again := t.server.isDown(ctx, time.Now()) || (attempt == 0 && err != nil && !errors.Is(err, context.DeadlineExceeded))
+		if !again || request.Method != http.MethodGet {
+			return response, err
+		}
+		if err == nil {
+			_ = response.Body.Close() // it is asked for again
+		}
+	}
+}
+
+func (t *pacedTransport) pace(request *http.Request) (*http.Response, error) {
 	ctx := request.Context()
 	if t.limiter != nil {
 		if err := t.limiter.Wait(ctx); err != nil {

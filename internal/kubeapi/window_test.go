@@ -27,20 +27,54 @@ func fill(t *testing.T, w *window) (leaves []func(bool)) {
 func TestWindowHalvesOnceForABurstAndRecovers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var w window
-		for _, want := range []int{100, 50, 25, 12, 6, 3, 1, 1} {
+		for _, want := range []int{100, 50, 25, 12, 6} {
+			<-time.After(time.Millisecond)
 			leaves := fill(t, &w)
 			require.Len(t, leaves, want)
 			for _, leave := range leaves {
-				leave(true)
+				leave(want > 6)
 			}
 		}
 
-		for range 9 {
-			leave, err := w.enter(t.Context())
-			require.NoError(t, err)
-			<-time.After(widenEvery)
-			leave(false)
+		for range 4 {
+			write(t, &w, widenEvery, false)
 		}
 		assert.Len(t, fill(t, &w), 10)
+	})
+}
+
+func write(t *testing.T, w *window, takes time.Duration, refused bool) {
+	leave, err := w.enter(t.Context())
+	require.NoError(t, err)
+	<-time.After(takes)
+	leave(refused)
+}
+
+func TestScatteredRefusalsDoNotNarrowTheWindow(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var w window
+		for range 10 {
+			for i, leave := range fill(t, &w) {
+				leave(i%5 == 0)
+			}
+		}
+		assert.Len(t, fill(t, &w), 100)
+	})
+}
+
+func TestAGentleWindowFollowsTheLatency(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := window{gentle: true}
+		for range 200 {
+			write(t, &w, 10*time.Millisecond, false)
+		}
+		assert.Greater(t, w.size, 10)
+		for range 200 {
+			write(t, &w, 30*time.Millisecond, false)
+		}
+		assert.Equal(t, 1, w.size)
+		began := time.Now()
+		write(t, &w, 30*time.Millisecond, false)
+		assert.Greater(t, time.Since(began), 40*time.Millisecond, "a lone writer rests")
 	})
 }

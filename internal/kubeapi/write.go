@@ -25,7 +25,7 @@ var (
 	// ErrNoSubresource means that the object is gone, or has no such subresource.
 	ErrNoSubresource = errors.New("it has no such subresource")
 	// ErrExpired means that the write waited until its evidence was too old, and was not sent.
-	ErrExpired = errors.New("the evidence was over a minute old before the write could be sent")
+	ErrExpired = errors.New("the evidence was over a minute old, or from before an outage, when the write could be sent")
 	// ErrUncertain is the error of a failed write that the server may have applied all the same.
 	ErrUncertain = errors.New("it may have been applied")
 	// ErrRepeated is the error of a failed write that client-go has already retried, as the server asked.
@@ -141,7 +141,7 @@ func (c *Client) write(ctx context.Context, verb, method string, w Write, conten
 	if w.DryRun {
 		request.Param("dryRun", metav1.DryRunAll)
 	}
-	tried := &attempts{expired: w.Expired}
+	tried, outages := &attempts{expired: w.Expired}, c.Outages()
 	reply, err := send(context.WithValue(ctx, attemptsKey{}, tried), request)
 	switch {
 	case errors.Is(err, ErrExpired) && tried.sent == 0:
@@ -150,7 +150,7 @@ func (c *Client) write(ctx context.Context, verb, method string, w Write, conten
 		return fail(fmt.Errorf("%w; %w", ErrExpired, ErrUncertain))
 	case w.Subresource != "" && method == http.MethodPatch && apierrors.IsNotFound(err):
 		return fail(fmt.Errorf("%w: %w", ErrNoSubresource, err)) // which a custom resource answers as if the object were gone
-	case err != nil && tried.sent > 1:
+	case err != nil && tried.sent > 1 && c.Outages() == outages:
 		return fail(fmt.Errorf("%w: %w", ErrRepeated, classify(err, w.Name, tried.sent)))
 	case err != nil:
 		return fail(classify(err, w.Name, tried.sent))

@@ -39,7 +39,11 @@ func Gather(ctx context.Context, pass *cleanup.Pass) (*Index, error) {
 	if err := x.read(ctx, pass, Targets(), sources); err != nil {
 		return nil, err
 	}
-	x.inventory.finish()
+	if x.inventory.finish(); x.inventory.postponedBytes >= maxPostponedBytes {
+		if err := x.rereadAnnotations(ctx, pass); err != nil {
+			return nil, err
+		}
+	}
 
 	var others []cleanup.Resource
 	for _, resource := range resources {
@@ -140,7 +144,26 @@ func (u User) metadata(item cleanup.Item) {
 		u.index.programs.addName(u)
 	}
 	u.index.releases.add(u, item)
-	u.annotations(annotations)
+	if inventory := &u.index.inventory; inventory.complete || inventory.postponedBytes < maxPostponedBytes {
+		u.annotations(annotations)
+	}
+}
+
+// rereadAnnotations is for targets whose annotations were too large to keep until all names were known.
+func (x *Index) rereadAnnotations(ctx context.Context, pass *cleanup.Pass) error {
+	for _, resource := range Targets() {
+		for item, err := range pass.List(ctx, cleanup.Read{Resource: resource, ClusterWide: true}) {
+			if err != nil {
+				return err
+			}
+			u := x.User(item.Ref())
+			if listed := x.inventory.find(resource, placeOf(item)); listed != nil {
+				u.held = &listed.held
+			}
+			u.annotations(item.Object().GetAnnotations())
+		}
+	}
+	return nil
 }
 
 // readSecretTypes has the server tell the types apart, so that no Secret's content is fetched.

@@ -14,9 +14,13 @@ type inventory struct {
 	byPlace    map[place][]*object
 	dictionary dictionary
 	complete   bool
-	// postponed is the text that was met while names were still missing.
-	postponed []func()
+	// postponed is the text that was met while names were still missing. Past maxPostponedBytes, the
+	// targets are listed a second time instead.
+	postponed      []func()
+	postponedBytes int
 }
+
+const maxPostponedBytes = 4 << 20
 
 type object struct {
 	resource cleanup.Resource

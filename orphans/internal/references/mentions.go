@@ -66,7 +66,11 @@ func (u User) mentions(kind textKind, texts ...string) {
 }
 
 func (u User) postpone(kind textKind, texts []string) {
-	u.index.inventory.postponed = append(u.index.inventory.postponed, func() { u.mentions(kind, texts...) })
+	inventory := &u.index.inventory
+	for _, text := range texts {
+		inventory.postponedBytes += len(text)
+	}
+	inventory.postponed = append(inventory.postponed, func() { u.mentions(kind, texts...) })
 }
 
 func (u User) mentionsFound(kind textKind, f found) {

@@ -11,9 +11,9 @@ import (
 const (
 	// listsAhead is how many lists are requested at once. Most kinds are empty or small, so their
 	// time is that of the round trip.
-	listsAhead = 6
+	listsAhead = 24
 	// itemsAhead is how many objects of a list are buffered, beside its current page.
-	itemsAhead = 64
+	itemsAhead = 8
 )
 
 type listResult struct {
