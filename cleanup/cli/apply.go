@@ -12,7 +12,7 @@ import (
 )
 
 // apply puts the common flags into a task, so that no program can forget one.
-func (f *commonFlags) apply(task cleanup.Task, observer cleanup.Observer) (cleanup.Task, error) {
+func (f *commonFlags) apply(task cleanup.Task, name string, observer cleanup.Observer) (cleanup.Task, error) {
 	if task == nil {
 		return nil, errors.New("the program built no task")
 	}
@@ -20,39 +20,45 @@ func (f *commonFlags) apply(task cleanup.Task, observer cleanup.Observer) (clean
 	if err := task.Validate(); err != nil {
 		return nil, err
 	}
-	limit := func(own cleanup.Limit) cleanup.Limit {
-		if f.gave("max-deletions") {
-			return cleanup.AtMost(f.maxDeletions)
+	task, err := f.applyNotices(task, name)
+	if err != nil {
+		return nil, err
+	}
+	task = task.Wrap(f.applyToPipeline)
+	_, hasSteps := task.(cleanup.Sequence)
+	if !hasSteps {
+		task = task.Wrap(f.applyWaitAndRehearsal)
+	} else if f.dryRun == dryRunServer {
+		return nil, Usagef("--dry-run=server cannot rehearse steps that depend on each other: use --dry-run")
+	}
+
+	whole := func(limit *cleanup.Limit, observers *[]cleanup.Observer) {
+		if *observers = append(slices.Clone(*observers), observer); f.gave("max-deletions") {
+			*limit = cleanup.AtMost(f.maxDeletions)
 		}
-		return own
 	}
 	switch task := task.(type) {
-	case *cleanup.Pipeline:
-		return f.apply(*task, observer)
-	case *cleanup.Sequence:
-		return f.apply(*task, observer)
 	case cleanup.Pipeline:
-		task = f.applyToPipeline(task)
-		task.Limit, task.Observers = limit(task.Limit), append(slices.Clone(task.Observers), observer)
-		if f.wait {
-			task.Wait = f.timeout.Duration
-		}
-		if f.dryRun == dryRunServer {
-			task.Deleter, task.Wait = cleanup.ServerDryRun(task.Deleter), 0
-		}
+		whole(&task.Limit, &task.Observers)
 		return task, task.Validate()
 	case cleanup.Sequence:
-		if f.dryRun == dryRunServer {
-			return nil, Usagef("--dry-run=server cannot rehearse steps that depend on each other: use --dry-run")
-		}
-		task.Limit, task.Observers = limit(task.Limit), append(slices.Clone(task.Observers), observer)
-		task.Steps = slices.Clone(task.Steps)
-		for i := range task.Steps {
-			task.Steps[i].Pipeline = f.applyToPipeline(task.Steps[i].Pipeline)
-		}
+		whole(&task.Limit, &task.Observers)
+		return task, task.Validate()
+	case cleanup.Group:
+		whole(&task.Limit, &task.Observers)
 		return task, task.Validate()
 	}
-	return nil, fmt.Errorf("the program built a %T, not a cleanup.Pipeline or cleanup.Sequence", task)
+	return nil, fmt.Errorf("the program built a %T, not a cleanup.Pipeline, Sequence or Group", task)
+}
+
+func (f *commonFlags) applyWaitAndRehearsal(p cleanup.Pipeline) cleanup.Pipeline {
+	if f.wait {
+		p.Wait = f.timeout.Duration
+	}
+	if f.dryRun == dryRunServer {
+		p.Deleter, p.Wait = cleanup.ServerDryRun(p.Deleter), 0
+	}
+	return p
 }
 
 func (f *commonFlags) applyToPipeline(p cleanup.Pipeline) cleanup.Pipeline {

@@ -6,9 +6,12 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
+
+	"github.com/kubesweep/kubesweep/internal/phrase"
 )
 
 var errHelp = errors.New("help was asked for")
@@ -16,8 +19,8 @@ var errHelp = errors.New("help was asked for")
 // commandLine is a command's flags and help.
 type commandLine struct {
 	*pflag.FlagSet
-	usage, summary string
-	own            *pflag.FlagSet
+	name, usage, summary string
+	own                  *pflag.FlagSet
 }
 
 // setting is one flag as it was given, under its long name.
@@ -34,7 +37,7 @@ func (s setting) arg() string { return "--" + s.name + "=" + s.value }
 func newCommandLine(name, arguments, summary string, declare func(*flag.FlagSet)) *commandLine {
 	line := &commandLine{
 		FlagSet: pflag.NewFlagSet(name, pflag.ContinueOnError), own: pflag.NewFlagSet(name, pflag.ContinueOnError),
-		usage: strings.TrimSpace(name + " [flags] " + arguments), summary: summary,
+		name: name, usage: strings.TrimSpace(name + " [flags] " + arguments), summary: summary,
 	}
 	line.SortFlags = false
 	if declare != nil {
@@ -64,16 +67,16 @@ func (c *commandLine) parse(args []string, help io.Writer) (given []setting, pos
 			positional = append(positional, arg)
 			continue
 		}
-		name, value, hasValue := splitFlag(arg)
-		f := c.find(name)
+		f, value, hasValue := c.resolve(arg)
 		switch {
-		case f == nil && (name == "h" || name == "help"):
-			c.printHelp(help)
-			return nil, nil, errHelp
 		case f == nil:
-			typed, _, _ := strings.Cut(arg, "=") // the value could be a secret
-			return nil, nil, Usagef("unknown flag %s: see --help", typed)
+			return nil, nil, c.answerUnknown(arg, help)
+		case f == c.Lookup("version"):
+			printVersion(help, c.name)
+			return nil, nil, errHelp
 		case hasValue:
+		case f.NoOptDefVal != "" && len(args) > 0 && slices.Contains([]string{"true", "false", "client", "server", "none"}, args[0]):
+			return nil, nil, Usagef("unexpected argument %q: write %s=%[1]s", args[0], arg)
 		case f.NoOptDefVal != "":
 			value = f.NoOptDefVal
 		case len(args) == 0 || c.isFlag(args[0]):
@@ -110,6 +113,7 @@ func (c *commandLine) addUnlessTaken(declare func(*pflag.FlagSet)) {
 	newer := pflag.NewFlagSet("newer", pflag.ContinueOnError)
 	newer.SortFlags = false
 	declare(newer)
+	newer.Bool("version", false, "print the version")
 	newer.VisitAll(func(f *pflag.Flag) {
 		if c.find(f.Name) == nil {
 			c.AddFlag(f)
@@ -117,11 +121,45 @@ func (c *commandLine) addUnlessTaken(declare func(*pflag.FlagSet)) {
 	})
 }
 
-func splitFlag(arg string) (name, value string, hasValue bool) {
-	if format, attached := strings.CutPrefix(arg, "-o"); attached && (format == formatJSON || format == formatTable) {
-		return "o", format, true
+// resolve finds an argument's flag, or nil. A value may be attached to a short flag, as in
+// -nteam-a, unless the whole looks like a misspelled long flag.
+func (c *commandLine) resolve(arg string) (f *pflag.Flag, value string, hasValue bool) {
+	if len(arg) < 2 || arg[0] != '-' {
+		return nil, "", false
 	}
-	return strings.Cut(strings.TrimPrefix(arg[1:], "-"), "=")
+	name, value, hasValue := strings.Cut(strings.TrimPrefix(arg[1:], "-"), "=")
+	if f := c.find(name); f != nil || arg[1] == '-' {
+		return f, value, hasValue
+	}
+	if short := c.find(arg[1:2]); short != nil && short.NoOptDefVal == "" && !strings.HasPrefix(phrase.Closest(name, c.names()), arg[1:2]) {
+		return short, arg[2:], true
+	}
+	return nil, "", false
+}
+
+func (c *commandLine) answerUnknown(arg string, help io.Writer) error {
+	typed, _, _ := strings.Cut(arg, "=") // the value could be a secret
+	name := strings.TrimLeft(typed, "-")
+	if name == "h" || name == "help" {
+		c.printHelp(help)
+		return errHelp
+	}
+	if closest := phrase.Closest(name, c.names()); closest != "" {
+		return Usagef("unknown flag %s: did you mean --%s?", typed, closest)
+	}
+	return Usagef("unknown flag %s: see --help", typed)
+}
+
+// names lists the long flags that the help shows.
+func (c *commandLine) names() (names []string) {
+	for _, flags := range []*pflag.FlagSet{c.own, c.FlagSet} {
+		flags.VisitAll(func(f *pflag.Flag) {
+			if !f.Hidden && len(f.Name) > 1 {
+				names = append(names, f.Name)
+			}
+		})
+	}
+	return names
 }
 
 func (c *commandLine) find(name string) *pflag.Flag {
@@ -136,11 +174,8 @@ func lookUp(flags *pflag.FlagSet, name string) *pflag.Flag {
 }
 
 func (c *commandLine) isFlag(arg string) bool {
-	if len(arg) < 2 || arg[0] != '-' {
-		return false
-	}
-	name, _, _ := splitFlag(arg)
-	return arg[1] == '-' || c.find(name) != nil
+	f, _, _ := c.resolve(arg)
+	return f != nil || strings.HasPrefix(arg, "--")
 }
 
 // plainly replaces the parsers' words for values of the basic types.

@@ -1,4 +1,4 @@
-// Package cli turns a pipeline or a sequence into a program for a CronJob or a Helm hook.
+// Package cli turns a task into a program for a CronJob or a Helm hook.
 //
 // # Programs
 //
@@ -17,10 +17,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"os"
 	"os/signal"
-	"slices"
 	"strings"
 	"syscall"
 
@@ -49,39 +47,16 @@ type Streams struct {
 }
 
 // Main runs a command on the process's arguments and exits. The first SIGTERM or SIGINT stops new
-// writes and lets the report so far be printed; a second one ends the process.
+// writes and lets the report so far be printed; a second one ends the process. In a file named
+// kubectl-NAME, the command calls itself "kubectl NAME".
 func Main(command Command) {
 	// client-go would repeat, in its own format, errors that the report already has.
 	klog.SetLogger(logr.Discard())
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	context.AfterFunc(ctx, stop)
 	streams := Streams{In: os.Stdin, Out: os.Stdout, Err: os.Stderr}
-	os.Exit(finishJob(ctx, streams, command.Run(ctx, os.Args[1:], streams)))
-}
-
-// Commands picks a command by the first argument.
-type Commands struct {
-	Name, Summary string
-	Commands      map[string]Command
-}
-
-// Run implements [Command].
-func (c Commands) Run(ctx context.Context, args []string, streams Streams) int {
-	names := slices.Sorted(maps.Keys(c.Commands))
-	if len(args) == 0 {
-		return exit(streams, c.Name, Usagef("give a command: one of %q", names))
-	}
-	if command := c.Commands[args[0]]; command != nil {
-		return command.Run(ctx, args[1:], streams)
-	}
-	if !slices.Contains([]string{"help", "-h", "-help", "--help"}, args[0]) {
-		return exit(streams, c.Name, Usagef("%q is not a command: the first argument is one of %q", args[0], names))
-	}
-	fmt.Fprintf(streams.Out, "%s\n\nUsage:\n", c.Summary)
-	for _, name := range names {
-		fmt.Fprintf(streams.Out, "  %s %s --help\n", c.Name, name)
-	}
-	return exitOK
+	ctx, args := asPlugin(ctx, os.Args)
+	os.Exit(finishJob(ctx, streams, command.Run(ctx, args, streams)))
 }
 
 // Usagef formats an error that ends the command with exit code 2.
@@ -98,14 +73,16 @@ func exit(streams Streams, name string, errs ...error) int {
 		if err == nil || errors.Is(err, errHelp) {
 			continue
 		}
-		lines := []string{err.Error()}
-		// Only this error has lines that are ours; in any other they may come from the cluster.
-		if _, multiline := errors.AsType[*cleanup.PermissionError](err); multiline {
-			lines = strings.Split(strings.TrimSuffix(err.Error(), "\n"), "\n")
-		}
-		fmt.Fprint(streams.Err, name, ": ")
-		for _, line := range lines {
-			fmt.Fprintln(streams.Err, Escape(line))
+		for _, part := range unjoin(err) {
+			lines := []string{part.Error()}
+			// Only this error has lines that are ours; in any other they may come from the cluster.
+			if _, multiline := errors.AsType[*cleanup.PermissionError](part); multiline {
+				lines = strings.Split(strings.TrimSuffix(part.Error(), "\n"), "\n")
+			}
+			fmt.Fprint(streams.Err, name, ": ")
+			for _, line := range lines {
+				fmt.Fprintln(streams.Err, Escape(line))
+			}
 		}
 
 		code = max(code, exitFailure)
@@ -114,4 +91,31 @@ func exit(streams Streams, name string, errs ...error) int {
 		}
 	}
 	return code
+}
+
+// unjoin undoes errors.Join, also beneath wrappers. The first part keeps what they put before it.
+func unjoin(err error) (parts []error) {
+	var inner []error
+	switch wrapper := err.(type) { //nolint:errorlint // one layer at a time
+	case interface{ Unwrap() []error }:
+		inner = wrapper.Unwrap()
+	case interface{ Unwrap() error }:
+		inner = []error{wrapper.Unwrap()}
+	}
+	for ; len(inner) > 0 && strings.Contains(err.Error(), "\n"); inner = inner[1:] {
+		joined := errors.Join(inner...)
+		if joined == nil {
+			break
+		}
+		if prefix, found := strings.CutSuffix(err.Error(), joined.Error()); found {
+			for _, part := range inner {
+				if part != nil {
+					parts = append(parts, unjoin(part)...)
+				}
+			}
+			parts[0] = fmt.Errorf("%s%w", prefix, parts[0])
+			return parts
+		}
+	}
+	return []error{err}
 }

@@ -82,7 +82,7 @@ func TestBadUsageIsOneLineAndExit2(t *testing.T) {
 		"unknown flag -nmespace":            {"-nmespace=a"},
 		"unknown flag --token:":             {"-A", "--token=hunter2"},
 		`unexpected argument "false"`:       {"-A", "--dry-run", "false"},
-		"use true, false or server":         {"-A", "--dry-run=maybe"},
+		"use client, server or none":        {"-A", "--dry-run=maybe"},
 		`--min-age "15"`:                    {"-A", "--min-age", "15"},
 		`--min-age "-1h"`:                   {"-A", "--min-age", "-1h"},
 		"--timeout must be positive":        {"-A", "--timeout=0"},
@@ -91,7 +91,11 @@ func TestBadUsageIsOneLineAndExit2(t *testing.T) {
 		"at least 1":                        {"-A", "--workers=0"},
 		"choose 1 to 1024":                  {"-A", "--workers=99999"},
 		"--qps must be":                     {"-A", "--qps=NaN"},
-		"use table or json":                 {"-A", "-o", "yaml"},
+		"use table, json or yaml":           {"-A", "-o", "wide"},
+		"write --dry-run=client":            {"-A", "--dry-run", "client"},
+		"did you mean --dry-run?":           {"-A", "--dryrun"},
+		"did you mean --namespace?":         {"-namepsace", "a"},
+		"--selector needs a value":          {"-l", "-nteam-a"},
 		"add --dry-run":                     {"-A", "--tree"},
 		"are cluster-scoped":                {"-n", "default", "--resource=nodes"},
 	} {
@@ -166,7 +170,7 @@ func TestTheTableIsAlignedAndEscaped(t *testing.T) {
 	assert.Equal(t, strings.ReplaceAll(`OUTCOME    KIND       NAMESPACE   NAME    REASON
 deleted    ConfigMap  test-xxxxx  a       note: \x1b[2J\n\tfake\u009b\u202e
 protected  ConfigMap  test-xxxxx  marked  note: é; has the keep mark kubesweep.io/keep
-1 deleted, 1 protected, 1 kept
+1 deleted, 1 protected, 1 kept: 1 wanted
 `, "test-xxxxx", ns), result.Stdout)
 	assert.Contains(t, result.Stderr, "kept ConfigMap "+ns+"/stay: is wanted\n")
 	assert.NotContains(t, result.Stderr, "\x1b")
@@ -289,8 +293,8 @@ func TestCommands(t *testing.T) {
 	commands := cli.Commands{Name: "tools", Summary: "Tools.", Commands: map[string]cli.Command{"echo": tool, "sweep": sweeper()}}
 
 	assert.Equal(t, kubetest.Result{Code: 2, Stderr: "tools echo: got [\"a\" \"-\"]\n"}, kubetest.Run(t, commands, nil, "echo", "a", "-"))
-	assert.Contains(t, kubetest.Run(t, commands, nil, "swep").Stderr, `"swep" is not a command`)
-	assert.Contains(t, kubetest.Run(t, commands, nil, "--help").Stdout, "tools sweep --help")
+	assert.Contains(t, kubetest.Run(t, commands, nil, "swep").Stderr, `"swep" is not a command: did you mean sweep?`)
+	assert.Contains(t, kubetest.Run(t, commands, nil, "--help").Stdout, "  sweep  Sweeps\n")
 	assert.Contains(t, kubetest.Run(t, commands, nil, "sweep", "-h").Stdout, "--min-age duration")
 }
 
@@ -349,7 +353,7 @@ NAMESPACE   DOUBTFUL  MAY BE READ BY
 ` + ns + `  2         Pod a
 Doubtful objects are kept. --show-doubtful lists them.
 
-1 deleted, 2 kept (2 doubtful)
+1 deleted, 2 kept: 2 doubtful
 `}, kubetest.Run(t, program, env.Config, "-n", ns, "--strict"))
 	assert.Regexp(t, `kept +doubtful +ConfigMap +\S+ +two +may be read`, kubetest.Run(t, program, env.Config, "-n", ns, "--show-doubtful").Stdout)
 	assert.Equal(t, cleanup.Doubtful, kubetest.Run(t, program, env.Config, "-n", ns, "-o", "json").Entries(t)[1].Grade)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -19,16 +20,31 @@ import (
 const pingTimeout = 5 * time.Second
 
 // connection holds the flags that choose a cluster.
-type connection struct{ kubeconfig, context string }
+type connection struct {
+	kubeconfig string
+	contexts   []string
+}
 
-func (c *connection) declare(flags *pflag.FlagSet) {
+func (c *connection) declare(flags *pflag.FlagSet, contextUsage string) {
 	flags.StringVar(&c.kubeconfig, "kubeconfig", "", "the kubeconfig `file`; otherwise $KUBECONFIG, ~/.kube/config, then in-cluster credentials")
-	flags.StringVar(&c.context, "context", "", "the kubeconfig context to use, by `name`")
+	flags.StringArrayVar(&c.contexts, "context", nil, "the kubeconfig context to use, by `name`"+contextUsage)
+}
+
+// contextNames has each context once. The empty name is the current one.
+func (c *connection) contextNames() []string {
+	if len(c.contexts) == 0 {
+		return []string{""}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(c.contexts)))
 }
 
 // shellFlags repeats the flags that were given, each after a space.
 func (c *connection) shellFlags() (text string) {
-	for _, flag := range []setting{{name: "kubeconfig", value: c.kubeconfig}, {name: "context", value: c.context}} {
+	names := c.contextNames()
+	if len(names) > 1 { // advice on one object must not reach its namesakes in other clusters
+		names = []string{"CLUSTER"}
+	}
+	for _, flag := range []setting{{name: "kubeconfig", value: c.kubeconfig}, {name: "context", value: names[0]}} {
 		if flag.value != "" {
 			text += " --" + flag.name + "='" + strings.ReplaceAll(flag.value, "'", `'\''`) + "'"
 		}
@@ -37,10 +53,10 @@ func (c *connection) shellFlags() (text string) {
 }
 
 // open loads the config and checks that a server answers there.
-func (c *connection) open(ctx context.Context) (*rest.Config, *discovery.DiscoveryClient, error) {
+func (c *connection) open(ctx context.Context, contextName string) (*rest.Config, *discovery.DiscoveryClient, error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath, rules.MigrationRules = c.kubeconfig, nil
-	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: c.context}).ClientConfig()
+	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: contextName}).ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, nil, Usagef("no kubeconfig with a current context in %q, and no in-cluster credentials: use --kubeconfig or --context", rules.GetLoadingPrecedence())
 	} else if err != nil {

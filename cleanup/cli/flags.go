@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"math"
 	"slices"
@@ -17,6 +18,7 @@ type commonFlags struct {
 	connection
 	namespaces, excluded, selectors []string
 	ignoredGroups                   []string
+	filenames                       []string
 	allNamespaces, showDoubtful     bool
 
 	dryRun                dryRun
@@ -29,7 +31,9 @@ type commonFlags struct {
 	format                string
 	timeout               *timeoutFlag
 	manifest              manifestFlags
+	notices               noticeFlags
 	given                 []setting
+	files                 []File
 }
 
 func (f *commonFlags) declare(flags *pflag.FlagSet, p Program) {
@@ -39,14 +43,13 @@ func (f *commonFlags) declare(flags *pflag.FlagSet, p Program) {
 	if p.Home != "" {
 		f.namespaces = []string{p.Home}
 	}
-	flags.VarP(&listValue[string]{into: &f.namespaces}, "namespace", "n", "the namespaces to work in; repeats or takes commas")
-	flags.BoolVarP(&f.allNamespaces, "all-namespaces", "A", false, "the whole cluster, but for kube-system, kube-public and kube-node-lease")
+	p.Input.declare(flags, &f.filenames)
+	f.declareScope(flags)
 	flags.Lookup("namespace").Hidden, flags.Lookup("all-namespaces").Hidden = p.ClusterWide, p.ClusterWide
-	flags.Var(&listValue[string]{into: &f.excluded}, "exclude-namespace", "globs of namespaces to leave alone; always wins")
 	flags.StringArrayVarP(&f.selectors, "selector", "l", nil, "only objects that match this label `selector`")
 	flags.AddFlag(&pflag.Flag{Name: "label-selector", Value: flags.Lookup("selector").Value, Hidden: true})
 
-	flags.VarPF(&f.dryRun, "dry-run", "", "only show what would happen; with =server, have the server check each write").NoOptDefVal = "true"
+	f.declareDryRun(flags)
 	flags.BoolVar(&f.tree, "tree", false, "in a dry run, also show what would go with each object")
 	flags.BoolVar(&f.guard, "guard-cascade", false, "protect an object if its cascade would take something with a keep mark")
 	flags.IntVar(&f.maxDeletions, "max-deletions", 0, "refuse the run if more than `N` objects would be deleted or changed")
@@ -57,18 +60,34 @@ func (f *commonFlags) declare(flags *pflag.FlagSet, p Program) {
 	f.timeout = declareTimeout(flags, p.Timeout)
 	flags.IntVar(&f.workers, "workers", 0, "work on `N` objects at once (default 48)")
 	flags.Float32Var(&f.qps, "qps", 0, "send at most `N` requests a second (default: as the server allows)")
-	f.connection.declare(flags)
+	f.connection.declare(flags, "; repeats, to work on several clusters")
 
-	flags.StringVarP(&f.format, "output", "o", formatTable, "the report's `format`: table or json")
+	f.declareOutput(flags)
 	flags.BoolVarP(&f.verbose, "verbose", "v", false, "log each outcome, and why each object was kept, to stderr")
 	flags.BoolVar(&f.printRBAC, "print-rbac", false, "print the roles that this command line needs, without contacting a cluster")
 	f.manifest.declare(flags)
 }
 
+func (f *commonFlags) declareScope(flags *pflag.FlagSet) {
+	flags.VarP(&listValue[string]{into: &f.namespaces}, "namespace", "n", "the namespaces to work in; repeats or takes commas")
+	flags.BoolVarP(&f.allNamespaces, "all-namespaces", "A", false, "the whole cluster, but for kube-system, kube-public and kube-node-lease")
+	flags.Var(&listValue[string]{into: &f.excluded}, "exclude-namespace", "globs of namespaces to leave alone; always wins")
+}
+
+func (f *commonFlags) declareDryRun(flags *pflag.FlagSet) {
+	flags.VarPF(&f.dryRun, "dry-run", "", "only show what would happen; with =server, have the server check each write").NoOptDefVal = "true"
+}
+
+func (f *commonFlags) declareOutput(flags *pflag.FlagSet) {
+	flags.StringVarP(&f.format, "output", "o", formatTable, "the report's `format`: table, json or yaml")
+	flags.Lookup("output").Annotations = map[string][]string{choices: {formatTable, formatJSON, formatYAML}}
+}
+
 // declareNewer is where a new common flag goes, so that it breaks no program that has its name.
-func (f *commonFlags) declareNewer(flags *pflag.FlagSet) {
+func (f *commonFlags) declareNewer(flags *pflag.FlagSet, p Program) {
 	flags.Var(&listValue[string]{into: &f.ignoredGroups}, "ignore-api-group", "API groups to do without while they are down; their objects then count as neither users nor dependants")
 	flags.BoolVar(&f.showDoubtful, "show-doubtful", false, "list doubtful objects in the table, and not only count them")
+	f.notices.declare(flags, p)
 	f.manifest.declareNewer(flags)
 }
 
@@ -83,12 +102,8 @@ func (f *commonFlags) validate(p Program) error {
 	switch {
 	case p.ClusterWide && f.gave("namespace"):
 		return Usagef("--namespace does not apply: this program works on the whole cluster")
-	case f.allNamespaces && f.gave("namespace"):
-		return Usagef("give -n or -A, not both")
 	case !p.ClusterWide && !f.allNamespaces && len(f.namespaces) == 0:
 		return Usagef("say where: -n NAMESPACE, or -A for all namespaces")
-	case f.format != formatTable && f.format != formatJSON:
-		return Usagef("--output %q: use table or json", f.format)
 	case f.maxDeletions < 0:
 		return Usagef("--max-deletions must not be negative")
 	case f.gave("workers") && f.workers < 1:
@@ -103,13 +118,24 @@ func (f *commonFlags) validate(p Program) error {
 			return usageError{err}
 		}
 	}
+	return cmp.Or(f.validateShared(), f.notices.validate(f.manifest.requested()))
+}
+
+// validateShared checks the flags that a Tool may have too.
+func (f *commonFlags) validateShared() error {
+	switch {
+	case f.allNamespaces && f.gave("namespace"):
+		return Usagef("give -n or -A, not both")
+	case !slices.Contains([]string{"", formatTable, formatJSON, formatYAML}, f.format):
+		return Usagef("--output %q: use table, json or yaml", f.format)
+	}
 	return nil
 }
 
-func (f *commonFlags) options(p Program) Options {
+func (f *commonFlags) options(name string, clusterWide bool) Options {
 	options := Options{Scope: cleanup.WholeCluster(), Labels: strings.Join(f.selectors, ","), DryRun: f.dryRun != dryRunOff}
-	options.Command = p.Name + f.shellFlags()
-	if !f.allNamespaces && !p.ClusterWide {
+	options.Command, options.Files, options.Warn = name+f.shellFlags(), f.files, f.notices.period
+	if !f.allNamespaces && !clusterWide {
 		options.Scope = cleanup.In(f.namespaces...)
 	}
 	options.Scope = options.Scope.Except(f.excluded...)
@@ -138,7 +164,7 @@ func (d *dryRun) Set(text string) error {
 	case text == "none" || err == nil:
 		*d = dryRunOff
 	default:
-		return errors.New("use true, false or server")
+		return errors.New("use client, server or none")
 	}
 	return nil
 }

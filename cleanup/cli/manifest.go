@@ -6,7 +6,6 @@ import (
 	"flag"
 	"io"
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 
@@ -24,6 +23,8 @@ const (
 	// exitInterrupted is how a launched program ends if its Job is to try again.
 	exitInterrupted = 128 + int(syscall.SIGTERM)
 )
+
+var manifestKinds = []string{"job", "cronjob", "helm-hook"}
 
 // manifestFlags are --print-manifest and the flags that go with it.
 type manifestFlags struct {
@@ -43,6 +44,7 @@ func (m *manifestFlags) declare(common *pflag.FlagSet) {
 	m.flags.StringVar(&m.schedule, "schedule", "", "the CronJob's `schedule`, as in '0 3 * * *'")
 	m.flags.StringVar(&m.spec.Name, "job-name", "", "the Job's `name` (default: the program's)")
 	m.flags.StringVar(&m.spec.Namespace, "job-namespace", "", "the `namespace` to run in (default: the first to clean, or else \"default\")")
+	m.flags.Lookup("print-manifest").Annotations = map[string][]string{choices: manifestKinds}
 	common.AddFlagSet(m.flags)
 }
 
@@ -64,7 +66,7 @@ func (m *manifestFlags) requested() (given bool) {
 }
 
 // print writes all that runs the command line in a cluster.
-func (m *manifestFlags) print(out io.Writer, p Program, common *commonFlags, permissions cleanup.Permissions) error {
+func (m *manifestFlags) print(out io.Writer, p Program, path []string, common *commonFlags, permissions cleanup.Permissions) error {
 	if err := m.validate(common); err != nil {
 		return err
 	}
@@ -75,15 +77,15 @@ func (m *manifestFlags) print(out io.Writer, p Program, common *commonFlags, per
 		spec.Namespace = cmp.Or(spec.Namespace, common.namespaces[0])
 	}
 	spec.Namespace = cmp.Or(spec.Namespace, "default")
-	if _, subcommand, found := strings.Cut(p.Name, " "); found {
-		spec.Args = strings.Fields(subcommand)
-	}
+	spec.Args = slices.Clone(path)
 	for _, given := range common.given {
-		// The Pod has its own credentials.
-		if given.own || (!m.gave(given.name) && given.name != "kubeconfig" && given.name != "context") {
+		// The Pod has its own credentials, files and secrets.
+		if given.own || (!m.gave(given.name) && !slices.Contains([]string{"kubeconfig", "context", "filename", "webhook-secret"}, given.name)) {
 			spec.Args = append(spec.Args, given.arg())
 		}
 	}
+	carry(&spec, common.files)
+	common.notices.addSecret(&spec)
 
 	build := spec.Job
 	switch m.kind {
@@ -115,7 +117,7 @@ func (m *manifestFlags) validate(common *commonFlags) error {
 	case m.kind == "":
 		i := slices.IndexFunc(common.given, func(s setting) bool { return m.gave(s.name) })
 		return Usagef("--%s and the manifest's other flags go with --print-manifest", common.given[i].name)
-	case !slices.Contains([]string{"job", "cronjob", "helm-hook"}, m.kind):
+	case !slices.Contains(manifestKinds, m.kind):
 		return Usagef("--print-manifest %q: use job, cronjob or helm-hook", m.kind)
 	case common.printRBAC:
 		return Usagef("give --print-rbac or --print-manifest, not both: the manifest has the roles")

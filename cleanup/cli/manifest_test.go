@@ -18,7 +18,7 @@ import (
 )
 
 // printManifest needs no cluster. It returns the documents, of which the Job is the last.
-func printManifest(t *testing.T, program cli.Program, args ...string) []string {
+func printManifest(t *testing.T, program cli.Command, args ...string) []string {
 	result := kubetest.Run(t, program, nil, append(args, "--image", "acme/sweeper:v1")...)
 	require.Zero(t, result.Code, result.Stderr)
 	return strings.Split(result.Stdout, "\n---\n")

@@ -18,19 +18,13 @@ import (
 )
 
 // PodFlags declares the flags that shape a Job's Pod, for a [Tool] that launches one. They add to
-// the spec's PodLabels, PodAnnotations and Customize. A [Program] has them already.
+// the spec's PodLabels, PodAnnotations, Claims and Customize. A [Program] has them already.
 func PodFlags(flags *flag.FlagSet, spec *job.Spec) {
 	// customizing declares a flag whose every element is a change to the Pod.
 	customizing := func(name, usage string, parse func(string) (podChange, error)) {
 		flags.Func(name, usage, eachOf(func(text string) error {
 			change, err := parse(text)
-			earlier := spec.Customize
-			spec.Customize = func(pod *corev1.PodSpec) {
-				if earlier != nil {
-					earlier(pod)
-				}
-				change(pod)
-			}
+			customize(spec, change)
 			return err
 		}))
 	}
@@ -47,9 +41,34 @@ func PodFlags(flags *flag.FlagSet, spec *job.Spec) {
 	customizing("limits", "the Pod's limits, as a `list` such as cpu=1,memory=1Gi; 0 removes one",
 		parseResource(func(r *corev1.ResourceRequirements) *corev1.ResourceList { return &r.Limits }))
 	customizing("run-as-user", "the Pod's user `ID`, for an image that has no numeric USER other than 0", parseUser)
+	flags.Func("mount-claim", "a PersistentVolumeClaim to mount in the Pod, as `claim:/path`; repeats", func(text string) error {
+		claim, path, found := strings.Cut(text, ":")
+		if !found {
+			return errors.New("use CLAIM:/PATH")
+		}
+		if spec.Claims == nil {
+			spec.Claims = map[string]string{}
+		}
+		spec.Claims[path] = claim
+		return nil
+	})
+	customizing("fs-group", "the group `ID` that owns the Pod's volumes, for a claim that only root could write to", func(text string) (podChange, error) {
+		id, err := parseID(text)
+		return func(pod *corev1.PodSpec) { pod.SecurityContext.FSGroup = &id }, err
+	})
 }
 
 type podChange func(*corev1.PodSpec)
+
+func customize(spec *job.Spec, change podChange) {
+	earlier := spec.Customize
+	spec.Customize = func(pod *corev1.PodSpec) {
+		if earlier != nil {
+			earlier(pod)
+		}
+		change(pod)
+	}
+}
 
 // eachOf applies a flag's function to each element of a list with commas.
 func eachOf(set func(string) error) func(string) error {
@@ -133,9 +152,14 @@ func parseResource(listIn func(*corev1.ResourceRequirements) *corev1.ResourceLis
 }
 
 func parseUser(text string) (podChange, error) {
+	id, err := parseID(text)
+	return func(pod *corev1.PodSpec) { pod.SecurityContext.RunAsUser = &id }, err
+}
+
+func parseID(text string) (int64, error) {
 	id, err := strconv.ParseInt(text, 10, 32)
 	if err != nil || id < 1 {
-		return nil, fmt.Errorf("use a number from 1 to %d: the Pod does not run as root", math.MaxInt32)
+		return 0, fmt.Errorf("use a number from 1 to %d: the Pod does not run as root", math.MaxInt32)
 	}
-	return func(pod *corev1.PodSpec) { pod.SecurityContext.RunAsUser = &id }, nil
+	return id, nil
 }

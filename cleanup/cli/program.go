@@ -8,18 +8,16 @@ import (
 	"fmt"
 	"io"
 	"regexp"
-	"slices"
 	"strings"
 	"time"
 
-	"k8s.io/client-go/discovery"
+	"github.com/spf13/pflag"
+	"k8s.io/client-go/rest"
 
 	"github.com/kubesweep/kubesweep/cleanup"
-	"github.com/kubesweep/kubesweep/internal/apistatus"
-	"github.com/kubesweep/kubesweep/internal/kubeapi"
 )
 
-// Program is a command that runs one pipeline or sequence.
+// Program is a command that runs one task.
 type Program struct {
 	// Name is the command as it is typed: "janitor", or "agent-teardown run" for a subcommand.
 	Name, Summary string
@@ -27,9 +25,16 @@ type Program struct {
 	// value, and one without a usage text is hidden from the help. The name of a common flag of the
 	// first release is an error. Over any later one, the program's own flag wins.
 	Flags func(*flag.FlagSet)
-	// Build returns a cleanup.Pipeline or cleanup.Sequence, once the flags are parsed. The common
+	// Build returns a cleanup.Pipeline, Sequence or Group, once the flags are parsed. The common
 	// flags are then applied to it. Its error is bad usage.
 	Build func(Options) (cleanup.Task, error)
+	// Check, if set, is called after Build for each cluster, before anything is written to any. It
+	// is also called in a dry run. Its error is bad usage.
+	Check func(context.Context, *rest.Config, *cleanup.Cluster) error
+	// Input, if set, adds -f. Build gets the content as Options.Files.
+	Input Input
+	// CanWarn adds --warn, which wraps the Deleter in a [cleanup.Warn]. See Options.Warn.
+	CanWarn bool
 
 	// Home is the namespace to work in if neither -n nor -A is given. Otherwise one is required.
 	Home string
@@ -57,62 +62,65 @@ type Options struct {
 	// Command is the program's name with the flags that chose the cluster, quoted for a shell. It
 	// starts a command that a reason suggests, so that pasting it reaches the same cluster.
 	Command string
+	// Files are what -f named. There is at least one if the command has an [Input].
+	Files []File
+	// Warn is the period of --warn. Unless it is zero, the Selector must also yield the objects that
+	// have stopped matching, and so cannot take Labels.
+	Warn time.Duration
 }
 
 // Run implements [Command].
 func (p Program) Run(ctx context.Context, args []string, streams Streams) int {
+	at := routeTo(ctx, p.Name)
+	return exit(streams, at.name, p.run(ctx, at, args, streams))
+}
+
+func (p Program) commandLine(name string, flags *commonFlags) *commandLine {
+	line := newCommandLine(name, "", p.Summary, p.Flags)
+	flags.declare(line.FlagSet, p)
+	line.addUnlessTaken(func(newer *pflag.FlagSet) { flags.declareNewer(newer, p) })
+	return line
+}
+
+func (p Program) run(ctx context.Context, at route, args []string, streams Streams) error {
 	var flags commonFlags
-	watcher := &watcher{stderr: streams.Err, listKept: p.ListKept}
-	task, err := p.prepare(&flags, args, streams.Out, watcher)
-	if err != nil {
-		return exit(streams, p.Name, err)
+	given, positional, err := p.commandLine(at.name, &flags).parse(args, streams.Out)
+	if flags.given = given; err != nil {
+		return err
+	}
+	if err := cmp.Or(unexpected(positional), flags.validate(p)); err != nil {
+		return err
 	}
 	ctx, cancel, err := flags.timeout.start(ctx)
 	if err != nil {
-		return exit(streams, p.Name, err)
+		return err
 	}
 	defer cancel()
+	if flags.files, err = p.Input.read(ctx, flags.filenames, streams.In); err != nil {
+		return err
+	}
+	task, err := p.Build(flags.options(at.name, p.ClusterWide))
+	if err != nil {
+		return usageError{err}
+	}
+	watcher := &watcher{stderr: streams.Err, listKept: p.ListKept, verbose: flags.verbose}
+	if task, err = flags.apply(task, p.objectName(), watcher); err != nil {
+		return err
+	}
 	if flags.printRBAC || flags.manifest.requested() {
-		return exit(streams, p.Name, p.printSetup(streams.Out, &flags, task))
+		return p.printSetup(streams.Out, at, &flags, task)
+	}
+	if err := flags.notices.loadAddress(ctx); err != nil {
+		return err
 	}
 
-	watcher.verbose = flags.verbose
 	report := p.execute(ctx, &flags, task, watcher)
 	watcher.addKept(report)
 	if doubtful := report.Counts[cleanup.Protected] + report.Counts[cleanup.Undecided]; flags.strict && doubtful > 0 {
 		report.Errors = append(report.Errors, fmt.Errorf("--strict: %d protected or unknown", doubtful))
 	}
-	for _, warning := range report.Warnings {
-		fmt.Fprintf(streams.Err, "%s: warning: %s\n", p.Name, Escape(warning))
-	}
-	if flags.format == formatJSON {
-		err = writeJSON(streams.Out, report)
-	} else if len(report.Counts) > 0 || len(report.Errors) == 0 {
-		err = writeTable(streams.Out, report, flags.showDoubtful)
-	}
-	return exit(streams, p.Name, append(report.Errors, err)...)
-}
-
-func (p Program) prepare(flags *commonFlags, args []string, help io.Writer, observer cleanup.Observer) (cleanup.Task, error) {
-	line := newCommandLine(p.Name, "", p.Summary, p.Flags)
-	flags.declare(line.FlagSet, p)
-	line.addUnlessTaken(flags.declareNewer)
-	given, positional, err := line.parse(args, help)
-	if err != nil {
-		return nil, err
-	}
-	if len(positional) > 0 {
-		return nil, unexpected(positional)
-	}
-	flags.given = given
-	if err := flags.validate(p); err != nil {
-		return nil, err
-	}
-	task, err := p.Build(flags.options(p))
-	if err != nil {
-		return nil, usageError{err}
-	}
-	return flags.apply(task, observer)
+	flags.notices.summarize(ctx, report)
+	return errors.Join(report.Err(), flags.printReport(streams, at.name, report, watcher.whyKept.describe(report)))
 }
 
 var notInNames = regexp.MustCompile(`[^a-z0-9]+`)
@@ -128,7 +136,7 @@ func (p Program) objectName() string {
 	return cmp.Or(strings.Trim(name, "-"), "kubesweep")
 }
 
-func (p Program) printSetup(out io.Writer, flags *commonFlags, task cleanup.Task) error {
+func (p Program) printSetup(out io.Writer, at route, flags *commonFlags, task cleanup.Task) error {
 	permissions, err := task.Permissions()
 	if err != nil {
 		return err
@@ -137,7 +145,7 @@ func (p Program) printSetup(out io.Writer, flags *commonFlags, task cleanup.Task
 		permissions = permissions.ReadOnly()
 	}
 	if flags.manifest.requested() {
-		return flags.manifest.print(out, p, flags, permissions)
+		return flags.manifest.print(out, p, at.path, flags, permissions)
 	}
 	roles, err := permissions.YAML(p.objectName())
 	if err != nil {
@@ -145,48 +153,4 @@ func (p Program) printSetup(out io.Writer, flags *commonFlags, task cleanup.Task
 	}
 	_, err = io.WriteString(out, roles)
 	return err
-}
-
-func (p Program) execute(ctx context.Context, flags *commonFlags, task cleanup.Task, watcher *watcher) *cleanup.Report {
-	failed := func(err error) *cleanup.Report {
-		return &cleanup.Report{Errors: []error{err}, DryRun: flags.dryRun != dryRunOff}
-	}
-	config, client, err := flags.open(ctx)
-	if err != nil {
-		return failed(err)
-	}
-	config.QPS, config.UserAgent = flags.qps, "kubesweep/"+p.objectName()
-	cluster, err := cleanup.Connect(config)
-	if err != nil {
-		return failed(err)
-	}
-	var warnings []string
-	if !flags.allNamespaces {
-		warnings = missingNamespaces(ctx, client, flags.namespaces)
-	}
-
-	defer watcher.showProgress()()
-	run := task.Run
-	if flags.dryRun == dryRunClient {
-		run = task.Plan
-	}
-	report, _ := run(ctx, cluster) // the report has the errors, one by one
-	for i, err := range report.Errors {
-		if down, ok := errors.AsType[*kubeapi.GroupError](err); ok {
-			report.Errors[i] = fmt.Errorf("%w (to do without it: --ignore-api-group %s)", err, down.Group)
-		}
-	}
-	report.Warnings, report.DryRun = slices.Concat(warnings, report.Warnings), flags.dryRun != dryRunOff
-	return report
-}
-
-// missingNamespaces catches a typo, to which a list request would answer with no objects. An
-// identity that may not look gets no warning.
-func missingNamespaces(ctx context.Context, client *discovery.DiscoveryClient, namespaces []string) (warnings []string) {
-	for _, name := range namespaces {
-		if apistatus.IsAbsent(client.RESTClient().Get().AbsPath("/api/v1/namespaces", name).MaxRetries(0).Do(ctx).Error(), name) {
-			warnings = append(warnings, fmt.Sprintf("namespace %q does not exist", name))
-		}
-	}
-	return warnings
 }

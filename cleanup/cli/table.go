@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"text/tabwriter"
+	"unicode/utf8"
 
 	"github.com/kubesweep/kubesweep/cleanup"
 )
@@ -17,9 +17,11 @@ import (
 // WriteTable prints a report's entries as an aligned table, with each entry's dependants drawn
 // beneath it, and ends with a one-line summary. Doubtful objects are only counted, by namespace
 // and by who may read them.
-func WriteTable(out io.Writer, report *cleanup.Report) error { return writeTable(out, report, false) }
+func WriteTable(out io.Writer, report *cleanup.Report) error {
+	return writeTable(out, report, false, "")
+}
 
-func writeTable(out io.Writer, report *cleanup.Report, listDoubtful bool) error {
+func writeTable(out io.Writer, report *cleanup.Report, listDoubtful bool, whyKept string) error {
 	var listed, doubtful []cleanup.Entry
 	for _, entry := range report.Entries {
 		if entry.Grade == cleanup.Doubtful {
@@ -39,7 +41,9 @@ func writeTable(out io.Writer, report *cleanup.Report, listDoubtful bool) error 
 	}
 
 	summary := summarize(report.Counts)
-	if len(doubtful) > 0 {
+	if whyKept != "" {
+		summary += ": " + Escape(whyKept)
+	} else if len(doubtful) > 0 {
 		summary += fmt.Sprintf(" (%d doubtful)", len(doubtful))
 	}
 	if dependants > 0 {
@@ -60,20 +64,7 @@ func writeEntries(out io.Writer, entries []cleanup.Entry) (dependants int) {
 	if len(entries) == 0 {
 		return 0
 	}
-	withSteps := slices.ContainsFunc(entries, func(e cleanup.Entry) bool { return e.Step != "" })
-	withGrades := slices.ContainsFunc(entries, func(e cleanup.Entry) bool { return e.Grade != "" })
-	var rows [][]string
-	row := func(step, outcome, grade string, rest ...string) {
-		var cells []string
-		if withSteps {
-			cells = append(cells, step)
-		}
-		if cells = append(cells, outcome); withGrades {
-			cells = append(cells, grade)
-		}
-		rows = append(rows, append(cells, rest...))
-	}
-
+	rows := [][]string{{"CLUSTER", "RULE", "STEP", "OUTCOME", "GRADE", "KIND", "NAMESPACE", "NAME", "REASON"}}
 	var drawTree func(indent string, owner cleanup.Ref, branches []cleanup.Dependant)
 	drawTree = func(indent string, owner cleanup.Ref, branches []cleanup.Dependant) {
 		for i, branch := range branches {
@@ -82,15 +73,30 @@ func writeEntries(out io.Writer, entries []cleanup.Entry) (dependants int) {
 				fork, trunk = "└─ ", "   "
 			}
 			dependants++
-			row("", "", "", indent+fork+branch.Kind, cmp.Or(branch.Namespace, "-"), branch.Name, "goes with "+owner.Kind+" "+owner.Name)
+			rows = append(rows, []string{"", "", "", "", "", indent + fork + branch.Kind, cmp.Or(branch.Namespace, "-"), branch.Name, "goes with " + owner.Kind + " " + owner.Name})
 			drawTree(indent+trunk, branch.Ref, branch.Dependants)
 		}
 	}
 
-	row("STEP", "OUTCOME", "GRADE", "KIND", "NAMESPACE", "NAME", "REASON")
+	unused := map[int]bool{}
+	for column := range rows[0] {
+		unused[column] = true
+	}
 	for _, entry := range entries {
-		row(entry.Step, string(entry.Outcome), cmp.Or(string(entry.Grade), "-"), entry.Kind, cmp.Or(entry.Namespace, "-"), entry.Name, entry.Reason)
+		row := []string{entry.Cluster, entry.Rule, entry.Step, string(entry.Outcome), string(entry.Grade), entry.Kind, cmp.Or(entry.Namespace, "-"), entry.Name, entry.Reason}
+		for column, cell := range row {
+			unused[column], row[column] = unused[column] && cell == "", cmp.Or(cell, "-")
+		}
+		rows = append(rows, row)
 		drawTree("", entry.Ref, entry.Dependants)
+	}
+	for i, row := range rows {
+		rows[i] = nil
+		for column, cell := range row {
+			if !unused[column] {
+				rows[i] = append(rows[i], cell)
+			}
+		}
 	}
 	writeAligned(out, rows)
 	return dependants
@@ -109,21 +115,33 @@ func writeDoubtful(out io.Writer, entries []cleanup.Entry) {
 	fmt.Fprint(out, "Doubtful objects are kept. --show-doubtful lists them.\n\n")
 }
 
+// writeAligned lets a cell that is far longer than most of its column push only its own row aside.
 func writeAligned(out io.Writer, rows [][]string) {
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	for _, cells := range rows {
-		for i, cell := range cells {
-			cells[i] = Escape(cell)
+	const slack = 24
+	widths := make([]int, len(rows[0]))
+	for column := range widths {
+		var lengths []int
+		for _, cells := range rows {
+			cells[column] = Escape(cells[column])
+			lengths = append(lengths, utf8.RuneCountInString(cells[column]))
 		}
-		fmt.Fprintln(table, strings.Join(cells, "\t"))
+		heading, lengths := lengths[0], slices.Sorted(slices.Values(lengths[1:]))
+		fitting, _ := slices.BinarySearch(lengths, lengths[(len(lengths)-1)/2]+slack+1)
+		widths[column] = max(heading, lengths[fitting-1])
 	}
-	_ = table.Flush() // the caller's buffer keeps the error
+	for _, cells := range rows {
+		last := len(cells) - 1
+		for column, cell := range cells[:last] {
+			fmt.Fprintf(out, "%-*s  ", widths[column], cell)
+		}
+		fmt.Fprintln(out, cells[last])
+	}
 }
 
 func summarize(counts map[cleanup.Outcome]int) string {
 	lastFirst := []cleanup.Outcome{
 		cleanup.Kept, cleanup.Failed, cleanup.Undecided, cleanup.Protected, cleanup.Terminating,
-		cleanup.Patched, cleanup.AlreadyGone, cleanup.Deleted, cleanup.Planned,
+		cleanup.Warned, cleanup.Patched, cleanup.AlreadyGone, cleanup.Deleted, cleanup.Planned,
 	}
 	var parts []string
 	for _, outcome := range slices.SortedFunc(maps.Keys(counts), func(a, b cleanup.Outcome) int {

@@ -3,12 +3,15 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"time"
 
 	"github.com/spf13/pflag"
 	"k8s.io/client-go/rest"
+
+	"github.com/kubesweep/kubesweep/cleanup"
 )
 
 const defaultTimeout = 30 * time.Minute
@@ -22,50 +25,131 @@ type Tool struct {
 	Arguments string
 	// Flags declares the tool's own flags, as for a [Program].
 	Flags func(*flag.FlagSet)
+	// Takes adds common flags, as in ScopeFlags | OutputFlag.
+	Takes CommonFlags
+	// Input, if set, adds -f.
+	Input Input
 	// Timeout is the default of --timeout: 30 minutes if zero.
 	Timeout time.Duration
 	// Do does the work. Its error gives exit code 1, or 2 if it comes from [Usagef].
 	Do func(context.Context, Invocation) error
 }
 
+// CommonFlags is a set of the programs' flags that a [Tool] takes too.
+type CommonFlags int
+
+const (
+	// ScopeFlags are -n, -A and --exclude-namespace. None is required.
+	ScopeFlags CommonFlags = 1 << iota
+	// OutputFlag is -o.
+	OutputFlag
+	// DryRunFlag is --dry-run, which the tool must obey itself.
+	DryRunFlag
+)
+
 // Invocation is one call of a [Tool].
 type Invocation struct {
 	Streams
+	// Options has the common flags. Without -n and -A, its Scope is not valid.
+	Options
 	// Args are the positional arguments.
-	Args       []string
-	connection *connection
+	Args []string
+	// Path is the arguments that lead to the tool in its binary, as in {"agent-teardown", "launch"}.
+	Path []string
+	// Namespaces and AllNamespaces are -n and -A.
+	Namespaces    []string
+	AllNamespaces bool
+	// ServerDryRun is true, as DryRun is, for --dry-run=server.
+	ServerDryRun bool
+	// Structured is true for -o json and -o yaml.
+	Structured bool
+
+	name  string
+	flags *commonFlags
 }
 
 // Config loads the cluster's config, and checks that the server answers.
 func (i Invocation) Config(ctx context.Context) (*rest.Config, error) {
-	config, _, err := i.connection.open(ctx)
+	config, _, err := i.flags.open(ctx, i.flags.contextNames()[0])
 	return config, err
 }
 
+// Cluster connects with [Invocation.Config].
+func (i Invocation) Cluster(ctx context.Context) (*cleanup.Cluster, error) {
+	config, err := i.Config(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return cleanup.Connect(config)
+}
+
+// Print prints a report as a [Program] does. Return its error, which has the report's, to get a
+// program's exit code.
+func (i Invocation) Print(report *cleanup.Report) error {
+	return errors.Join(report.Err(), i.flags.printReport(i.Streams, i.name, report, ""))
+}
+
+// Encode prints a document of the tool's own: as YAML with -o yaml, and otherwise as JSON.
+func (i Invocation) Encode(document any) error { return encode(i.Out, i.flags.format, document) }
+
 // Run implements [Command].
 func (t Tool) Run(ctx context.Context, args []string, streams Streams) int {
-	invocation := Invocation{Streams: streams, connection: new(connection)}
-	line := newCommandLine(t.Name, t.Arguments, t.Summary, t.Flags)
-	invocation.connection.declare(line.FlagSet)
-	timeout := declareTimeout(line.FlagSet, t.Timeout)
+	at := routeTo(ctx, t.Name)
+	return exit(streams, at.name, t.run(ctx, at, args, streams))
+}
 
-	var err error
-	if _, invocation.Args, err = line.parse(args, streams.Out); err != nil {
-		return exit(streams, t.Name, err)
+func (t Tool) commandLine(name string, flags *commonFlags) *commandLine {
+	line := newCommandLine(name, t.Arguments, t.Summary, t.Flags)
+	t.Input.declare(line.FlagSet, &flags.filenames)
+	if t.Takes&ScopeFlags != 0 {
+		flags.declareScope(line.FlagSet)
 	}
-	if t.Arguments == "" && len(invocation.Args) > 0 {
-		return exit(streams, t.Name, unexpected(invocation.Args))
+	if t.Takes&DryRunFlag != 0 {
+		flags.declareDryRun(line.FlagSet)
 	}
-	ctx, cancel, err := timeout.start(ctx)
+	if t.Takes&OutputFlag != 0 {
+		flags.declareOutput(line.FlagSet)
+	}
+	flags.connection.declare(line.FlagSet, "")
+	flags.timeout = declareTimeout(line.FlagSet, t.Timeout)
+	line.addUnlessTaken(func(*pflag.FlagSet) {})
+	return line
+}
+
+func (t Tool) run(ctx context.Context, at route, args []string, streams Streams) error {
+	var flags commonFlags
+	given, positional, err := t.commandLine(at.name, &flags).parse(args, streams.Out)
+	switch flags.given = given; {
+	case err != nil:
+		return err
+	case t.Arguments == "" && len(positional) > 0:
+		return unexpected(positional)
+	case len(flags.contextNames()) > 1:
+		return Usagef("give one --context: this command works on one cluster")
+	}
+	if err := flags.validateShared(); err != nil {
+		return err
+	}
+	ctx, cancel, err := flags.timeout.start(ctx)
 	if err != nil {
-		return exit(streams, t.Name, err)
+		return err
 	}
 	defer cancel()
-	return exit(streams, t.Name, t.Do(ctx, invocation))
+	if flags.files, err = t.Input.read(ctx, flags.filenames, streams.In); err != nil {
+		return err
+	}
+	return t.Do(ctx, Invocation{
+		Streams: streams, Options: flags.options(at.name, false), Args: positional, Path: at.path,
+		Namespaces: flags.namespaces, AllNamespaces: flags.allNamespaces, ServerDryRun: flags.dryRun == dryRunServer,
+		Structured: flags.format == formatJSON || flags.format == formatYAML, name: at.name, flags: &flags,
+	})
 }
 
 func unexpected(positional []string) error {
-	return Usagef("unexpected argument %q: a switch takes its value after '=', as in --dry-run=false", positional[0])
+	if len(positional) == 0 {
+		return nil
+	}
+	return Usagef("unexpected argument %q: this command takes only flags; see --help", positional[0])
 }
 
 type timeoutFlag struct{ time.Duration }

@@ -30,13 +30,14 @@ type watcher struct {
 	mu          sync.Mutex
 	counts      map[cleanup.Outcome]int
 	terminating map[cleanup.Ref]bool
+	whyKept     keptReasons
 }
 
 func (w *watcher) Observe(_ context.Context, seen cleanup.Observation) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.counts == nil {
-		w.counts, w.terminating = map[cleanup.Outcome]int{}, map[cleanup.Ref]bool{}
+		w.counts, w.terminating, w.whyKept = map[cleanup.Outcome]int{}, map[cleanup.Ref]bool{}, keptReasons{}
 	}
 	w.counts[seen.Outcome]++
 	if w.terminating[seen.Ref] {
@@ -48,9 +49,11 @@ func (w *watcher) Observe(_ context.Context, seen cleanup.Observation) {
 	}
 	if w.listKept && seen.Outcome == cleanup.Kept {
 		w.kept = append(w.kept, seen.Entry)
+	} else if seen.Outcome == cleanup.Kept {
+		w.whyKept.add(seen.Verdict)
 	}
 	if w.verbose {
-		fmt.Fprintf(w.stderr, "%s %s: %s\n", seen.Outcome, Escape(seen.String()), Escape(seen.Reason))
+		fmt.Fprintf(w.stderr, "%s %s: %s\n", seen.Outcome, Escape(strings.TrimSpace(seen.Cluster+" "+seen.String())), Escape(seen.Reason))
 	}
 }
 
@@ -58,7 +61,7 @@ func (w *watcher) Observe(_ context.Context, seen cleanup.Observation) {
 func (w *watcher) addKept(report *cleanup.Report) {
 	slices.SortFunc(w.kept, func(a, b cleanup.Entry) int { return strings.Compare(a.String(), b.String()) })
 	for _, kept := range w.kept {
-		if !slices.ContainsFunc(report.Entries, func(e cleanup.Entry) bool { return e.Ref == kept.Ref }) {
+		if !slices.ContainsFunc(report.Entries, func(e cleanup.Entry) bool { return e.Ref == kept.Ref && e.Cluster == kept.Cluster }) {
 			report.Entries = append(report.Entries, kept)
 		}
 	}

@@ -69,6 +69,9 @@ func (a *attempt) create(ctx context.Context) error {
 	for _, secret := range a.secrets {
 		inside = append(inside, secret)
 	}
+	if a.files != nil {
+		inside = append(inside, a.files)
+	}
 	for _, g := range a.grants {
 		if g.role.GetNamespace() == a.job.Namespace {
 			inside = append(inside, g.role, g.binding)

@@ -92,6 +92,7 @@ func (s Spec) HelmHook() ([]cleanup.Object, error) {
 type parts struct {
 	account *corev1.ServiceAccount
 	secrets []*corev1.Secret
+	files   *corev1.ConfigMap // nil if there are none
 	grants  []grant
 	job     *batchv1.Job
 }
@@ -114,6 +115,9 @@ func (s Spec) parts(workload cleanup.Resource) (parts, error) {
 		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ServiceAccount"}, ObjectMeta: meta(s.Namespace, s.accountName()),
 	}}
 
+	if len(s.Files) > 0 {
+		p.files = s.configMap(meta(s.Namespace, s.configMapName()))
+	}
 	registry.AddPullSecrets(&pod, p.account, s.PullSecrets...)
 	for i, secret := range s.Credentials.Secrets(images(&pod)...) {
 		secret.ObjectMeta = meta(s.Namespace, fmt.Sprintf("%s.pull-%d", s.Name, i+1))
@@ -146,6 +150,9 @@ func (p parts) supporting() []cleanup.Object {
 	objects := []cleanup.Object{p.account}
 	for _, secret := range p.secrets {
 		objects = append(objects, secret)
+	}
+	if p.files != nil {
+		objects = append(objects, p.files)
 	}
 	for _, g := range p.grants {
 		objects = append(objects, g.role, g.binding)

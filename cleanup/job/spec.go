@@ -49,6 +49,12 @@ type Spec struct {
 	// PullSecrets names Secrets that are in the Job's namespace already.
 	PullSecrets []string
 
+	// Files are carried in a ConfigMap, and appear under their names in [FilesPath]. Together they
+	// take at most 1 MiB.
+	Files map[string][]byte
+	// Claims maps a path in the container to the PersistentVolumeClaim that is mounted there.
+	Claims map[string]string
+
 	// Deadline bounds the Job, time spent Pending included. If zero, it is one hour, or
 	// [HookDeadline] for a Helm hook.
 	Deadline time.Duration
@@ -82,7 +88,7 @@ func (s Spec) validate() error {
 			return fmt.Errorf("the argument %q cannot be passed to a container: it must be UTF-8 without NUL", word)
 		}
 	}
-	if err := s.validatePodMetadata(); err != nil {
+	if err := cmp.Or(s.validatePodMetadata(), s.validateVolumes()); err != nil {
 		return err
 	}
 	if min(s.Deadline, s.TTL) < 0 || max(s.Deadline, s.TTL) > longestPeriod {
@@ -132,6 +138,7 @@ func (s Spec) pod() (corev1.PodSpec, error) {
 			},
 		}},
 	}
+	s.mountVolumes(&pod)
 	if s.Customize != nil {
 		s.Customize(&pod)
 	}

@@ -15,6 +15,12 @@ import (
 // ordinaryText is safe with the encoder. A lone = is not: YAML 1.1 gives it a type of its own.
 var ordinaryText = regexp.MustCompile(`^([\w./:,@-][\w./:=,@-]*)?$`)
 
+// plainLines can stay readable as a block, unless Helm or a placeholder could act on them.
+var (
+	plainLines = regexp.MustCompile(`^[!-~][ -~]*\n([ -~]*\n)*$`)
+	activeText = regexp.MustCompile(`\{\{|<no value>|quotation\(| \n`)
+)
+
 // YAML returns objects as documents that kubectl applies. They mean the same in a Helm chart's
 // templates folder, since no text in them can be read as a template.
 func YAML(objects []cleanup.Object) (string, error) {
@@ -43,7 +49,7 @@ type quotations []string
 func (q *quotations) extract(value any) any {
 	switch value := value.(type) {
 	case string:
-		if !ordinaryText.MatchString(value) {
+		if !ordinaryText.MatchString(value) && (!plainLines.MatchString(value) || activeText.MatchString(value)) {
 			placeholder := fmt.Sprintf("quotation(%d)", len(*q))
 			*q = append(*q, placeholder, strings.NewReplacer("{{", `\x7b\x7b`, "<no value>", `\x3cno value>`).Replace(strconv.Quote(value)))
 			return placeholder

@@ -56,11 +56,11 @@ func assertGolden(t *testing.T, name, actual string) {
 func TestJSONFields(t *testing.T) {
 	ref := cleanup.Ref{APIVersion: "batch/v1", Kind: "Job", Namespace: "ci", Name: "build", UID: "1"}
 	report := &cleanup.Report{
-		Entries: []cleanup.Entry{{Ref: ref, Outcome: cleanup.Planned, Reason: "why", Grade: cleanup.Doubtful, Reader: "who", Step: "first", Dependants: []cleanup.Dependant{{Dependants: []cleanup.Dependant{{}}}}}},
+		Entries: []cleanup.Entry{{Ref: ref, Outcome: cleanup.Planned, Reason: "why", Grade: cleanup.Doubtful, Reader: "who", Step: "first", Rule: "stale", Cluster: "east", Dependants: []cleanup.Dependant{{Dependants: []cleanup.Dependant{{}}}}}},
 		Counts:  map[cleanup.Outcome]int{}, Errors: []error{errors.New("what failed")}, Warnings: []string{"what to look at"},
 	}
 	for _, outcome := range []cleanup.Outcome{
-		cleanup.Planned, cleanup.Deleted, cleanup.AlreadyGone, cleanup.Terminating, cleanup.Patched, cleanup.Protected, cleanup.Undecided, cleanup.Failed, cleanup.Kept,
+		cleanup.Planned, cleanup.Deleted, cleanup.AlreadyGone, cleanup.Terminating, cleanup.Patched, cleanup.Warned, cleanup.Protected, cleanup.Undecided, cleanup.Failed, cleanup.Kept,
 	} {
 		report.Counts[outcome] = 1
 	}
@@ -91,8 +91,13 @@ func flagsOf(t *testing.T, program string, subcommand ...string) string {
 	require.NoError(t, err, string(help))
 
 	var flags strings.Builder
-	for _, found := range regexp.MustCompile(`(?m)^  \S+ (\S+) --help$`).FindAllStringSubmatch(string(help), -1) {
-		flags.WriteString(flagsOf(t, program, found[1]))
+	_, commands, _ := strings.Cut(string(help), "\nCommands:\n")
+	for _, found := range regexp.MustCompile(`(?m)^  (\S+)  `).FindAllStringSubmatch(commands, -1) {
+		if _, err := os.Stat(filepath.Join(filepath.Dir(program), found[1])); err == nil {
+			fmt.Fprintln(&flags, found[1]) // its own binary has the flags
+		} else {
+			flags.WriteString(flagsOf(t, program, append(subcommand, found[1])...))
+		}
 	}
 	for _, found := range regexp.MustCompile(`(?m)^ +((?:-\w, )?--?[\w-]+(?: \S+)?).*?( \(default [^:)]*\))?$`).FindAllStringSubmatch(string(help), -1) {
 		fmt.Fprintln(&flags, strings.Join(append(subcommand, found[1]+found[2]), " "))

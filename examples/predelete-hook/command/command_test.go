@@ -1,4 +1,4 @@
-package main
+package command
 
 import (
 	"net/http"
@@ -42,7 +42,7 @@ func tenant(t *testing.T, env *kubetest.Env) (args []string, app, module, other 
 func TestItWaitsForASlowFinalizerWithOnlyListAndDelete(t *testing.T) {
 	env := shared.Env(t)
 	args, app, module, other := tenant(t, env)
-	rights := kubetest.PrintedRBAC(t, program(), args...)
+	rights := kubetest.PrintedRBAC(t, New(), args...)
 	require.Equal(t, []string{"delete", "list"}, rights.Namespaces[app.GetNamespace()][0].Verbs)
 
 	// Polls are at most a second apart, so the first one after the release bounds the delay.
@@ -56,7 +56,7 @@ func TestItWaitsForASlowFinalizerWithOnlyListAndDelete(t *testing.T) {
 		forward.ServeHTTP(w, r)
 	})
 
-	result := kubetest.Run(t, program(), proxy.Config, args...)
+	result := kubetest.Run(t, New(), proxy.Config, args...)
 
 	assert.Equal(t, 0, result.Code, result.Stderr)
 	assert.EqualValues(t, slowPolls, polls.Load())
@@ -69,7 +69,7 @@ func TestAStuckFinalizerEndsItAtTheDeadline(t *testing.T) {
 	args, app, module, _ := tenant(t, env)
 
 	for range 2 { // the second run must wait for the same object first
-		result := env.RunWithPrintedRBAC(t, program(), append(args, "--timeout=4s")...)
+		result := env.RunWithPrintedRBAC(t, New(), append(args, "--timeout=4s")...)
 		assert.Equal(t, 1, result.Code)
 		assert.Contains(t, result.Stderr, "HelmRelease "+app.GetNamespace()+"/app (held by finalizer finalizers.fluxcd.io)")
 		assert.Contains(t, result.Stderr, `not started: "wave 2"`)
@@ -89,13 +89,13 @@ func TestRefusals(t *testing.T) {
 		"choose Background":         {"--resource", "hr", "-n", ns, "--all", "--cascade=true"},
 		"3 objects would be":        {"--resource", "hr", "-n", ns, "--wave", "kind", "--all", "--max-deletions=2"},
 	} {
-		result := kubetest.Run(t, program(), env.Config, args...)
+		result := kubetest.Run(t, New(), env.Config, args...)
 		assert.Equal(t, 2, result.Code, want)
 		assert.Contains(t, result.Stderr, want)
 	}
 
-	readOnly := env.UserWith(t, kubetest.PrintedRBAC(t, program(), append(args, "--dry-run")...))
-	result := kubetest.Run(t, program(), readOnly, args...)
+	readOnly := env.UserWith(t, kubetest.PrintedRBAC(t, New(), append(args, "--dry-run")...))
+	result := kubetest.Run(t, New(), readOnly, args...)
 	assert.Equal(t, 2, result.Code)
 	assert.Contains(t, result.Stderr, "not allowed to delete helmreleases.helm.toolkit.fluxcd.io")
 	assert.Contains(t, result.Stderr, "\nkind: Role\n")
@@ -127,14 +127,14 @@ func TestWhatAnOwnerOutsideTheWavesManagesIsLeft(t *testing.T) {
 	going := []client.Object{own, secret("child", own), secret("grandchild", middle), secret("abandoned", gone)}
 	args := []string{"--resource", "secrets", "-n", ns, "--wave", "release=shop", "--wave", "last", "--strict"}
 
-	result := kubetest.Run(t, program(), env.Config, args...)
+	result := kubetest.Run(t, New(), env.Config, args...)
 
 	assert.Zero(t, result.Code, result.Stderr)
 	assert.Regexp(t, `kept +Secret +\S+ +copied +is left to HelmRelease operator`, result.Stdout)
 	env.AssertGone(t, going...)
-	assert.Zero(t, env.RunWithPrintedRBAC(t, program(), args...).Code)
+	assert.Zero(t, env.RunWithPrintedRBAC(t, New(), args...).Code)
 	env.AssertKept(t, copied...)
-	assert.Zero(t, env.RunWithPrintedRBAC(t, program(), append(args, "--include-controlled")...).Code)
+	assert.Zero(t, env.RunWithPrintedRBAC(t, New(), append(args, "--include-controlled")...).Code)
 	env.AssertGone(t, copied...)
 }
 
@@ -142,7 +142,7 @@ func TestThePrintedHookKeepsWhatItsPodNeeds(t *testing.T) {
 	env := shared.Env(t)
 	for _, kind := range [][]string{{"helm-hook"}, {"cronjob", "--schedule=@daily"}} {
 		ns, other := env.Namespace(t), env.Namespace(t)
-		printed := kubetest.Run(t, program(), nil, append([]string{"-n", ns, "-n", other, "--resource", "secrets", "--wave", "release=shop",
+		printed := kubetest.Run(t, New(), nil, append([]string{"-n", ns, "-n", other, "--resource", "secrets", "--wave", "release=shop",
 			"--image", "acme/hook:v1", "--pull-secret", "login", "--print-manifest"}, kind...)...)
 		require.Zero(t, printed.Code, printed.Stderr)
 		var pod corev1.PodSpec
@@ -166,11 +166,11 @@ func TestThePrintedHookKeepsWhatItsPodNeeds(t *testing.T) {
 			return object
 		}
 		needed, going := []client.Object{secret(ns, "login"), secret(ns, "accounts")}, []client.Object{secret(ns, "data"), secret(other, "login")}
-		env.UserWith(t, kubetest.PrintedRBAC(t, program(), "-n", ns, "--resource", "secrets", "--all")) // waits for the authorizer
+		env.UserWith(t, kubetest.PrintedRBAC(t, New(), "-n", ns, "--resource", "secrets", "--all")) // waits for the authorizer
 		account, err := env.User("system:serviceaccount:" + ns + ":" + pod.ServiceAccountName)
 		require.NoError(t, err)
 
-		result := kubetest.Run(t, program(), account, pod.Containers[0].Args...)
+		result := kubetest.Run(t, New(), account, pod.Containers[0].Args...)
 
 		assert.Zero(t, result.Code, result.Stderr)
 		env.AssertKept(t, needed...)

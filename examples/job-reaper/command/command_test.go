@@ -1,4 +1,4 @@
-package main
+package command
 
 import (
 	"fmt"
@@ -80,7 +80,7 @@ func TestDefaultsWithExactlyThePrintedRole(t *testing.T) {
 	env.Create(t, cascaded, evictedStep, evicted(testcluster.PodOf(failed, "evicted-of-failed", corev1.PodFailed, day)), testcluster.Pod(ns, "bare", corev1.PodFailed, 2*time.Hour),
 		evicted(testcluster.Pod(ns, "evicted", corev1.PodFailed, 20*time.Minute)), released(testcluster.PodOf(vanished, "orphan", corev1.PodSucceeded, day)))
 
-	assert.Equal(t, []string{"done", "bare", "evicted", "evicted-of-failed", "evicted-step", "orphan"}, deleted(t, env.RunWithPrintedRBAC(t, program(), "-n", ns, "-o", "json")))
+	assert.Equal(t, []string{"done", "bare", "evicted", "evicted-of-failed", "evicted-step", "orphan"}, deleted(t, env.RunWithPrintedRBAC(t, New(), "-n", ns, "-o", "json")))
 	env.AwaitGone(t, cascaded)
 	env.AssertKept(t, append(kept, recent, failed, retrying)...)
 }
@@ -103,7 +103,7 @@ func TestTheOperatorsOwnCommandLine(t *testing.T) {
 	outsideTheSelector.Annotations = map[string]string{cleanup.KeepMark: "true"}
 	env.Create(t, outsideTheSelector, testcluster.Job(ns, "other-team", batchv1.JobFailed, day))
 
-	assert.Equal(t, []string{"failed", "pending"}, deleted(t, kubetest.Run(t, program(), env.Config,
+	assert.Equal(t, []string{"failed", "pending"}, deleted(t, kubetest.Run(t, New(), env.Config,
 		"-namespace="+ns, "-legacy-mode=false", "--run-outside-cluster", "-label-selector", "team=a", "-ignore-owned-by-cronjobs",
 		"-delete-successful-after=0", "--delete-failed-after=1h30m", "-delete-pending-pods-after", "60m", "--delete-evicted-pods-after=0", "-o", "json")))
 }
@@ -117,8 +117,8 @@ func TestKeepLastIsAFloorUnderThePeriods(t *testing.T) {
 	}
 	env.Create(t, testcluster.Job(ns, "running", "", 0), testcluster.Job(ns, "other-team", batchv1.JobComplete, 2*time.Minute))
 
-	assert.Equal(t, []string{"third"}, deleted(t, env.RunWithPrintedRBAC(t, program(), "-n", ns, "--keep-last=2", "-l", "team=a", "-o", "json")))
-	assert.Equal(t, []string{"second"}, deleted(t, kubetest.Run(t, program(), env.Config, "-n", ns, "--keep-last=1", "-o", "json")))
+	assert.Equal(t, []string{"third"}, deleted(t, env.RunWithPrintedRBAC(t, New(), "-n", ns, "--keep-last=2", "-l", "team=a", "-o", "json")))
+	assert.Equal(t, []string{"second"}, deleted(t, kubetest.Run(t, New(), env.Config, "-n", ns, "--keep-last=1", "-o", "json")))
 }
 
 func TestAJobThatChangesAfterItWasJudgedSurvives(t *testing.T) {
@@ -147,7 +147,7 @@ func TestAJobThatChangesAfterItWasJudgedSurvives(t *testing.T) {
 				}
 				forward.ServeHTTP(w, r)
 			})
-			assert.Empty(t, deleted(t, kubetest.Run(t, program(), proxy.Config, "-n", ns, "-l", "team=a", "-o", "json")))
+			assert.Empty(t, deleted(t, kubetest.Run(t, New(), proxy.Config, "-n", ns, "-l", "team=a", "-o", "json")))
 			require.Len(t, proxy.Writes(), 1)
 			env.AssertKept(t, job)
 		})
@@ -168,13 +168,13 @@ func TestRequestsGrowWithPagesAndExpiredJobs(t *testing.T) {
 	// Two pages each of candidate Pods, candidate Jobs and the index of Jobs, and one of live Pods.
 	reads := map[string]int{"list pods": 3, "list jobs": 4}
 	proxy := kubetest.NewProxy(t, env.Config, nil)
-	plan := kubetest.Run(t, program(), proxy.Config, "-A", "--dry-run")
+	plan := kubetest.Run(t, New(), proxy.Config, "-A", "--dry-run")
 	assert.Contains(t, plan.Stdout, "300 planned, 900 kept")
 	assert.Equal(t, reads, proxy.Counts())
 
 	reads["delete jobs"] = 300
 	proxy = kubetest.NewProxy(t, env.Config, nil)
-	assert.Len(t, deleted(t, kubetest.Run(t, program(), proxy.Config, "-A", "-o", "json")), 300)
+	assert.Len(t, deleted(t, kubetest.Run(t, New(), proxy.Config, "-A", "-o", "json")), 300)
 	assert.Equal(t, reads, proxy.Counts())
 }
 
@@ -182,9 +182,9 @@ func TestAMissingVerbIsNamed(t *testing.T) {
 	env, ns := setUp(t)
 	job := testcluster.Job(ns, "done", batchv1.JobComplete, day)
 	env.Create(t, job)
-	readOnly := env.UserWith(t, kubetest.PrintedRBAC(t, program(), "-n", ns, "--dry-run"))
+	readOnly := env.UserWith(t, kubetest.PrintedRBAC(t, New(), "-n", ns, "--dry-run"))
 
-	result := kubetest.Run(t, program(), readOnly, "-n", ns)
+	result := kubetest.Run(t, New(), readOnly, "-n", ns)
 	assert.Equal(t, 1, result.Code)
 	assert.Contains(t, result.Stderr, `cannot delete resource "jobs"`)
 	env.AssertKept(t, job)
@@ -194,7 +194,7 @@ func TestNoClusterIsOneLine(t *testing.T) {
 	dead := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }))
 	defer dead.Close()
 	for code, config := range map[int]*rest.Config{2: nil, 1: {Host: dead.URL}} {
-		result := kubetest.Run(t, program(), config, "-A")
+		result := kubetest.Run(t, New(), config, "-A")
 		assert.Equal(t, code, result.Code, result.Stderr)
 		assert.Equal(t, 1, strings.Count(result.Stderr, "\n"), result.Stderr)
 	}
@@ -214,7 +214,7 @@ func TestBadUsageIsOneLine(t *testing.T) {
 		"-A --keep-pending=2":             "use --delete-pending-pods-after",
 		"-A --listen-addr=127.0.0.1:7000": "serves no metrics",
 	} {
-		result := kubetest.Run(t, program(), nil, strings.Fields(args)...)
+		result := kubetest.Run(t, New(), nil, strings.Fields(args)...)
 		assert.Equal(t, 2, result.Code, args)
 		assert.Contains(t, result.Stderr, cause)
 		assert.Equal(t, 1, strings.Count(result.Stderr, "\n"), result.Stderr)

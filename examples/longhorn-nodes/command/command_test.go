@@ -1,4 +1,4 @@
-package main
+package command
 
 import (
 	"testing"
@@ -64,7 +64,7 @@ func TestOnlyNodesThatAreGoneAndEmptyAreRemoved(t *testing.T) {
 	kept := []client.Object{node(ns, ns, "KubernetesNodeGone", time.Hour), node(ns, "recent", "KubernetesNodeGone", time.Minute), node(ns, "loaded", "KubernetesNodeGone", time.Hour)}
 	env.Create(t, append(kept, gone, held, instance("Replica", ns, "pvc-r-1", "loaded"), instance("Engine", ns, "pvc-e-0", "loaded"))...)
 
-	result := env.RunWithPrintedRBAC(t, program(), "-n", ns, "-l", "pool=spot", "-o", "json")
+	result := env.RunWithPrintedRBAC(t, New(), "-n", ns, "-l", "pool=spot", "-o", "json")
 	require.Zero(t, result.Code, result.Stderr)
 	assert.Equal(t, outcomes{"gone": cleanup.Deleted, "held": cleanup.Terminating, ns: cleanup.Kept, "recent": cleanup.Kept, "loaded": cleanup.Kept}, kubetest.Outcomes(result.Entries(t)))
 	reasons := kubetest.Reasons(result.Entries(t))
@@ -78,7 +78,7 @@ func TestOnlyNodesThatAreGoneAndEmptyAreRemoved(t *testing.T) {
 	assert.Equal(t, content{"allowScheduling": false, "disks": content{"disk": content{}}, "tags": []any{"ssd"}}, held.Object["spec"])
 
 	proxy := kubetest.NewProxy(t, env.Config, nil)
-	result = kubetest.Run(t, program(), proxy.Config, "-n", ns, "--min-age", "0")
+	result = kubetest.Run(t, New(), proxy.Config, "-n", ns, "--min-age", "0")
 	assert.Contains(t, result.Stdout, "1 deleted, 1 terminating, 2 kept")
 	assert.Len(t, proxy.Writes(), 2, "only the recent one is patched and deleted")
 }
@@ -93,7 +93,7 @@ func TestWhatTheWebhookWouldRefuseIsKeptUnchanged(t *testing.T) {
 	env.Create(t, notReady, ready, syncing, switchedOff)
 
 	proxy := kubetest.NewProxy(t, env.Config, nil)
-	result := kubetest.Run(t, program(), proxy.Config, "-n", ns, "--min-age", "0", "-o", "json")
+	result := kubetest.Run(t, New(), proxy.Config, "-n", ns, "--min-age", "0", "-o", "json")
 	require.Zero(t, result.Code, result.Stderr)
 	reasons := kubetest.Reasons(result.Entries(t))
 	assert.Contains(t, reasons["not-ready"], `the Ready condition is False with reason "KubernetesNodeNotReady"`)
@@ -108,7 +108,7 @@ func TestAnUnforeseenRefusalIsQuoted(t *testing.T) {
 	pinned := node(ns, "pinned", "KubernetesNodeGone", time.Hour)
 	env.Create(t, pinned)
 
-	result := kubetest.Run(t, program(), env.Config, "-n", ns, "-o", "json")
+	result := kubetest.Run(t, New(), env.Config, "-n", ns, "-o", "json")
 	assert.Equal(t, 1, result.Code)
 	assert.Equal(t, outcomes{"pinned": cleanup.Failed}, kubetest.Outcomes(result.Entries(t)))
 	assert.Contains(t, kubetest.Reasons(result.Entries(t))["pinned"], "the node is pinned")
@@ -136,17 +136,17 @@ func TestReplicasThatCannotBeReadKeepEveryNode(t *testing.T) {
 	env, ns := setUp(t)
 	object := node(ns, "gone", "KubernetesNodeGone", time.Hour)
 	env.Create(t, object)
-	permissions := kubetest.PrintedRBAC(t, program(), "-n", ns)
+	permissions := kubetest.PrintedRBAC(t, New(), "-n", ns)
 	for i := range permissions.Namespaces[ns] {
 		permissions.Namespaces[ns][i].Resources = []string{"nodes", "engines"}
 	}
 
-	result := kubetest.Run(t, program(), env.UserWith(t, permissions), "-n", ns)
+	result := kubetest.Run(t, New(), env.UserWith(t, permissions), "-n", ns)
 	assert.Equal(t, 1, result.Code)
 	assert.Contains(t, result.Stderr, `cannot list resource "replicas"`)
 	assert.Equal(t, object.GetResourceVersion(), env.Live(t, object).ResourceVersion)
 }
 
 func TestItsDefaultNamespaceIsLonghorns(t *testing.T) {
-	assert.Contains(t, kubetest.PrintedRBAC(t, program()).Namespaces, "longhorn-system")
+	assert.Contains(t, kubetest.PrintedRBAC(t, New()).Namespaces, "longhorn-system")
 }

@@ -1,10 +1,11 @@
-package main
+package command
 
 import (
 	"context"
 	"errors"
 	"flag"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -28,7 +29,7 @@ type launcher struct {
 
 func launch() cli.Command {
 	l := &launcher{
-		spec:     job.Spec{Name: "agent-teardown", Args: []string{"run"}, Deadline: 15 * time.Minute},
+		spec:     job.Spec{Name: "agent-teardown", Deadline: 15 * time.Minute},
 		patience: 5 * time.Second, startDelay: 15 * time.Second,
 	}
 	return cli.Tool{
@@ -58,6 +59,7 @@ func (l *launcher) launch(ctx context.Context, call cli.Invocation) (err error) 
 	if l.spec.Image == "" {
 		return cli.Usagef("--image is required")
 	}
+	l.spec.Args = slices.Concat(call.Path[:len(call.Path)-1], []string{"run"}) // beside "launch", in whichever binary
 	if l.startDelay > longestStartDelay {
 		return cli.Usagef("--start-delay must be at most %s, since it counts towards the Job's timeout", longestStartDelay)
 	} else if l.startDelay > 0 {

@@ -1,4 +1,4 @@
-package main
+package command
 
 import (
 	"errors"
@@ -36,15 +36,15 @@ func TestLaunchFromAPrivateRegistry(t *testing.T) {
 	}
 
 	proxy := kubetest.NewProxy(t, env.Config, nil)
-	refused := kubetest.Run(t, program(), proxy.Config, arguments("hunter2")...)
+	refused := kubetest.Run(t, New(), proxy.Config, arguments("hunter2")...)
 	assert.Equal(t, 1, refused.Code)
 	assert.Contains(t, refused.Stderr, "refused the credentials")
 	assert.NotContains(t, refused.Stderr, "hunter2")
-	assert.Zero(t, kubetest.Run(t, program(), proxy.Config, arguments(registrytest.Password, "--dry-run")...).Code)
+	assert.Zero(t, kubetest.Run(t, New(), proxy.Config, arguments(registrytest.Password, "--dry-run")...).Code)
 	assert.Empty(t, proxy.Writes())
 
 	done, args := make(chan kubetest.Result), arguments(registrytest.Password, "--detach")
-	go func() { done <- kubetest.Run(t, program(), env.Config, args...) }()
+	go func() { done <- kubetest.Run(t, New(), env.Config, args...) }()
 	var pods corev1.PodList
 	kubetest.Eventually(t, "the Job's Pod", func() bool {
 		return env.Client.List(t.Context(), &pods, client.InNamespace(namespace)) == nil && len(pods.Items) > 0
@@ -62,7 +62,7 @@ func TestLaunchFromAPrivateRegistry(t *testing.T) {
 	account, err := env.User("system:serviceaccount:" + namespace + ":" + pod.Spec.ServiceAccountName)
 	require.NoError(t, err)
 	kubetest.Eventually(t, "the Job's rights to suffice", func() bool {
-		return kubetest.Run(t, program(), account, pod.Spec.Containers[0].Args...).Code == 0
+		return kubetest.Run(t, New(), account, pod.Spec.Containers[0].Args...).Code == 0
 	})
 }
 
@@ -73,7 +73,7 @@ func TestLaunchChecksItsFlagsBeforeConnecting(t *testing.T) {
 		"launch --image x --registry internal":    "Docker Hub namespace",
 		"launch --image x --docker-config absent": "--docker-config: open absent",
 	} {
-		result := kubetest.Run(t, program(), nil, strings.Fields(args)...)
+		result := kubetest.Run(t, New(), nil, strings.Fields(args)...)
 		assert.Equal(t, 2, result.Code, args)
 		assert.Contains(t, result.Stderr, want)
 	}
@@ -101,14 +101,14 @@ func TestLosingContactIsExpectedOnlyThroughRancher(t *testing.T) {
 		}).Config
 		config.Host += prefix
 
-		result := kubetest.Run(t, program(), config, "launch", "--image", "acme/teardown:v1", "--skip-image-check", "--job-namespace", namespace)
+		result := kubetest.Run(t, New(), config, "launch", "--image", "acme/teardown:v1", "--skip-image-check", "--job-namespace", namespace)
 
 		assert.Equal(t, code, result.Code, result.Stderr)
 		assert.Regexp(t, "has started and goes on.* its result is not known", result.Stdout+result.Stderr)
 	}
 
 	proxy := kubetest.NewProxy(t, env.Config, nil)
-	delayed := kubetest.Run(t, program(), proxy.Config, "run", "--start-delay=1h", "--timeout=3s")
+	delayed := kubetest.Run(t, New(), proxy.Config, "run", "--start-delay=1h", "--timeout=3s")
 	assert.Equal(t, 1, delayed.Code)
 	assert.Zero(t, proxy.Counts()["list deployments"], "nothing happens during the delay")
 }

@@ -1,4 +1,4 @@
-package main
+package command
 
 import (
 	"fmt"
@@ -37,7 +37,7 @@ func TestItReportsUnlessToldToDelete(t *testing.T) {
 	config, account := &corev1.ConfigMap{ObjectMeta: kubetest.Meta(ns, "config")}, &corev1.ServiceAccount{ObjectMeta: kubetest.Meta(ns, "account")}
 	env.Create(t, pod, orphan, used, secret, config, account)
 	scan := func(args string) outcomes {
-		result := env.RunWithPrintedRBAC(t, program(), append(strings.Fields(args), "-n", ns, "-v", "-o", "json")...)
+		result := env.RunWithPrintedRBAC(t, New(), append(strings.Fields(args), "-n", ns, "-v", "-o", "json")...)
 		require.Zero(t, result.Code, result.Stderr)
 		assert.NotContains(t, result.Stdout+result.Stderr, "hunter2")
 		return kubetest.Outcomes(result.Entries(t))
@@ -67,7 +67,7 @@ func TestGradesAndClaimsWithAVolume(t *testing.T) {
 	bound := claim("bound", "unseen")
 	env.Create(t, claim("empty", ""), bound, board, &corev1.ConfigMap{ObjectMeta: kubetest.Meta(ns, "plain")})
 	scan := func(args ...string) map[string]string {
-		result := env.RunWithPrintedRBAC(t, program(), append(args, "-n", ns, "--min-age", "0", "-o", "json")...)
+		result := env.RunWithPrintedRBAC(t, New(), append(args, "-n", ns, "--min-age", "0", "-o", "json")...)
 		require.Zero(t, result.Code, result.Stderr)
 		found := map[string]string{}
 		for _, entry := range result.Entries(t) {
@@ -85,7 +85,7 @@ func TestGradesAndClaimsWithAVolume(t *testing.T) {
 
 func TestOnlyGradesThatCanMatchAreAMinimum(t *testing.T) {
 	for grade, message := range map[string]string{"doubtful": "never deleted", "sure": "choose proven or unreferenced", "": "is empty"} {
-		result := kubetest.Run(t, program(), nil, "-A", "--min-grade", grade)
+		result := kubetest.Run(t, New(), nil, "-A", "--min-grade", grade)
 		assert.Equal(t, 2, result.Code)
 		assert.Contains(t, result.Stderr, message)
 	}
@@ -101,7 +101,7 @@ func TestRequestsDoNotGrowWithNamespaces(t *testing.T) {
 			return &corev1.ConfigMap{ObjectMeta: kubetest.Meta(fmt.Sprint("team-", from+i), "unused")}
 		})
 		proxy := kubetest.NewProxy(t, env.Config, nil)
-		result := kubetest.Run(t, program(), proxy.Config, "-A", "--exclude-namespace", "test-*", "--min-age", "0")
+		result := kubetest.Run(t, New(), proxy.Config, "-A", "--exclude-namespace", "test-*", "--min-age", "0")
 		require.Zero(t, result.Code, result.Stderr)
 		assert.Contains(t, result.Stdout, fmt.Sprintf("\n%d planned,", to))
 		return proxy.Counts()
@@ -137,14 +137,14 @@ func TestAnAPIGroupThatIsDownLeavesEverythingUndecided(t *testing.T) {
 		return discovery.IsGroupDiscoveryFailedError(err)
 	})
 
-	result := kubetest.Run(t, program(), env.Config, "-n", "default", "--check", "secrets", "--min-age", "0", "--delete")
+	result := kubetest.Run(t, New(), env.Config, "-n", "default", "--check", "secrets", "--min-age", "0", "--delete")
 	assert.Equal(t, 1, result.Code)
 	assert.Contains(t, result.Stderr, "vault.example.com")
 	env.AssertKept(t, secret)
 }
 
 func TestAnUnknownCheckIsBadUsage(t *testing.T) {
-	result := kubetest.Run(t, program(), nil, "-A", "--check", "services")
+	result := kubetest.Run(t, New(), nil, "-A", "--check", "services")
 	assert.Equal(t, 2, result.Code)
 	assert.Contains(t, result.Stderr, "choose from owners, configmaps")
 }

@@ -1,4 +1,4 @@
-package main
+package command
 
 import (
 	"encoding/base64"
@@ -20,7 +20,7 @@ import (
 
 func run(t *testing.T, stdin string, args ...string) kubetest.Result {
 	var stdout, stderr strings.Builder
-	code := program().Run(t.Context(), args, cli.Streams{In: strings.NewReader(stdin), Out: &stdout, Err: &stderr})
+	code := New().Run(t.Context(), args, cli.Streams{In: strings.NewReader(stdin), Out: &stdout, Err: &stderr})
 	return kubetest.Result{Code: code, Stdout: stdout.String(), Stderr: stderr.String()}
 }
 
@@ -90,7 +90,7 @@ func TestCheckAgainstACluster(t *testing.T) {
 		`{"spec": {"taints": null, "unschedulable": true}}`:  "no node can take its Pod: pi: is cordoned",
 	} {
 		env.Patch(t, node, patch)
-		result := kubetest.Run(t, program(), env.Config, "check", "-f", job, "-n", namespace, "--cluster")
+		result := kubetest.Run(t, New(), env.Config, "check", "-f", job, "-n", namespace, "--cluster")
 		assert.Equal(t, 1, result.Code)
 		assert.Contains(t, result.Stdout, want)
 	}

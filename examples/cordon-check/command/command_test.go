@@ -1,4 +1,4 @@
-package main
+package command
 
 import (
 	"context"
@@ -69,17 +69,17 @@ func TestAPodThatWaitsForTheOnlyControlPlaneNode(t *testing.T) {
 	})
 
 	for _, args := range [][]string{{"-o", "json"}, {"-o", "json", "--uncordon"}} {
-		result := env.RunWithPrintedRBAC(t, program(), args...)
+		result := env.RunWithPrintedRBAC(t, New(), args...)
 		require.Zero(t, result.Code, result.Stderr)
 		assert.Equal(t, outcomes{"server": cleanup.Kept}, kubetest.Outcomes(result.Entries(t)))
 		assert.Regexp(t, "^cordoned since .* or earlier; Pending with nowhere else to go: "+pod.Namespace+"/upgrade-controller; .*: cordon-check .*--uncordon --node server$",
 			kubetest.Reasons(result.Entries(t))["server"])
 	}
-	assert.Contains(t, kubetest.Run(t, program(), env.Config, "--node", "server").Stdout, "1 planned")
+	assert.Contains(t, kubetest.Run(t, New(), env.Config, "--node", "server").Stdout, "1 planned")
 	refresh(t, env, server)
 	require.True(t, server.Spec.Unschedulable)
 
-	result := env.RunWithPrintedRBAC(t, program(), "--uncordon", "--node", "server,agent-1", "-o", "json")
+	result := env.RunWithPrintedRBAC(t, New(), "--uncordon", "--node", "server,agent-1", "-o", "json")
 	require.Zero(t, result.Code, result.Stderr)
 	assert.Equal(t, outcomes{"server": cleanup.Patched, "agent-1": cleanup.Kept}, kubetest.Outcomes(result.Entries(t)))
 	kubetest.Eventually(t, "the Pod is scheduled", func() bool {
@@ -104,13 +104,13 @@ func TestOnlyACordonThatAnUpgradeLeftIsLifted(t *testing.T) {
 	}
 	args := []string{"--upgrade-namespace", ns, "--uncordon", "-o", "json"}
 
-	blind := kubetest.PrintedRBAC(t, program(), args...)
+	blind := kubetest.PrintedRBAC(t, New(), args...)
 	blind.Cluster = slices.DeleteFunc(blind.Cluster, func(rule rbacv1.PolicyRule) bool { return slices.Contains(rule.Resources, "jobs") })
-	result := kubetest.Run(t, program(), env.UserWith(t, blind), args...)
+	result := kubetest.Run(t, New(), env.UserWith(t, blind), args...)
 	assert.Equal(t, 1, result.Code)
 	assert.Equal(t, outcomes{"stranded": cleanup.Undecided, "manual": cleanup.Undecided, "held": cleanup.Kept}, kubetest.Outcomes(result.Entries(t)))
 
-	result = env.RunWithPrintedRBAC(t, program(), args...)
+	result = env.RunWithPrintedRBAC(t, New(), args...)
 	require.Zero(t, result.Code, result.Stderr)
 	assert.Equal(t, outcomes{"stranded": cleanup.Patched, "manual": cleanup.Kept, "held": cleanup.Kept}, kubetest.Outcomes(result.Entries(t)))
 	live := &corev1.Node{ObjectMeta: kubetest.Meta("", stranded.Name)}
@@ -121,7 +121,7 @@ func TestOnlyACordonThatAnUpgradeLeftIsLifted(t *testing.T) {
 }
 
 func TestAMisspelledNodeIsAnError(t *testing.T) {
-	result := kubetest.Run(t, program(), shared.Env(t).Config, "--uncordon", "--node", "sever")
+	result := kubetest.Run(t, New(), shared.Env(t).Config, "--uncordon", "--node", "sever")
 	assert.Equal(t, 1, result.Code)
 	assert.Contains(t, result.Stderr, `there is no Node named ["sever"]`)
 }

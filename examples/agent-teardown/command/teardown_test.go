@@ -1,4 +1,4 @@
-package main
+package command
 
 import (
 	"context"
@@ -135,16 +135,16 @@ func (d downstream) assertTornDown(t *testing.T) {
 func TestTeardownPastAWebhookThatFailsClosed(t *testing.T) {
 	t.Parallel()
 	d := newDownstream(t)
-	user := d.UserWith(t, kubetest.PrintedRBAC(t, program(), "run"))
+	user := d.UserWith(t, kubetest.PrintedRBAC(t, New(), "run"))
 
-	assert.Equal(t, 0, kubetest.Run(t, program(), user, "run", "--dry-run").Code)
+	assert.Equal(t, 0, kubetest.Run(t, New(), user, "run", "--dry-run").Code)
 	d.AssertKept(t, d.ranchers...)
 
-	result := kubetest.Run(t, program(), user, "run")
+	result := kubetest.Run(t, New(), user, "run")
 	assert.Equal(t, 0, result.Code, result.Stderr)
 	d.assertTornDown(t)
 
-	again := kubetest.Run(t, program(), user, "run", "-o", "json")
+	again := kubetest.Run(t, New(), user, "run", "-o", "json")
 	assert.Equal(t, 0, again.Code, again.Stderr)
 	assert.Empty(t, again.Entries(t))
 }
@@ -166,7 +166,7 @@ func TestTeardownKilledAfterEveryWriteStillFinishes(t *testing.T) {
 		require.Less(t, attempts, 50)
 		ctx, cancel := context.WithCancel(t.Context())
 		kill.Store(cancel)
-		code = program().Run(ctx, args, cli.Streams{Out: io.Discard, Err: io.Discard})
+		code = New().Run(ctx, args, cli.Streams{Out: io.Discard, Err: io.Discard})
 		cancel()
 	}
 	assert.Greater(t, attempts, len(recipes.RancherTeardown().Steps))
@@ -195,8 +195,8 @@ func TestAnySignOfAServerRefuses(t *testing.T) {
 	env.Create(t, &corev1.Namespace{ObjectMeta: kubetest.Meta("", system)},
 		deployment(system, "cattle-cluster-agent", "rancher/rancher-agent:v2.10.1"), deployment(system, "shell", "rancher:5000/shell"),
 		chart(deployment(system, "rancher-webhook", "rancher/rancher-webhook:v0.6.2"), "chart", "rancher-webhook-105.0.2"))
-	proxy := kubetest.NewProxy(t, env.UserWith(t, kubetest.PrintedRBAC(t, program(), "run")), nil)
-	require.Zero(t, kubetest.Run(t, program(), proxy.Config, "run", "--dry-run").Code, "what a downstream cluster has is no sign")
+	proxy := kubetest.NewProxy(t, env.UserWith(t, kubetest.PrintedRBAC(t, New(), "run")), nil)
+	require.Zero(t, kubetest.Run(t, New(), proxy.Config, "run", "--dry-run").Code, "what a downstream cluster has is no sign")
 
 	for want, sign := range map[string]client.Object{
 		"Service cattle-system/rancher exists": service("rancher"),
@@ -207,7 +207,7 @@ func TestAnySignOfAServerRefuses(t *testing.T) {
 		"variable CATTLE_PEER_SERVICE":         deployment(system, "renamed", "corp.example/server", corev1.EnvVar{Name: "CATTLE_PEER_SERVICE"}),
 	} {
 		env.Create(t, sign)
-		refusal := kubetest.Run(t, program(), proxy.Config, "run")
+		refusal := kubetest.Run(t, New(), proxy.Config, "run")
 		assert.Equal(t, 2, refusal.Code, want)
 		assert.Regexp(t, want+".* a Rancher server lives in this cluster", refusal.Stderr)
 		require.NoError(t, env.Client.Delete(t.Context(), sign))
@@ -225,7 +225,7 @@ func TestAPodOnADeadNodeHoldsUpOnlyItsNamespace(t *testing.T) {
 	stuck.Labels, stuck.OwnerReferences, stuck.Spec.NodeName = d.agentPod.Labels, d.agentPod.OwnerReferences, node.Name
 	d.Create(t, node, stuck)
 
-	result := d.RunWithPrintedRBAC(t, program(), "run")
+	result := d.RunWithPrintedRBAC(t, New(), "run")
 
 	assert.Equal(t, 1, result.Code)
 	assert.Contains(t, result.Stdout, "is held up by Pod cattle-cluster-agent-2 on Node dead")
@@ -234,7 +234,7 @@ func TestAPodOnADeadNodeHoldsUpOnlyItsNamespace(t *testing.T) {
 	assert.NotNil(t, d.Live(t, stuck), "only its Node can tell that it has stopped")
 
 	require.NoError(t, d.Client.Delete(t.Context(), stuck, client.GracePeriodSeconds(0)))
-	assert.Zero(t, d.RunWithPrintedRBAC(t, program(), "run").Code)
+	assert.Zero(t, d.RunWithPrintedRBAC(t, New(), "run").Code)
 	d.assertTornDown(t)
 }
 
@@ -246,7 +246,7 @@ func TestAKeepMarkOnAUsersObjectStopsNothingElse(t *testing.T) {
 	logging.Annotations = marked.Annotations
 	d.Create(t, marked, logging)
 
-	result := kubetest.Run(t, program(), d.Config, "run", "-o", "json")
+	result := kubetest.Run(t, New(), d.Config, "run", "-o", "json")
 
 	assert.Zero(t, result.Code, result.Stderr)
 	outcomes := kubetest.Outcomes(result.Entries(t))

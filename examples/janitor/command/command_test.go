@@ -1,4 +1,4 @@
-package main
+package command
 
 import (
 	"errors"
@@ -55,7 +55,7 @@ func TestANamespaceWithExactlyThePrintedRole(t *testing.T) {
 	}
 	env.Create(t, append(kept, gone...)...)
 
-	result := env.RunWithPrintedRBAC(t, program(), "-n", ns, "-o", "json")
+	result := env.RunWithPrintedRBAC(t, New(), "-n", ns, "-o", "json")
 	require.Zero(t, result.Code, result.Stderr)
 	assert.Equal(t, outcomes{"widget": cleanup.Deleted, "secret": cleanup.Deleted, "config": cleanup.Deleted, "malformed": cleanup.Undecided}, kubetest.Outcomes(result.Entries(t)))
 	assert.Contains(t, kubetest.Reasons(result.Entries(t))["malformed"], "minutes or months")
@@ -67,13 +67,13 @@ func TestTheWholeClusterIncludesNamespaces(t *testing.T) {
 	env := shared.Env(t)
 	env.Create(t, expired("v1", "Namespace", "", "preview-42"), expired("rbac.authorization.k8s.io/v1", "ClusterRole", "", "temporary"), expired("v1", "Node", "", "unnamed-kind"))
 
-	result := env.RunWithPrintedRBAC(t, program(), "-A", "--exclude-namespace", "test-*", "-o", "json")
+	result := env.RunWithPrintedRBAC(t, New(), "-A", "--exclude-namespace", "test-*", "-o", "json")
 	require.Zero(t, result.Code, result.Stderr)
 	assert.Equal(t, outcomes{"preview-42": cleanup.Terminating, "temporary": cleanup.Deleted}, kubetest.Outcomes(result.Entries(t)))
 }
 
 func TestNamingResourcesNarrowsTheRole(t *testing.T) {
-	rules := kubetest.PrintedRBAC(t, program(), "-n", "ci", "--resources", "cm").Namespaces["ci"]
+	rules := kubetest.PrintedRBAC(t, New(), "-n", "ci", "--resources", "cm").Namespaces["ci"]
 	require.Len(t, rules, 1)
 	assert.Equal(t, []string{"configmaps"}, rules[0].Resources)
 	assert.ElementsMatch(t, []string{"list", "delete"}, rules[0].Verbs)
@@ -93,10 +93,10 @@ func TestTheTTLThatADeploymentCopiesIsNotActedOn(t *testing.T) {
 		return env.Client.List(t.Context(), &sets, client.InNamespace(ns)) == nil && len(sets.Items) > 0
 	})
 
-	result := kubetest.Run(t, program(), env.Config, "-n", ns, "--exclude-resources", "deploy", "-v")
+	result := kubetest.Run(t, New(), env.Config, "-n", ns, "--exclude-resources", "deploy", "-v")
 	assert.Regexp(t, "kept ReplicaSet .* but Deployment web controls it", result.Stderr)
 	assert.NotContains(t, result.Stdout, "deleted")
-	assert.Contains(t, kubetest.Run(t, program(), env.Config, "-n", ns, "--resources", "rs", "--include-controlled").Stdout, "1 deleted")
+	assert.Contains(t, kubetest.Run(t, New(), env.Config, "-n", ns, "--resources", "rs", "--include-controlled").Stdout, "1 deleted")
 }
 
 func TestABrokenGroupAndAForbiddenKindStopNothingElse(t *testing.T) {
@@ -124,15 +124,15 @@ func TestABrokenGroupAndAForbiddenKindStopNothingElse(t *testing.T) {
 		forward.ServeHTTP(w, r)
 	})
 
-	result := kubetest.Run(t, program(), proxy.Config, "-n", ns)
+	result := kubetest.Run(t, New(), proxy.Config, "-n", ns)
 	assert.Equal(t, 1, result.Code)
 	assert.Contains(t, result.Stderr, "--ignore-api-group vault.example.com")
 	assert.Contains(t, result.Stderr, "secrets is forbidden")
 	env.AssertGone(t, config)
 
-	result = kubetest.Run(t, program(), proxy.Config, "-n", ns, "--exclude-resources", "secrets,*.vault.example.com")
+	result = kubetest.Run(t, New(), proxy.Config, "-n", ns, "--exclude-resources", "secrets,*.vault.example.com")
 	assert.Zero(t, result.Code, result.Stderr)
-	result = kubetest.Run(t, program(), env.Config, "-n", ns, "--ignore-api-group", "vault.example.com/v1beta1")
+	result = kubetest.Run(t, New(), env.Config, "-n", ns, "--ignore-api-group", "vault.example.com/v1beta1")
 	assert.Zero(t, result.Code, result.Stderr)
 
 	require.NoError(t, env.Client.Delete(t.Context(), broken))
@@ -140,7 +140,7 @@ func TestABrokenGroupAndAForbiddenKindStopNothingElse(t *testing.T) {
 }
 
 func TestAnUnknownDialectIsBadUsage(t *testing.T) {
-	result := kubetest.Run(t, program(), nil, "-A", "--dialects", "janitor")
+	result := kubetest.Run(t, New(), nil, "-A", "--dialects", "janitor")
 	assert.Equal(t, 2, result.Code)
 	assert.Contains(t, result.Stderr, "kube-janitor")
 }
@@ -161,11 +161,11 @@ func TestKyvernosPropagationPolicyIsHonoured(t *testing.T) {
 		env.Create(t, dependants[policy])
 	}
 
-	plan := kubetest.Run(t, program(), env.Config, "-n", ns, "--dry-run", "--tree")
+	plan := kubetest.Run(t, New(), env.Config, "-n", ns, "--dry-run", "--tree")
 	assert.NotContains(t, plan.Stdout, "owner-0-child")
 	assert.Contains(t, plan.Stdout, "owner-1-child")
 
-	entries := kubetest.Run(t, program(), env.Config, "-n", ns, "--guard-cascade", "--wait", "-o", "json").Entries(t)
+	entries := kubetest.Run(t, New(), env.Config, "-n", ns, "--guard-cascade", "--wait", "-o", "json").Entries(t)
 	assert.Equal(t, outcomes{"owner-0": cleanup.Deleted, "owner-1": cleanup.Deleted, "owner-2": cleanup.Undecided, "owner-3": cleanup.Deleted}, kubetest.Outcomes(entries))
 	env.AssertGone(t, dependants["Foreground"])
 	env.AwaitGone(t, dependants[""])

@@ -1,4 +1,4 @@
-package main
+package command
 
 import (
 	"testing"
@@ -46,10 +46,10 @@ func TestWhatAnotherControllerStillWantsIsKept(t *testing.T) {
 	}
 
 	plain := []string{"anchored", "presync", "scheduled", "short-ttl"}
-	assert.Equal(t, plain, deleted(t, env.RunWithPrintedRBAC(t, program(), "-n", ns, "-o", "json")))
-	assert.Empty(t, deleted(t, kubetest.Run(t, program(), env.Config, "-n", ns, "-o", "json", "--strict")), "nor if the owner can be read")
-	assert.Equal(t, []string{"controlled", "owned"}, deleted(t, env.RunWithPrintedRBAC(t, program(), "-n", ns, "-o", "json", "--include-controlled")))
-	assert.Equal(t, []string{"fleetagent", "skipped"}, deleted(t, env.RunWithPrintedRBAC(t, program(), "-n", ns, "-o", "json", "--include-gitops")))
+	assert.Equal(t, plain, deleted(t, env.RunWithPrintedRBAC(t, New(), "-n", ns, "-o", "json")))
+	assert.Empty(t, deleted(t, kubetest.Run(t, New(), env.Config, "-n", ns, "-o", "json", "--strict")), "nor if the owner can be read")
+	assert.Equal(t, []string{"controlled", "owned"}, deleted(t, env.RunWithPrintedRBAC(t, New(), "-n", ns, "-o", "json", "--include-controlled")))
+	assert.Equal(t, []string{"fleetagent", "skipped"}, deleted(t, env.RunWithPrintedRBAC(t, New(), "-n", ns, "-o", "json", "--include-gitops")))
 }
 
 func TestAReplicaSetsFailedPodsGoOnRequest(t *testing.T) {
@@ -67,6 +67,6 @@ func TestAReplicaSetsFailedPodsGoOnRequest(t *testing.T) {
 	env.Own(t, set, step)
 	env.Create(t, failed, recent, step)
 
-	assert.Empty(t, deleted(t, env.RunWithPrintedRBAC(t, program(), "-n", ns, "-o", "json")))
-	assert.Equal(t, []string{"failed"}, deleted(t, env.RunWithPrintedRBAC(t, program(), "-n", ns, "-o", "json", "--delete-failed-pods-after=1h")))
+	assert.Empty(t, deleted(t, env.RunWithPrintedRBAC(t, New(), "-n", ns, "-o", "json")))
+	assert.Equal(t, []string{"failed"}, deleted(t, env.RunWithPrintedRBAC(t, New(), "-n", ns, "-o", "json", "--delete-failed-pods-after=1h")))
 }

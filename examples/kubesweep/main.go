@@ -1,0 +1,36 @@
+// Command kubesweep holds every program as a subcommand. Installed as kubectl-sweep, it is a
+// kubectl plugin.
+//
+//	kubesweep janitor -A --dry-run
+//	kubectl sweep orphan-scan -n shop
+package main
+
+import (
+	"github.com/kubesweep/kubesweep/cleanup/cli"
+	agentteardown "github.com/kubesweep/kubesweep/examples/agent-teardown/command"
+	cordoncheck "github.com/kubesweep/kubesweep/examples/cordon-check/command"
+	imagecheck "github.com/kubesweep/kubesweep/examples/image-check/command"
+	janitor "github.com/kubesweep/kubesweep/examples/janitor/command"
+	jobreaper "github.com/kubesweep/kubesweep/examples/job-reaper/command"
+	longhornnodes "github.com/kubesweep/kubesweep/examples/longhorn-nodes/command"
+	orphanscan "github.com/kubesweep/kubesweep/examples/orphan-scan/command"
+	predeletehook "github.com/kubesweep/kubesweep/examples/predelete-hook/command"
+)
+
+func main() { cli.Main(program()) }
+
+func program() cli.Commands {
+	return cli.Commands{
+		Name: "kubesweep", Summary: "Cleans up a Kubernetes cluster, and keeps whatever is in doubt.",
+		Commands: map[string]cli.Command{
+			"agent-teardown": agentteardown.New(),
+			"cordon-check":   cordoncheck.New(),
+			"image-check":    imagecheck.New(),
+			"janitor":        janitor.New(),
+			"job-reaper":     jobreaper.New(),
+			"longhorn-nodes": longhornnodes.New(),
+			"orphan-scan":    orphanscan.New(),
+			"predelete-hook": predeletehook.New(),
+		},
+	}
+}
