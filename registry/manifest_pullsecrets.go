@@ -11,7 +11,7 @@ import (
 	"go.yaml.in/yaml/v2"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/kubesweep/kubesweep/registry/internal/yamltext"
+	"github.com/kubesweep/kubesweep/internal/yamltext"
 )
 
 // pullSecretEdits adds secrets to each Pod spec as [AddPullSecrets] does, with the
@@ -21,7 +21,7 @@ func pullSecretEdits(text string, names []string) (edits []edit, err error) {
 		return nil, nil
 	}
 	accounts := map[[2]string][]string{}
-	err = eachObject(text, func(kind string, object *yamltext.Node) error {
+	err = yamltext.EachObject(text, func(kind string, object *yamltext.Node) error {
 		if metadata := object.Get("metadata"); kind == "ServiceAccount" {
 			accounts[[2]string{metadata.Get("namespace").Text(), metadata.Get("name").Text()}] = secretNames(object)
 		}
@@ -31,7 +31,7 @@ func pullSecretEdits(text string, names []string) (edits []edit, err error) {
 		return nil, err
 	}
 	writer := secretWriter{text}
-	err = eachObject(text, func(kind string, object *yamltext.Node) error {
+	err = yamltext.EachObject(text, func(kind string, object *yamltext.Node) error {
 		for _, pod := range podSpecs(object, kind == "Pod") {
 			present, wanted := secretNames(pod), names
 			if len(present) == 0 {

@@ -9,7 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/kubesweep/kubesweep/registry/internal/yamltext"
+	"github.com/kubesweep/kubesweep/internal/yamltext"
 )
 
 // RewriteOptions say what [Manifest.Rewrite] changes.

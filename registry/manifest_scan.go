@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/kubesweep/kubesweep/registry/internal/yamltext"
+	"github.com/kubesweep/kubesweep/internal/yamltext"
 )
 
 // A longer path is cut short, so that long keys cannot multiply the size of the result.
@@ -46,7 +46,7 @@ type scanner struct {
 
 func scan(text string) (*scanner, error) {
 	s := new(scanner)
-	err := eachObject(text, func(kind string, object *yamltext.Node) error {
+	err := yamltext.EachObject(text, func(kind string, object *yamltext.Node) error {
 		metadata := object.Get("metadata")
 		s.object = ImageUse{Kind: kind, Namespace: metadata.Get("namespace").Text(), Name: cmp.Or(metadata.Get("name").Text(), metadata.Get("generateName").Text())}
 		s.scanObject(kind, object)

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/kubesweep/kubesweep/registry/internal/yamltext"
+	"github.com/kubesweep/kubesweep/internal/yamltext"
 )
 
 // splitImage is the keys of one map that together name an image, by the last word of each:

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/kubesweep/kubesweep/registry/internal/yamltext"
+	"github.com/kubesweep/kubesweep/internal/yamltext"
 )
 
 var (

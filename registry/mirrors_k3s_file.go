@@ -10,7 +10,7 @@ import (
 
 	"go.yaml.in/yaml/v2"
 
-	"github.com/kubesweep/kubesweep/registry/internal/yamltext"
+	"github.com/kubesweep/kubesweep/internal/yamltext"
 )
 
 const (

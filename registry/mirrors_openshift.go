@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/kubesweep/kubesweep/registry/internal/yamltext"
+	"github.com/kubesweep/kubesweep/internal/yamltext"
 )
 
 const maxSetMirrors = 1000 // for one source
@@ -43,7 +43,7 @@ func (s mirrorSets) read(file io.Reader) error {
 		"ImageDigestMirrorSet": "imageDigestMirrors", "ImageTagMirrorSet": "imageTagMirrors", "ImageContentSourcePolicy": "repositoryDigestMirrors",
 	}
 	found := false
-	err = eachObject(text, func(kind string, object *yamltext.Node) error {
+	err = yamltext.EachObject(text, func(kind string, object *yamltext.Node) error {
 		if lists[kind] == "" {
 			return nil
 		}

@@ -21,7 +21,7 @@ import (
 	sigsyaml "sigs.k8s.io/yaml"
 
 	"github.com/kubesweep/kubesweep/internal/phrase"
-	"github.com/kubesweep/kubesweep/registry/internal/yamltext"
+	"github.com/kubesweep/kubesweep/internal/yamltext"
 )
 
 const (
