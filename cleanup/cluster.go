@@ -1,14 +1,21 @@
 package cleanup
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"time"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 
 	"github.com/kubesweep/kubesweep/cleanup/internal/self"
 	"github.com/kubesweep/kubesweep/internal/kubeapi"
 )
+
+// catalogMaxAge lets a reconciler run often without a discovery each time. A miss, or a stage
+// that reads all kinds, always gets a new one.
+const catalogMaxAge = time.Minute
 
 // Cluster is a connection to one API server. Share it: it is safe for concurrent use, and holds
 // the rate limiter and a short-lived discovery cache.
@@ -32,4 +39,30 @@ func Connect(config *rest.Config) (*Cluster, error) {
 		return nil, fmt.Errorf("connect: %w", err)
 	}
 	return &Cluster{api: api, identity: self.IdentityOf(config)}, nil
+}
+
+// Resolve looks a resource up. The error is [ErrNotServed] only if the cluster surely lacks it,
+// and [ErrInvalid] if the name is malformed or fits several resources.
+func (c *Cluster) Resolve(ctx context.Context, resource Resource) (APIResource, error) {
+	name, err := resource.parse()
+	if err != nil {
+		return APIResource{}, invalid(err)
+	}
+	catalog, err := c.api.Catalog(ctx, catalogMaxAge)
+	if err == nil && len(catalog.Matching(name)) == 0 {
+		catalog, err = c.api.CompleteCatalog(ctx, time.Now())
+	}
+	if err != nil {
+		return APIResource{}, err
+	}
+	found, err := catalog.Find(name)
+	if errors.Is(err, kubeapi.ErrAmbiguous) {
+		err = invalid(err)
+	}
+	return describeFound(found, err)
+}
+
+// OpenAPI returns the schemas of one version of an API group, as an OpenAPI v3 document in JSON.
+func (c *Cluster) OpenAPI(ctx context.Context, version schema.GroupVersion) ([]byte, error) {
+	return c.api.OpenAPI(ctx, version)
 }

@@ -12,10 +12,6 @@ import (
 	"github.com/kubesweep/kubesweep/internal/kubeapi"
 )
 
-// catalogMaxAge lets a reconciler run often without a discovery each time. A miss, or a stage
-// that reads all kinds, always gets a new one.
-const catalogMaxAge = time.Minute
-
 // resolveNeeds resolves every resource that the stages name.
 func (p *Pass) resolveNeeds(ctx context.Context) error {
 	catalog, err := p.api.Catalog(ctx, catalogMaxAge)
@@ -128,13 +124,6 @@ func (p *Pass) Resolve(resource Resource) (APIResource, error) {
 // ResolveKind is [Pass.Resolve] for a kind in one version, as an owner reference names it.
 func (p *Pass) ResolveKind(kind schema.GroupVersionKind) (APIResource, error) {
 	return describeFound(p.catalog().ForKind(kind))
-}
-
-func describeFound(resource *kubeapi.Resource, err error) (APIResource, error) {
-	if err != nil {
-		return APIResource{}, err
-	}
-	return describeResource(resource), nil
 }
 
 func (p *Pass) resolve(resource Resource) (*kubeapi.Resource, error) {

@@ -181,3 +181,10 @@ func validateKey(key string) error {
 	}
 	return nil
 }
+
+func describeFound(resource *kubeapi.Resource, err error) (APIResource, error) {
+	if err != nil {
+		return APIResource{}, err
+	}
+	return describeResource(resource), nil
+}

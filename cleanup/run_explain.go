@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/kubesweep/kubesweep/internal/kubeapi"
@@ -84,6 +85,34 @@ func (p Pipeline) Explain(ctx context.Context, cluster *Cluster, resource Resour
 		res.note = "it also has the keep mark " + mark
 	}
 	return Explanation{res.entry(origin{}), root.Parts[0]}, s.record.report().Err()
+}
+
+// Explain is [Pipeline.Explain] for each rule that selects the object's resource. Each entry names its rule.
+func (g Group) Explain(ctx context.Context, cluster *Cluster, resource Resource, namespace, name string) (explanations []Explanation, _ error) {
+	if err := g.Validate(); err != nil {
+		return nil, err
+	}
+	wanted, err := cluster.Resolve(ctx, resource)
+	if err != nil {
+		return nil, err
+	}
+	var errs []error
+	for _, rule := range g.Rules {
+		needs, _ := rule.Pipeline.Selector.Needs() // Validate has checked it
+		if !slices.ContainsFunc(needs.Selects, func(read Read) bool {
+			selected, err := cluster.Resolve(ctx, read.Resource)
+			return read.Resource == AnyResource || (err == nil && selected.Resource == wanted.Resource)
+		}) {
+			continue
+		}
+		explanation, err := rule.Pipeline.Explain(ctx, cluster, resource, namespace, name)
+		if explanation.Entry.Outcome == "" {
+			return explanations, err
+		}
+		explanation.Entry.Rule = rule.Name
+		explanations, errs = append(explanations, explanation), append(errs, err)
+	}
+	return explanations, errors.Join(errs...)
 }
 
 func (p *Pass) readOne(ctx context.Context, resource Resource, namespace, name string) (Item, error) {

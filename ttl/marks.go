@@ -26,6 +26,9 @@ type Marks struct {
 	Dialects []Dialect
 	// Since says when a TTL starts to count.
 	Since Since
+	// DeploymentTime is an annotation in which a deployment records its time, in RFC 3339. A TTL
+	// counts from then if that is later. A value that is no such time is Unknown.
+	DeploymentTime string
 
 	// IncludeControlled also matches an object whose controller exists. Its TTL is usually a copy,
 	// as from a Deployment to its ReplicaSets, and the controller would recreate the object.
@@ -49,6 +52,9 @@ func (m Marks) Needs() (cleanup.Needs, error) {
 		}
 	}
 	needs, err := m.Since.needs()
+	if m.DeploymentTime != "" && err == nil {
+		_, err = cleanup.HasAnnotation(m.DeploymentTime).Needs()
+	}
 	if !m.IncludeControlled {
 		for _, resource := range m.Controllers {
 			needs.Lists = append(needs.Lists, cleanup.Read{Resource: resource})
@@ -125,6 +131,13 @@ func (m Marks) judgeDialect(pass *cleanup.Pass, item cleanup.Item, g grammar) ([
 		if running.IsMatch() && (renewal.until.After(start) || (g.renewalReplaces && m.Since == Since{})) {
 			start, running = renewal.until, cleanup.Match("renewed")
 		}
+	}
+	deployed, err := evidence.AnnotatedTime(item.Object(), m.DeploymentTime)
+	if err != nil {
+		return nil, err
+	}
+	if running.IsMatch() && deployed.After(start) {
+		start, running = deployed, cleanup.Match("deployed")
 	}
 
 	var verdicts []cleanup.Verdict

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -27,6 +28,11 @@ type Siblings struct {
 	Among cleanup.Predicate
 	// Label groups by this label's value. Without it, objects are grouped by their controller.
 	Label string
+	// Group, if set, names an object's group in place of either. An error makes that object Unknown.
+	Group func(*cleanup.Pass, cleanup.Item) (string, error)
+	// CountAnnotation lets objects ask for more places. The largest number in a group holds, and a
+	// value that is no number makes the group Unknown.
+	CountAnnotation string
 	// PoolRest makes one group of a namespace's objects that lack the controller or the label.
 	// Otherwise they are kept.
 	PoolRest bool
@@ -53,6 +59,11 @@ type (
 		name string
 		uid  types.UID
 	}
+	podium struct {
+		top    []rank
+		places int
+		err    error
+	}
 )
 
 func newestFirst(a, b rank) int { return cmp.Or(b.at.Compare(a.at), cmp.Compare(b.name, a.name)) }
@@ -68,10 +79,13 @@ func (n *newest) Needs() (cleanup.Needs, error) {
 	case n.Label != "" && len(validation.IsQualifiedName(n.Label)) > 0:
 		return cleanup.Needs{}, fmt.Errorf("%q is not a label's key", n.Label)
 	}
-	_, clockErr := n.Since.needs()
+	_, ownErr := n.Since.needs()
+	if n.CountAnnotation != "" && ownErr == nil {
+		_, ownErr = cleanup.HasAnnotation(n.CountAnnotation).Needs()
+	}
 	among, err := n.Among.Needs()
 	own := cleanup.Needs{Whole: []cleanup.Resource{n.Resource}, Lists: []cleanup.Read{{Resource: n.Resource}}}
-	return own.And(among), cmp.Or(clockErr, err)
+	return own.And(among), cmp.Or(ownErr, err)
 }
 
 func (n *newest) Judge(ctx context.Context, pass *cleanup.Pass, item cleanup.Item) cleanup.Verdict {
@@ -82,36 +96,49 @@ func (n *newest) Judge(ctx context.Context, pass *cleanup.Pass, item cleanup.Ite
 	if !ranked.IsMatch() {
 		return ranked
 	}
-	leaders, err := cleanup.Evidence(ctx, pass, n, func(ctx context.Context) (map[group][]rank, error) { return n.leaders(ctx, pass) })
+	leaders, err := cleanup.Evidence(ctx, pass, n, func(ctx context.Context) (map[group]podium, error) { return n.leaders(ctx, pass) })
 	if err != nil {
 		return cleanup.Unknown("cannot rank it among its siblings: %v", err)
 	}
-	ahead := func(other rank) bool { return other.uid != own.uid && newestFirst(other, own) < 0 }
-	if top := leaders[in]; len(top) < n.places || !ahead(top[n.places-1]) || slices.ContainsFunc(top, func(r rank) bool { return r.uid == own.uid }) {
-		return cleanup.Keep("is among the newest %d %s", n.places, ranked.Reason())
+	top, places := leaders[in].top, max(leaders[in].places, n.places)
+	switch {
+	case leaders[in].err != nil:
+		return cleanup.Unknown("%v", leaders[in].err)
+	case len(top) < places || newestFirst(top[places-1], own) >= 0 || slices.ContainsFunc(top[:places], func(r rank) bool { return r.uid == own.uid }):
+		return cleanup.Keep("is among the newest %d %s", places, ranked.Reason())
 	}
-	return cleanup.Match("is not among the newest %d %s", n.places, ranked.Reason())
+	return cleanup.Match("is not among the newest %d %s", places, ranked.Reason())
 }
 
-// leaders holds only the objects that fill each group's places, newest first.
-func (n *newest) leaders(ctx context.Context, pass *cleanup.Pass) (map[group][]rank, error) {
-	leaders := map[group][]rank{}
+// leaders holds only the objects that may fill each group's places, newest first.
+func (n *newest) leaders(ctx context.Context, pass *cleanup.Pass) (map[group]podium, error) {
+	leaders := map[group]podium{}
 	for item, err := range pass.List(ctx, cleanup.Read{Resource: n.Resource, Whole: true}) {
 		if err != nil {
 			return nil, err
 		}
-		if in, own, ranked := n.rank(ctx, pass, item); ranked.IsMatch() && item.Object().GetDeletionTimestamp() == nil {
-			place, _ := slices.BinarySearchFunc(leaders[in], own, newestFirst)
-			top := slices.Insert(leaders[in], place, own)
-			leaders[in] = top[:min(len(top), n.places)]
+		in, own, ranked := n.rank(ctx, pass, item)
+		if !ranked.IsMatch() || item.Object().GetDeletionTimestamp() != nil {
+			continue
 		}
+		p := leaders[in]
+		place, _ := slices.BinarySearchFunc(p.top, own, newestFirst)
+		if p.top = slices.Insert(p.top, place, own); n.CountAnnotation == "" {
+			p.top = p.top[:min(len(p.top), n.places)]
+		} else if text, asks := item.Object().GetAnnotations()[n.CountAnnotation]; asks {
+			asked, err := strconv.Atoi(strings.TrimSpace(text))
+			if p.places = max(p.places, asked); err != nil || asked < 0 {
+				p.err = fmt.Errorf("annotation %s of %s is not a count", n.CountAnnotation, item.Ref())
+			}
+		}
+		leaders[in] = p
 	}
 	return leaders, nil
 }
 
 // rank places an object. The verdict is a Match that describes its group, or says why it has no place.
 func (n *newest) rank(ctx context.Context, pass *cleanup.Pass, item cleanup.Item) (group, rank, cleanup.Verdict) {
-	id, grouped := n.groupOf(item.Object())
+	id, grouped := n.groupOf(pass, item)
 	if !grouped.IsMatch() {
 		return group{}, rank{}, grouped
 	}
@@ -126,8 +153,15 @@ func (n *newest) rank(ctx context.Context, pass *cleanup.Pass, item cleanup.Item
 	return group{ref.Namespace, id}, rank{at, ref.Name, ref.UID}, grouped
 }
 
-func (n *newest) groupOf(object metav1.Object) (id string, _ cleanup.Verdict) {
-	lacks := "controller"
+func (n *newest) groupOf(pass *cleanup.Pass, item cleanup.Item) (id string, _ cleanup.Verdict) {
+	if n.Group != nil {
+		id, err := n.Group(pass, item)
+		if err != nil {
+			return "", cleanup.Unknown("%v", err)
+		}
+		return id, cleanup.Match("of its group")
+	}
+	object, lacks := item.Object(), "controller"
 	if n.Label != "" {
 		if value := object.GetLabels()[n.Label]; value != "" {
 			return value, cleanup.Match("with %s=%s", n.Label, value)

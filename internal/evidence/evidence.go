@@ -73,3 +73,13 @@ func Field(object *unstructured.Unstructured, path string) string {
 	}
 	return ""
 }
+
+// AnnotatedTime returns the RFC 3339 time in an annotation, or zero if that is absent or empty.
+func AnnotatedTime(object cleanup.Object, key string) (time.Time, error) {
+	text := strings.TrimSpace(object.GetAnnotations()[key])
+	at, err := time.Parse(time.RFC3339, text)
+	if err != nil && text != "" {
+		return at, fmt.Errorf("annotation %s is not a time such as 2026-01-02T15:04:05Z", key)
+	}
+	return at, nil
+}

@@ -79,6 +79,19 @@ func (c *Client) Allowed(ctx context.Context, access authorizationv1.ResourceAtt
 	return review.Status.Allowed, nil
 }
 
+// OpenAPI returns a group version's OpenAPI v3 document.
+func (c *Client) OpenAPI(ctx context.Context, version schema.GroupVersion) ([]byte, error) {
+	root := "apis"
+	if version.Group == "" {
+		root = "api"
+	}
+	document, err := send(ctx, c.rest.Get().AbsPath("/openapi/v3", root, version.String()).SetHeader("Accept", runtime.ContentTypeJSON))
+	if err != nil {
+		return nil, fmt.Errorf("read the schemas of %s: %w", version, err)
+	}
+	return document, nil
+}
+
 // CreateEvent returns the server's time.
 func (c *Client) CreateEvent(ctx context.Context, event *corev1.Event, dryRun bool) (time.Time, error) {
 	request := c.rest.Post().AbsPath("/api/v1").Namespace(event.Namespace).Resource("events").Body(event)

@@ -1,0 +1,109 @@
+package rules
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/kubesweep/kubesweep/cleanup"
+	"github.com/kubesweep/kubesweep/internal/phrase"
+)
+
+// File is a valid rules file. It never changes, and is safe for concurrent use.
+type File struct {
+	source
+	rules []*compiled
+}
+
+// mistake is an error in a file.
+type mistake string
+
+func (m mistake) Error() string { return string(m) }
+
+func (mistake) Unwrap() error { return cleanup.ErrInvalid }
+
+// Load is [Parse] of the file at a path.
+func Load(path string) (*File, error) {
+	input, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer input.Close()
+	return Parse(path, input)
+}
+
+// Parse reads a rules file of up to 256 KiB. The error is [cleanup.ErrInvalid], and has a line of
+// the form "NAME:LINE: problem" for each of the first 20 mistakes.
+func Parse(name string, input io.Reader) (*File, error) {
+	file := &File{source: source{name, map[any]int{}}}
+	p := &problems{source: file.source}
+	var doc document
+	if err := decode(p, input, &doc); err != nil {
+		return nil, mistake(phrase.Printable(fmt.Sprintf("%s: %v", name, err)))
+	}
+	switch {
+	case doc.APIVersion != "" && doc.APIVersion != apiVersion:
+		p.found = nil // the keys of another version are no mistakes
+		p.at(&doc.APIVersion, "the apiVersion is %.64q, and this release reads %s", doc.APIVersion, apiVersion)
+	case len(p.found) > 0:
+	case doc.APIVersion == "" || doc.Kind != kind:
+		p.at(&doc.Kind, "a rules file begins with \"apiVersion: %s\" and \"kind: %s\"", apiVersion, kind)
+	case len(doc.Rules) == 0 || len(doc.Rules) > maxRules:
+		p.at(&doc.Rules, "there are %d rules: give 1 to %d", len(doc.Rules), maxRules)
+	default:
+		named := map[string]int{}
+		for i := range doc.Rules {
+			r := &doc.Rules[i]
+			if line := named[r.Name]; line > 0 {
+				p.at(&r.Name, "the name %q is already on line %d", r.Name, line)
+			}
+			named[r.Name] = p.lines[&r.Name]
+			file.rules = append(file.rules, compile(p, r))
+		}
+	}
+	if err := p.err(); err != nil {
+		return nil, err
+	}
+	return file, nil
+}
+
+// Options are what a caller adds to every rule.
+type Options struct {
+	// Labels is a selector that narrows the rules.
+	Labels string
+	// Notify and OwnerKey are as in [cleanup.Warn], for the rules that warn.
+	Notify   func(ctx context.Context, owner string, warnings []cleanup.Entry) error
+	OwnerKey string
+}
+
+// Group returns the rules as a task. No rule reaches beyond the scope.
+func (f *File) Group(scope cleanup.Scope, options Options) (group cleanup.Group) {
+	for _, r := range f.rules {
+		kinds := cleanup.Kinds{Resources: r.Resources, Except: r.ExceptResources}
+		pipeline := cleanup.Pipeline{Scope: scope.Except(r.ExceptNamespaces...), Predicate: r.predicate, Deleter: r.deleter, IgnoreMissing: r.IgnoreMissing}
+		if options.Labels != "" {
+			pipeline.Predicate = cleanup.All(cleanup.Labels(options.Labels), r.predicate)
+		}
+		if r.Warn > 0 {
+			pipeline.Deleter = cleanup.Warn{Name: r.Name, Revision: r.revision(), Period: r.Warn, Deleter: r.deleter, Notify: options.Notify, OwnerKey: options.OwnerKey}
+		} else { // a rule that warns must also see the objects that have lost a label
+			kinds.Labels = strings.Trim(r.Selector+","+options.Labels, ",")
+		}
+		pipeline.Selector = kinds
+		group.Rules = append(group.Rules, cleanup.Rule{Name: r.Name, Pipeline: pipeline})
+	}
+	return group
+}
+
+// revision changes with what a rule matches and does, and not with its layout or its period of warning.
+func (r rule) revision() string {
+	r.Name, r.Description, r.Warn = "", "", 0
+	meaning, _ := json.Marshal(r) // it holds only strings, numbers and lists of them
+	sum := sha256.Sum256(meaning)
+	return hex.EncodeToString(sum[:8])
+}
