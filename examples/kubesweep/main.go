@@ -25,12 +25,15 @@ func program() cli.Commands {
 		Commands: map[string]cli.Command{
 			"agent-teardown": agentteardown.New(),
 			"cordon-check":   cordoncheck.New(),
+			"explain":        explainRules(),
 			"image-check":    imagecheck.New(),
 			"janitor":        janitor.New(),
 			"job-reaper":     jobreaper.New(),
 			"longhorn-nodes": longhornnodes.New(),
 			"orphan-scan":    orphanscan.New(),
 			"predelete-hook": predeletehook.New(),
+			"run":            runRules(),
+			"validate":       validateRules(),
 		},
 	}
 }

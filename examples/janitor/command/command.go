@@ -19,6 +19,7 @@ func New() cli.Program {
 			flags.Var(cli.List(&kinds.Resources), "resources", "the resources to look at, by any name that kubectl takes; * is all but CRDs, volumes, claims and Nodes, which must be named")
 			flags.Var(cli.List(&kinds.Except), "exclude-resources", "resources to leave alone, or API groups as *.GROUP; always wins")
 			flags.Var(cli.List(&expired.Dialects), "dialects", "the tools whose TTL labels and annotations are read")
+			flags.StringVar(&expired.DeploymentTime, "deployment-time-annotation", "", "count a TTL from the time in the annotation with this `key`, if that is later than creation")
 			flags.BoolVar(&expired.IncludeControlled, "include-controlled", false, "also delete expired objects whose controller exists, and may recreate them")
 			flags.BoolVar(&expired.IncludeGitOps, "include-gitops", false, "also delete expired Jobs that Argo CD, Flux or Fleet tracks, and would run again")
 		},

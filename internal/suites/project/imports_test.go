@@ -47,8 +47,9 @@ func TestImportsRunOneWay(t *testing.T) {
 		pflag      = "github.com/spf13/pflag"
 		prometheus = "github.com/prometheus/client_golang"
 		cron       = "github.com/robfig/cron/v3"
+		cel        = "github.com/google/cel-go"
 	)
-	restricted := []string{runtime, helpers, reference, registries, platforms, toml, pflag, prometheus, cron, "github.com/stretchr/testify", "pgregory.net/rapid"}
+	restricted := []string{runtime, helpers, reference, registries, platforms, toml, pflag, prometheus, cron, cel, "github.com/stretchr/testify", "pgregory.net/rapid"}
 	// What each public package may compile in, of the public packages and the restricted libraries.
 	allowed := map[string][]string{
 		"cleanup":             {},
@@ -60,6 +61,7 @@ func TestImportsRunOneWay(t *testing.T) {
 		"ttl":                 {"cleanup"},
 		"orphans":             {"cleanup", helpers},
 		"cleanup/recipes":     {"cleanup", "ttl", "orphans", helpers},
+		"cleanup/rules":       {"cleanup", "ttl", "orphans", helpers, cel},
 		"cleanup/job":         {"cleanup", "ttl", "orphans", "registry", helpers, reference, toml, cron},
 		"cleanup/cli":         {"cleanup", "cleanup/job", "ttl", "orphans", "registry", helpers, reference, toml, cron, pflag},
 	}

@@ -29,6 +29,7 @@ func scenarios() []scenario {
 		{"confirm", "delete 200 ConfigMaps and confirm that they are gone", confirming},
 		{"scan", "scan 20,000 ConfigMaps of 8 KiB, none matching", scanning},
 		{"scale", "scan 20,000 and then 200,000 ConfigMaps of 256 bytes", scaling},
+		{"rules", "one rule and then fifty over 20,000 ConfigMaps of 2 KiB, none matching", ruling},
 		{"jobs", "job-reaper on 10,000 Jobs and their Pods, half expired", reaping},
 		{"watch", "cleanup.Watch among 20,000 ConfigMaps, of which 20 come due", watching},
 		{"bystander", "another client's reads while 3,000 ConfigMaps are deleted", bystander},
