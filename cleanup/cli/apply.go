@@ -12,7 +12,7 @@ import (
 )
 
 // apply puts the common flags into a task, so that no program can forget one.
-func (f *commonFlags) apply(task cleanup.Task, name string, observer cleanup.Observer) (cleanup.Task, error) {
+func (f *commonFlags) apply(task cleanup.Task, p Program, observer cleanup.Observer) (cleanup.Task, error) {
 	if task == nil {
 		return nil, errors.New("the program built no task")
 	}
@@ -20,9 +20,15 @@ func (f *commonFlags) apply(task cleanup.Task, name string, observer cleanup.Obs
 	if err := task.Validate(); err != nil {
 		return nil, err
 	}
-	task, err := f.applyNotices(task, name)
+	task, err := f.applyNotices(task, p.objectName())
 	if err != nil {
 		return nil, err
+	}
+	if f.backups.folder != "" {
+		task = task.Wrap(f.backups.backup.Wrap)
+	}
+	if f.gave("namespace") && !p.ClusterWide {
+		task = task.Wrap(f.confine)
 	}
 	task = task.Wrap(f.applyToPipeline)
 	_, hasSteps := task.(cleanup.Sequence)
@@ -66,9 +72,6 @@ func (f *commonFlags) applyToPipeline(p cleanup.Pipeline) cleanup.Pipeline {
 	if len(f.selectors) > 0 {
 		p.Predicate = cleanup.All(cleanup.Labels(strings.Join(f.selectors, ",")), p.Predicate)
 	}
-	if f.gave("namespace") {
-		p.Predicate = confined{p.Predicate, f.namespaces}
-	}
 	if f.guard {
 		p.Predicate = cleanup.All(p.Predicate, cleanup.CascadeGuard())
 	}
@@ -93,6 +96,11 @@ func bareGroup(text string) string {
 		return group
 	}
 	return text
+}
+
+func (f *commonFlags) confine(p cleanup.Pipeline) cleanup.Pipeline {
+	p.Predicate = confined{p.Predicate, f.namespaces}
+	return p
 }
 
 // confined holds a predicate to -n, also in a program that has ignored Options.Scope.

@@ -79,7 +79,11 @@ func (p Program) connect(ctx context.Context, flags *commonFlags, contextName st
 		return destination{err: err}
 	}
 	config.QPS, config.UserAgent = flags.qps, "kubesweep/"+p.objectName()
-	if to.cluster, to.err = cleanup.Connect(config); to.err != nil {
+	connect := cleanup.Connect
+	if flags.gentle {
+		connect = cleanup.ConnectGently
+	}
+	if to.cluster, to.err = connect(config); to.err != nil {
 		return to
 	}
 	if !flags.allNamespaces {

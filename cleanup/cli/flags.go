@@ -20,6 +20,7 @@ type commonFlags struct {
 	ignoredGroups                   []string
 	filenames                       []string
 	allNamespaces, showDoubtful     bool
+	gentle                          bool
 
 	dryRun                dryRun
 	confirmed             bool
@@ -32,6 +33,7 @@ type commonFlags struct {
 	timeout               *timeoutFlag
 	manifest              manifestFlags
 	notices               noticeFlags
+	backups               backupFlags
 	given                 []setting
 	files                 []File
 }
@@ -45,8 +47,10 @@ func (f *commonFlags) declare(flags *pflag.FlagSet, p Program) {
 	}
 	p.Input.declare(flags, &f.filenames)
 	f.declareScope(flags)
-	flags.Lookup("namespace").Hidden, flags.Lookup("all-namespaces").Hidden = p.ClusterWide, p.ClusterWide
-	flags.StringArrayVarP(&f.selectors, "selector", "l", nil, "only objects that match this label `selector`")
+	namespace := flags.Lookup("namespace")
+	namespace.Usage, namespace.Hidden = cmp.Or(p.NamespaceUsage, namespace.Usage), p.ClusterWide && p.NamespaceUsage == ""
+	flags.Lookup("all-namespaces").Hidden = p.ClusterWide
+	f.declareSelector(flags)
 	flags.AddFlag(&pflag.Flag{Name: "label-selector", Value: flags.Lookup("selector").Value, Hidden: true})
 
 	f.declareDryRun(flags)
@@ -68,8 +72,16 @@ func (f *commonFlags) declare(flags *pflag.FlagSet, p Program) {
 	f.manifest.declare(flags)
 }
 
-func (f *commonFlags) declareScope(flags *pflag.FlagSet) {
+func (f *commonFlags) declareSelector(flags *pflag.FlagSet) {
+	flags.StringArrayVarP(&f.selectors, "selector", "l", nil, "only objects that match this label `selector`")
+}
+
+func (f *commonFlags) declareNamespace(flags *pflag.FlagSet) {
 	flags.VarP(&listValue[string]{into: &f.namespaces}, "namespace", "n", "the namespaces to work in; repeats or takes commas")
+}
+
+func (f *commonFlags) declareScope(flags *pflag.FlagSet) {
+	f.declareNamespace(flags)
 	flags.BoolVarP(&f.allNamespaces, "all-namespaces", "A", false, "the whole cluster, but for kube-system, kube-public and kube-node-lease")
 	flags.Var(&listValue[string]{into: &f.excluded}, "exclude-namespace", "globs of namespaces to leave alone; always wins")
 }
@@ -87,6 +99,8 @@ func (f *commonFlags) declareOutput(flags *pflag.FlagSet) {
 func (f *commonFlags) declareNewer(flags *pflag.FlagSet, p Program) {
 	flags.Var(&listValue[string]{into: &f.ignoredGroups}, "ignore-api-group", "API groups to do without while they are down; their objects then count as neither users nor dependants")
 	flags.BoolVar(&f.showDoubtful, "show-doubtful", false, "list doubtful objects in the table, and not only count them")
+	flags.BoolVar(&f.gentle, "gentle", false, "slow down whenever the API server does, so that its other clients hardly notice")
+	f.backups.declare(flags)
 	f.notices.declare(flags, p)
 	f.manifest.declareNewer(flags)
 }
@@ -100,7 +114,7 @@ func (f *commonFlags) validate(p Program) error {
 		f.dryRun = dryRunClient
 	}
 	switch {
-	case p.ClusterWide && f.gave("namespace"):
+	case p.ClusterWide && p.NamespaceUsage == "" && f.gave("namespace"):
 		return Usagef("--namespace does not apply: this program works on the whole cluster")
 	case !p.ClusterWide && !f.allNamespaces && len(f.namespaces) == 0:
 		return Usagef("say where: -n NAMESPACE, or -A for all namespaces")
@@ -118,7 +132,7 @@ func (f *commonFlags) validate(p Program) error {
 			return usageError{err}
 		}
 	}
-	return cmp.Or(f.validateShared(), f.notices.validate(f.manifest.requested()))
+	return cmp.Or(f.validateShared(), f.notices.validate(f.manifest.requested()), f.backups.validate(&f.manifest))
 }
 
 // validateShared checks the flags that a Tool may have too.
@@ -135,6 +149,9 @@ func (f *commonFlags) validateShared() error {
 func (f *commonFlags) options(name string, clusterWide bool) Options {
 	options := Options{Scope: cleanup.WholeCluster(), Labels: strings.Join(f.selectors, ","), DryRun: f.dryRun != dryRunOff}
 	options.Command, options.Files, options.Warn = name+f.shellFlags(), f.files, f.notices.period
+	if !f.allNamespaces {
+		options.Namespaces = f.namespaces
+	}
 	if !f.allNamespaces && !clusterWide {
 		options.Scope = cleanup.In(f.namespaces...)
 	}

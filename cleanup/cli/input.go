@@ -29,6 +29,9 @@ type Input struct {
 	Many bool
 	// MaxBytes bounds all the files together: 1 MiB if zero.
 	MaxBytes int64
+	// Reduce, if set, gives what a printed ConfigMap holds in place of the files, which may have
+	// secrets. It is called after Build.
+	Reduce func() []File
 }
 
 // File is one file of an [Input].

@@ -84,6 +84,9 @@ func (m *manifestFlags) print(out io.Writer, p Program, path []string, common *c
 			spec.Args = append(spec.Args, given.arg())
 		}
 	}
+	if p.Input.Reduce != nil {
+		common.files = p.Input.Reduce()
+	}
 	carry(&spec, common.files)
 	common.notices.addSecret(&spec)
 

@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
 	"flag"
 	"fmt"
 	"io"
@@ -31,6 +30,8 @@ type Program struct {
 	// Check, if set, is called after Build for each cluster, before anything is written to any. It
 	// is also called in a dry run. Its error is bad usage.
 	Check func(context.Context, *rest.Config, *cleanup.Cluster) error
+	// Print, if set, takes the place of [Invocation.Print], which it may call.
+	Print func(context.Context, Invocation, *cleanup.Report) error
 	// Input, if set, adds -f. Build gets the content as Options.Files.
 	Input Input
 	// CanWarn adds --warn, which wraps the Deleter in a [cleanup.Warn]. See Options.Warn.
@@ -40,6 +41,9 @@ type Program struct {
 	Home string
 	// ClusterWide is for a program that always works on the whole cluster, and so takes no -n.
 	ClusterWide bool
+	// NamespaceUsage lets a ClusterWide program take -n after all, in a meaning of its own. It is
+	// the flag's help. See Options.Namespaces.
+	NamespaceUsage string
 	// Confirm, if set, makes the program only report unless this switch is given.
 	Confirm Switch
 	// ListKept gives kept objects an entry in the report too, for a program that has few.
@@ -54,6 +58,8 @@ type Switch struct{ Flag, Usage string }
 // Options are the common flags that shape a task.
 type Options struct {
 	Scope cleanup.Scope
+	// Namespaces are those of -n.
+	Namespaces []string
 	// Labels is the label selector, or empty. It is enforced in any case; passing it to the
 	// Selector lets the server do the filtering.
 	Labels string
@@ -104,7 +110,7 @@ func (p Program) run(ctx context.Context, at route, args []string, streams Strea
 		return usageError{err}
 	}
 	watcher := &watcher{stderr: streams.Err, listKept: p.ListKept, verbose: flags.verbose}
-	if task, err = flags.apply(task, p.objectName(), watcher); err != nil {
+	if task, err = flags.apply(task, p, watcher); err != nil {
 		return err
 	}
 	if flags.printRBAC || flags.manifest.requested() {
@@ -114,13 +120,19 @@ func (p Program) run(ctx context.Context, at route, args []string, streams Strea
 		return err
 	}
 
+	began := time.Now()
 	report := p.execute(ctx, &flags, task, watcher)
+	flags.backups.finish(streams.Err, at.name, report, began)
 	watcher.addKept(report)
 	if doubtful := report.Counts[cleanup.Protected] + report.Counts[cleanup.Undecided]; flags.strict && doubtful > 0 {
 		report.Errors = append(report.Errors, fmt.Errorf("--strict: %d protected or unknown", doubtful))
 	}
 	flags.notices.summarize(ctx, report)
-	return errors.Join(report.Err(), flags.printReport(streams, at.name, report, watcher.whyKept.describe(report)))
+	call := flags.invocation(at, streams, p.ClusterWide)
+	if call.whyKept = watcher.whyKept.describe(report); p.Print != nil {
+		return p.Print(ctx, call, report)
+	}
+	return call.Print(report)
 }
 
 var notInNames = regexp.MustCompile(`[^a-z0-9]+`)

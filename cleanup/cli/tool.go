@@ -41,13 +41,17 @@ type CommonFlags int
 const (
 	// ScopeFlags are -n, -A and --exclude-namespace. None is required.
 	ScopeFlags CommonFlags = 1 << iota
+	// NamespaceFlag is -n alone.
+	NamespaceFlag
+	// SelectorFlag is -l.
+	SelectorFlag
 	// OutputFlag is -o.
 	OutputFlag
 	// DryRunFlag is --dry-run, which the tool must obey itself.
 	DryRunFlag
 )
 
-// Invocation is one call of a [Tool].
+// Invocation is one call of a command.
 type Invocation struct {
 	Streams
 	// Options has the common flags. Without -n and -A, its Scope is not valid.
@@ -56,16 +60,15 @@ type Invocation struct {
 	Args []string
 	// Path is the arguments that lead to the tool in its binary, as in {"agent-teardown", "launch"}.
 	Path []string
-	// Namespaces and AllNamespaces are -n and -A.
-	Namespaces    []string
+	// AllNamespaces is -A.
 	AllNamespaces bool
 	// ServerDryRun is true, as DryRun is, for --dry-run=server.
 	ServerDryRun bool
 	// Structured is true for -o json and -o yaml.
 	Structured bool
 
-	name  string
-	flags *commonFlags
+	name, whyKept string
+	flags         *commonFlags
 }
 
 // Config loads the cluster's config, and checks that the server answers.
@@ -86,7 +89,7 @@ func (i Invocation) Cluster(ctx context.Context) (*cleanup.Cluster, error) {
 // Print prints a report as a [Program] does. Return its error, which has the report's, to get a
 // program's exit code.
 func (i Invocation) Print(report *cleanup.Report) error {
-	return errors.Join(report.Err(), i.flags.printReport(i.Streams, i.name, report, ""))
+	return errors.Join(report.Err(), i.flags.printReport(i.Streams, i.name, report, i.whyKept))
 }
 
 // Encode prints a document of the tool's own: as YAML with -o yaml, and otherwise as JSON.
@@ -103,6 +106,11 @@ func (t Tool) commandLine(name string, flags *commonFlags) *commandLine {
 	t.Input.declare(line.FlagSet, &flags.filenames)
 	if t.Takes&ScopeFlags != 0 {
 		flags.declareScope(line.FlagSet)
+	} else if t.Takes&NamespaceFlag != 0 {
+		flags.declareNamespace(line.FlagSet)
+	}
+	if t.Takes&SelectorFlag != 0 {
+		flags.declareSelector(line.FlagSet)
 	}
 	if t.Takes&DryRunFlag != 0 {
 		flags.declareDryRun(line.FlagSet)
@@ -138,11 +146,16 @@ func (t Tool) run(ctx context.Context, at route, args []string, streams Streams)
 	if flags.files, err = t.Input.read(ctx, flags.filenames, streams.In); err != nil {
 		return err
 	}
-	return t.Do(ctx, Invocation{
-		Streams: streams, Options: flags.options(at.name, false), Args: positional, Path: at.path,
-		Namespaces: flags.namespaces, AllNamespaces: flags.allNamespaces, ServerDryRun: flags.dryRun == dryRunServer,
-		Structured: flags.format == formatJSON || flags.format == formatYAML, name: at.name, flags: &flags,
-	})
+	call := flags.invocation(at, streams, false)
+	call.Args = positional
+	return t.Do(ctx, call)
+}
+
+func (f *commonFlags) invocation(at route, streams Streams, clusterWide bool) Invocation {
+	return Invocation{
+		Streams: streams, Options: f.options(at.name, clusterWide), Path: at.path, AllNamespaces: f.allNamespaces,
+		ServerDryRun: f.dryRun == dryRunServer, Structured: f.format == formatJSON || f.format == formatYAML, name: at.name, flags: f,
+	}
 }
 
 func unexpected(positional []string) error {

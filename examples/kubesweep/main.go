@@ -32,6 +32,7 @@ func program() cli.Commands {
 			"longhorn-nodes": longhornnodes.New(),
 			"orphan-scan":    orphanscan.New(),
 			"predelete-hook": predeletehook.New(),
+			"restore":        restoreBackup(),
 			"run":            runRules(),
 			"validate":       validateRules(),
 		},

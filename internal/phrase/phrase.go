@@ -3,6 +3,7 @@ package phrase
 
 import (
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -47,4 +48,17 @@ func Printable(text string) string {
 		}
 	}
 	return escaped.String()
+}
+
+var plainWord = regexp.MustCompile(`^[\w./:=,@-]+$`)
+
+// Shell writes words as a command line, each quoted if a shell would not take it as it is.
+func Shell(words ...string) string {
+	quoted := make([]string, len(words))
+	for i, word := range words {
+		if quoted[i] = word; !plainWord.MatchString(word) {
+			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+		}
+	}
+	return strings.Join(quoted, " ")
 }
