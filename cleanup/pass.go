@@ -51,6 +51,7 @@ type passSettings struct {
 	// runBegan is how old a discovery may be that has to be complete.
 	runBegan                        time.Time
 	ignoredGroups, ignoredKeepMarks []string
+	tenancy                         *tenancy
 	// shared, if set, is the state of other passes that this one joins.
 	shared        *passState
 	ignoreMissing bool
@@ -129,12 +130,13 @@ func (p *Pass) Get(ctx context.Context, read Read, namespace, name string) (Item
 	if err := validateName(name); err != nil {
 		return Item{}, false, err
 	}
-	if err := p.permit(grant{verbGet, resource.GroupResource(), namespace, name}); err != nil {
+	wanted := grant{verbGet, resource.GroupResource(), namespace, name}
+	if err := p.permit(wanted); err != nil {
 		return Item{}, false, p.reportFailure(ctx, err)
 	}
 	object, found, err := p.api.Get(ctx, resource, namespace, name, read.Whole)
 	if !found {
-		return Item{}, false, p.reportFailure(ctx, err)
+		return Item{}, false, p.reportFailure(ctx, p.hide(ctx, wanted, err))
 	}
 	return newItem(resource, object), true, nil
 }
@@ -172,6 +174,9 @@ func (p *Pass) listings(read Read, resource *kubeapi.Resource) iter.Seq[kubeapi.
 func (p *Pass) listEach(ctx context.Context, listings []kubeapi.Listing) iter.Seq2[Item, error] {
 	return func(yield func(Item, error) bool) {
 		if objects, complete := p.listAtOnce(ctx, listings); complete {
+			for _, listing := range listings {
+				p.tenancy.noteListed(listing.Namespace)
+			}
 			for _, object := range objects {
 				if !yield(newItem(listings[0].Resource, object), nil) {
 					return
@@ -216,13 +221,27 @@ func (p *Pass) list(ctx context.Context, listing kubeapi.Listing) iter.Seq2[Item
 	}
 	return func(yield func(Item, error) bool) {
 		for item, err := range listItems(ctx, p.api, listing) {
-			if err != nil && ctx.Err() == nil && p.mayDoWithout(listing) {
-				p.problems.warn("ignored: " + err.Error())
-			} else if !yield(item, err) {
+			if err != nil {
+				if err = p.listFailed(ctx, listing, err); err != nil {
+					yield(Item{}, err)
+				}
 				return
 			}
+			if !yield(item, nil) {
+				break
+			}
 		}
+		p.tenancy.noteListed(listing.Namespace)
 	}
+}
+
+// listFailed returns a list's error as a stage should see it, or nil if the list is ignored.
+func (p *Pass) listFailed(ctx context.Context, listing kubeapi.Listing, err error) error {
+	if ctx.Err() == nil && p.mayDoWithout(listing) {
+		p.problems.warn("ignored: " + err.Error())
+		return nil
+	}
+	return p.hide(ctx, listGrant(listing), err)
 }
 
 // mayDoWithout reports whether a list is of an ignored API group, and only read as one of every kind.
@@ -234,7 +253,7 @@ func (p *Pass) mayDoWithout(listing kubeapi.Listing) bool {
 
 // reportFailure reports a failed read. Whether a resource that is not served matters is for the stage to say.
 func (p *Pass) reportFailure(ctx context.Context, err error) error {
-	if err != nil && ctx.Err() == nil && !errors.Is(err, ErrNotServed) {
+	if err != nil && ctx.Err() == nil && !errors.Is(err, ErrNotServed) && !errors.Is(err, ErrHidden) {
 		p.problems.fail(err)
 	}
 	return err

@@ -131,6 +131,8 @@ func readGraph(ctx context.Context, pass *Pass, full []Resource, visit func(Item
 			mu.Lock()
 			if err == nil {
 				graph.Add(resource, owners.Ref(item.ref), item.object)
+			} else if errors.Is(err, ErrHidden) {
+				unread[""] = ErrHidden // the run's warning names them
 			} else if !errors.Is(err, ErrNotServed) {
 				unread[resource.String()] = err
 			}

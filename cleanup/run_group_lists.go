@@ -75,12 +75,14 @@ func (l sharedLists) run(ctx context.Context) {
 					continue
 				}
 				for _, reader := range list.readers {
-					if reader.pass.mayDoWithout(list.listing) && ctx.Err() == nil {
-						reader.record.warn("ignored: " + err.Error())
-					} else {
+					if err := reader.pass.listFailed(ctx, list.listing, err); err != nil {
 						reader.excuses(ctx, err)
 					}
 				}
+				return
+			}
+			for _, reader := range list.readers {
+				reader.pass.tenancy.noteListed(reader.namespace)
 			}
 		})
 	}()

@@ -116,6 +116,7 @@ func (s *sweep) conclude(ctx context.Context, err error) *Report {
 	s.settleRest(ctx)
 	s.correctProtected(ctx)
 	s.reportMissingEvidence()
+	s.record.tenancy.report(s.record)
 	if ctx.Err() != nil {
 		s.record.fail(fmt.Errorf("the run was cut short: %w", context.Cause(ctx)))
 		if err := s.cluster.api.Outage(); err != nil {
@@ -184,7 +185,9 @@ func (s *sweep) nextPass(ctx context.Context) error {
 	pass, err := s.openPass(ctx, s.cluster, s.needs, s.record, s.namesChecked, s.shared)
 	s.shared = nil
 	if err == nil {
-		s.pass, s.namesChecked = pass, true
+		if s.pass, s.namesChecked = pass, true; s.step == "" { // a later step counts on this one having seen everything
+			pass.tenancy = &s.record.tenancy
+		}
 		s.kindsWereServed = s.kindsWereServed || len(pass.notServed(s.needs.Selects)) == 0
 	}
 	return err
@@ -230,6 +233,7 @@ func (s *sweep) each(ctx context.Context, selection func() iter.Seq2[Item, error
 // excuses reports whether a selection is complete despite an error, which is recorded otherwise.
 func (s *sweep) excuses(ctx context.Context, err error) bool {
 	switch missing := errors.Is(err, ErrNotServed); {
+	case errors.Is(err, ErrHidden):
 	case missing && s.IgnoreMissing:
 		s.record.warn(err.Error())
 		return true

@@ -83,6 +83,7 @@ type recorder struct {
 	rechecksPatched bool
 	observers       []Observer
 	log             logr.Logger
+	tenancy         tenancy
 
 	mu       *sync.Mutex // shared in a Group, whose observers must not be called concurrently either
 	results  map[types.UID]*result

@@ -16,7 +16,7 @@ import (
 const parallelKinds = 16
 
 // Kinds selects across resources, found by discovery and read in parallel. A broken API group or
-// a forbidden resource is reported, and the rest goes on.
+// a forbidden resource is reported, and the rest goes on. For a tenant, see [ErrHidden].
 type Kinds struct {
 	// Resources names what to select. [AnyResource] stands for all that can be listed and
 	// deleted within the scope, but for CRDs, PersistentVolumes, their claims and Nodes: name

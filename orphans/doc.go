@@ -13,6 +13,9 @@
 // API names. It grades each, and keeps as doubtful those that a program may read by a name or label
 // of its own. [NoVolume] keeps the claims that hold data.
 //
+// [Leftover] grades other kinds in the same way: bindings, Services, autoscalers, webhooks, volumes
+// and more that have lost what they were for.
+//
 // [StrandedCordon] weighs whether system-upgrade-controller left a Node cordoned, and says which
 // Pods wait for that Node. [Uncordon] lifts the cordon.
 package orphans

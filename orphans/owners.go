@@ -72,6 +72,8 @@ func (o ownersGone) judgeOwner(ctx context.Context, pass *cleanup.Pass, namespac
 	}
 
 	switch foundIn, exists, err := findOwner(ctx, pass, ownerKey{served.Resource, namespace, owner.Name, owner.UID}); {
+	case errors.Is(err, cleanup.ErrHidden):
+		return cleanup.Doubt("its owner, a "+owner.Kind, "%s may not be read", who)
 	case err != nil:
 		return cleanup.Unknown("%s cannot be read: %v", who, err)
 	case !exists:
@@ -83,7 +85,10 @@ func (o ownersGone) judgeOwner(ctx context.Context, pass *cleanup.Pass, namespac
 }
 
 type (
-	ownerIndexKey cleanup.Resource
+	listedKey[K comparable] struct {
+		resource  cleanup.Resource
+		namespace string
+	}
 	// ownerKey holds the UID, so that a shared answer stays true: a UID that is gone never returns.
 	ownerKey struct {
 		resource        cleanup.Resource
@@ -95,10 +100,8 @@ type (
 // findOwner returns the namespace that holds an owner. One list answers for all that exist; an
 // owner that it lacks may be newer than the list, and is read by name.
 func findOwner(ctx context.Context, pass *cleanup.Pass, key ownerKey) (namespace string, exists bool, _ error) {
-	read := cleanup.Read{Resource: key.resource, ClusterWide: true}
-	namespaceOf, err := cleanup.Evidence(ctx, pass, ownerIndexKey(key.resource), func(ctx context.Context) (map[types.UID]unique.Handle[string], error) {
-		namespaceOf := map[types.UID]unique.Handle[string]{}
-		return namespaceOf, evidence.Each(ctx, pass, read, func(object cleanup.Object) { namespaceOf[object.GetUID()] = unique.Make(object.GetNamespace()) })
+	namespaceOf, err := listed(ctx, pass, key.resource, key.namespace, func(object cleanup.Object) (types.UID, unique.Handle[string]) {
+		return object.GetUID(), unique.Make(object.GetNamespace())
 	})
 	if err != nil {
 		return "", false, err
@@ -107,8 +110,26 @@ func findOwner(ctx context.Context, pass *cleanup.Pass, key ownerKey) (namespace
 		return found.Value(), true, nil
 	}
 	exists, err = cleanup.Evidence(ctx, pass, key, func(ctx context.Context) (bool, error) {
-		live, found, err := pass.Get(ctx, read, key.namespace, key.name)
+		live, found, err := pass.Get(ctx, cleanup.Read{Resource: key.resource, ClusterWide: true}, key.namespace, key.name)
 		return found && live.Ref().UID == key.uid, err
 	})
 	return key.namespace, exists, err
+}
+
+// listed indexes a resource across the cluster, or for a tenant in one namespace. There is one index for each K.
+func listed[K comparable, V any](ctx context.Context, pass *cleanup.Pass, resource cleanup.Resource, namespace string, entry func(cleanup.Object) (K, V)) (map[K]V, error) {
+	in := func(namespace string) (map[K]V, error) {
+		return cleanup.Evidence(ctx, pass, listedKey[K]{resource, namespace}, func(ctx context.Context) (map[K]V, error) {
+			index := map[K]V{}
+			return index, evidence.Each(ctx, pass, cleanup.Read{Resource: resource, Namespace: namespace, ClusterWide: namespace == ""}, func(object cleanup.Object) {
+				key, value := entry(object)
+				index[key] = value
+			})
+		})
+	}
+	index, err := in("")
+	if errors.Is(err, cleanup.ErrHidden) {
+		return in(namespace)
+	}
+	return index, err
 }

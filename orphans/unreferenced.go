@@ -35,6 +35,10 @@ type Unreferenced struct {
 	IncludeBoundClaims bool
 	// MinGrade is the weakest grade that matches: [cleanup.Proven], or [cleanup.Unreferenced] if empty.
 	MinGrade cleanup.Grade
+	// TrustNamespace is for a tenant, who may not list the rest of the cluster: see [cleanup.ErrHidden].
+	// It accepts what may be listed in an object's own namespace as the whole evidence. Without it,
+	// all of a tenant's findings are doubtful.
+	TrustNamespace bool
 }
 
 // Source tells [Unreferenced] what the objects of one resource refer to.
@@ -56,8 +60,8 @@ type Reference struct {
 
 // Needs implements [cleanup.Stage].
 func (u Unreferenced) Needs() (cleanup.Needs, error) {
-	if !slices.Contains([]cleanup.Grade{"", cleanup.Proven, cleanup.Unreferenced}, u.MinGrade) {
-		return cleanup.Needs{}, fmt.Errorf("the minimum grade is %q, but only proven and unreferenced objects can match", u.MinGrade)
+	if err := validateMinGrade(u.MinGrade); err != nil {
+		return cleanup.Needs{}, err
 	}
 	needs := cleanup.Needs{
 		Lists: []cleanup.Read{{Resource: cleanup.AnyResource, ClusterWide: true}},
@@ -72,7 +76,28 @@ func (u Unreferenced) Needs() (cleanup.Needs, error) {
 	return needs, nil
 }
 
-type referencesKey struct{}
+func validateMinGrade(grade cleanup.Grade) error {
+	if !slices.Contains([]cleanup.Grade{"", cleanup.Proven, cleanup.Unreferenced}, grade) {
+		return fmt.Errorf("the minimum grade is %q, but only proven and unreferenced objects can match", grade)
+	}
+	return nil
+}
+
+type referencesKey struct{ namespace string }
+
+// indexFor returns the index of the cluster, or for a tenant that of the item's namespace.
+func indexFor(ctx context.Context, pass *cleanup.Pass, item cleanup.Item) (*references.Index, error) {
+	of := func(namespace string) (*references.Index, error) {
+		return cleanup.Evidence(ctx, pass, referencesKey{namespace}, func(ctx context.Context) (*references.Index, error) {
+			return references.Gather(ctx, pass, namespace)
+		})
+	}
+	index, err := of("")
+	if errors.Is(err, cleanup.ErrHidden) {
+		return of(item.Ref().Namespace)
+	}
+	return index, err
+}
 
 // Judge implements [cleanup.Predicate].
 func (u Unreferenced) Judge(ctx context.Context, pass *cleanup.Pass, item cleanup.Item) cleanup.Verdict {
@@ -88,7 +113,7 @@ func (u Unreferenced) Judge(ctx context.Context, pass *cleanup.Pass, item cleanu
 		return cleanup.KeepUntil(object.GetCreationTimestamp().Add(time.Second), "is newer than this scan")
 	}
 
-	index, err := cleanup.Evidence(ctx, pass, referencesKey{}, func(ctx context.Context) (*references.Index, error) { return references.Gather(ctx, pass) })
+	index, err := indexFor(ctx, pass, item)
 	if err != nil {
 		return cleanup.Unknown("cannot read everything that could refer to it: %v", err)
 	}
@@ -115,16 +140,22 @@ func (u Unreferenced) Judge(ctx context.Context, pass *cleanup.Pass, item cleanu
 // grade judges an object that is not known to be in use.
 func (u Unreferenced) grade(ctx context.Context, pass *cleanup.Pass, item cleanup.Item, index *references.Index) cleanup.Verdict {
 	proof, doubt := index.Assess(item)
+	unseen := index.Unseen(u.TrustNamespace)
 	grade, reason := cleanup.Unreferenced, "nothing refers to it in "+index.Coverage()
 	switch {
 	case doubt != references.Doubt{}:
 		return cleanup.Doubt(doubt.Reader, "%s", doubt.Reason)
+	case unseen != references.Doubt{} && proof != "":
+		return cleanup.Doubt(unseen.Reader, "%s; %s", proof, unseen.Reason)
+	case unseen != references.Doubt{}:
+		return cleanup.Doubt(unseen.Reader, "%s", unseen.Reason)
 	case proof != "":
 		grade, reason = cleanup.Proven, proof+", and nothing refers to it"
 	case u.MinGrade == cleanup.Proven:
 		return cleanup.Keep("nothing refers to it, but nothing proves that it was left behind")
 	}
 	switch volume, err := volumeOf(ctx, pass, item); {
+	case errors.Is(err, cleanup.ErrHidden) && u.TrustNamespace: // the claim itself names no volume
 	case err != nil:
 		return cleanup.Unknown("cannot tell whether it has a volume: %v", err)
 	case volume != "" && !u.IncludeBoundClaims:

@@ -2,6 +2,7 @@ package orphans
 
 import (
 	"context"
+	"errors"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -26,6 +27,8 @@ func (noVolume) Needs() (cleanup.Needs, error) {
 
 func (noVolume) Judge(ctx context.Context, pass *cleanup.Pass, item cleanup.Item) cleanup.Verdict {
 	switch volume, err := volumeOf(ctx, pass, item); {
+	case errors.Is(err, cleanup.ErrHidden):
+		return cleanup.Doubt("a volume out of sight", "a PersistentVolume may be reserved for it")
 	case err != nil:
 		return cleanup.Unknown("cannot tell whether it has a volume: %v", err)
 	case volume != "":

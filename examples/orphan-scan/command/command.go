@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -19,22 +20,35 @@ type settings struct {
 	minAge       time.Duration
 	minGrade     string
 	unreferenced orphans.Unreferenced
+	leftover     orphans.Leftover
+	sizes        sizes
 }
 
 // New returns the command, for one run.
 func New() cli.Program {
-	s := &settings{checks: []string{"owners", "configmaps", "secrets", "pvcs", "serviceaccounts"}, minAge: 24 * time.Hour}
+	s := &settings{checks: []string{defaultChecks}, minAge: 24 * time.Hour}
 	return cli.Program{
 		Name: "orphan-scan", Summary: "Reports objects whose owners are gone or that nothing refers to. Unreferenced does not prove unused.",
 		Confirm: cli.Switch{Flag: "delete", Usage: "delete what is found, and not only report it"},
 		Flags: func(flags *flag.FlagSet) {
-			flags.Var(cli.List(&s.checks), "check", "what to look for")
+			flags.Var(cli.List(&s.checks), "check", "what to look for: "+strings.Join(checkNames(), ", ")+", by any name that kubectl takes; "+
+				"default is owners, configmaps, secrets, pvcs and serviceaccounts")
 			flags.Var(cli.Duration(&s.minAge), "min-age", "leave objects alone until they are this old; 0 takes any age")
 			flags.StringVar(&s.minGrade, "min-grade", string(cleanup.Unreferenced), "the weakest `grade` to act on: proven or unreferenced")
 			flags.BoolVar(&s.unreferenced.IncludeBoundClaims, "include-bound-claims", false, "also find claims that have a volume; deleting one can destroy its data")
+			flags.BoolVar(&s.leftover.IncludeVolumes, "include-volumes", false, "let PersistentVolumes match, although they hold data")
+			flags.Func("helm-history", "let a Helm release's revisions match, but for this `number` of the newest", s.setHelmHistory)
+			flags.BoolVar(&s.unreferenced.TrustNamespace, "trust-namespace", false, "if you may not list the whole cluster, accept what you may list in the namespace as all the evidence")
 		},
-		Build: s.build,
+		Build: s.build, After: s.summarize,
 	}
+}
+
+func (s *settings) setHelmHistory(text string) (err error) {
+	if s.leftover.HelmHistory, err = strconv.Atoi(strings.TrimSpace(text)); err != nil || s.leftover.HelmHistory < 1 {
+		return errors.New("give a number of at least 1, since the newest revision always stays")
+	}
+	return nil
 }
 
 func (s *settings) build(options cli.Options) (cleanup.Task, error) {
@@ -45,32 +59,55 @@ func (s *settings) build(options cli.Options) (cleanup.Task, error) {
 	default:
 		return nil, fmt.Errorf("--min-grade %q: choose proven or unreferenced", s.minGrade)
 	}
-	resources := map[string]cleanup.Resource{
-		"owners": cleanup.AnyResource, "configmaps": cleanup.ConfigMaps, "secrets": cleanup.Secrets,
-		"pvcs": cleanup.PersistentVolumeClaims, "serviceaccounts": cleanup.ServiceAccounts,
+	s.leftover.MinGrade, s.leftover.TrustNamespace, s.leftover.Grace = s.unreferenced.MinGrade, s.unreferenced.TrustNamespace, s.minAge
+	checks, err := chooseChecks(s.checks, options.Scope)
+	switch {
+	case err != nil:
+		return nil, err
+	case s.leftover.HelmHistory > 0 && !slices.ContainsFunc(checks, func(c check) bool { return c.name == helm }):
+		return nil, errors.New("--helm-history needs --check helm or all")
+	case s.leftover.IncludeVolumes && !slices.ContainsFunc(checks, func(c check) bool { return c.resource == cleanup.PersistentVolumes }):
+		return nil, errors.New("--include-volumes needs -A, and --check pv or all")
 	}
-	kinds, rules := cleanup.Kinds{Labels: options.Labels}, cleanup.ByResource{}
-	for _, check := range s.checks {
-		resource, known := resources[check]
-		ownersGone := orphans.OwnersGone(cleanup.AnyResource)
-		if check == "pvcs" && !s.unreferenced.IncludeBoundClaims { // no other check selects claims
-			ownersGone = cleanup.All(ownersGone, orphans.NoVolume())
+
+	kinds := cleanup.Kinds{Labels: options.Labels}
+	for _, c := range checks {
+		if c.mustBeSelected {
+			kinds.Resources = append(kinds.Resources, c.resource)
 		}
-		switch {
-		case !known:
-			return nil, fmt.Errorf("--check %q: choose from owners, configmaps, secrets, pvcs and serviceaccounts", check)
-		case check == "owners":
-			rules[resource] = ownersGone
-		case slices.Contains(s.checks, "owners"):
-			rules[resource] = cleanup.Any(s.unreferenced, ownersGone)
-		default:
-			rules[resource] = s.unreferenced
-		}
-		kinds.Resources = append(kinds.Resources, resource)
 	}
-	var predicate cleanup.Predicate = rules
+	predicate := s.predicate(checks)
 	if s.minAge > 0 {
-		predicate = cleanup.All(cleanup.OlderThan(s.minAge), rules)
+		predicate = cleanup.All(cleanup.OlderThan(s.minAge), predicate)
 	}
-	return cleanup.Pipeline{Scope: options.Scope, Selector: kinds, Predicate: predicate, Deleter: cleanup.Delete{Cascade: cleanup.Background}}, nil
+	return cleanup.Pipeline{
+		Scope: options.Scope, Selector: kinds, Predicate: measuring{predicate, &s.sizes}, Deleter: cleanup.Delete{Cascade: cleanup.Background},
+	}, nil
+}
+
+func (s *settings) predicate(checks []check) cleanup.Predicate {
+	byResource := map[cleanup.Resource][]cleanup.Predicate{}
+	for _, c := range checks {
+		switch {
+		case c.name == owners:
+			byResource[c.resource] = nil
+		case c.isDefault:
+			byResource[c.resource] = append(byResource[c.resource], s.unreferenced)
+		default:
+			byResource[c.resource] = append(byResource[c.resource], s.leftover)
+		}
+	}
+	_, byOwners := byResource[cleanup.AnyResource]
+	rules := cleanup.ByResource{}
+	for resource, predicates := range byResource {
+		switch ownersGone := orphans.OwnersGone(cleanup.AnyResource); {
+		case !byOwners, resource == cleanup.PersistentVolumes: // an owner says nothing of whether a volume is claimed
+		case resource == cleanup.PersistentVolumeClaims && !s.unreferenced.IncludeBoundClaims:
+			predicates = append(predicates, cleanup.All(ownersGone, orphans.NoVolume()))
+		default:
+			predicates = append(predicates, ownersGone)
+		}
+		rules[resource] = cleanup.Any(predicates...)
+	}
+	return rules
 }

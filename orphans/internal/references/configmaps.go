@@ -19,8 +19,8 @@ type searchedConfigMap struct {
 
 // searchConfigMaps lists the ConfigMaps a second time, with their data, now that the names to look
 // for are known. It changes nothing, so it can run while other kinds are added to the index.
-func (i *inventory) searchConfigMaps(ctx context.Context, pass *cleanup.Pass) (searched []searchedConfigMap, _ error) {
-	for item, err := range pass.List(ctx, cleanup.Read{Resource: cleanup.ConfigMaps, Whole: true, ClusterWide: true}) {
+func (i *inventory) searchConfigMaps(ctx context.Context, pass *cleanup.Pass, v *view) (searched []searchedConfigMap, _ error) {
+	for item, err := range v.list(ctx, pass, cleanup.Read{Resource: cleanup.ConfigMaps, Whole: true}) {
 		if err != nil {
 			return nil, err
 		}
@@ -36,7 +36,7 @@ func (i *inventory) searchConfigMaps(ctx context.Context, pass *cleanup.Pass) (s
 		if result.listed == nil {
 			result.item = item
 		}
-		if result.listed == nil || len(result.found.names) > 0 {
+		if result.listed == nil || !result.found.isEmpty() {
 			searched = append(searched, result)
 		}
 	}

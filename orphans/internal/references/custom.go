@@ -10,7 +10,7 @@ import (
 // customResource looks for names in every string, since the schema's meaning is unknown.
 func (u User) customResource(object *unstructured.Unstructured) {
 	content := object.UnstructuredContent()
-	u.elsewhere = namespacesIn(content)
+	u.custom, u.elsewhere = true, namespacesIn(content)
 	for field, value := range content {
 		if field != "metadata" && field != "apiVersion" && field != "kind" {
 			u.content(value, field, "")
@@ -29,7 +29,7 @@ func (u User) customResource(object *unstructured.Unstructured) {
 func (u User) content(value any, field, parent string) {
 	switch value := value.(type) {
 	case string:
-		if f := u.index.inventory.dictionary.search(value); len(f.names) > 0 {
+		if f := u.index.inventory.dictionary.search(value); !f.isEmpty() {
 			u.mentionsFound(kindOfField(field, parent, value), f)
 		}
 		if isSelector(field, parent) || (field == "key" && parent == "matchExpressions") {

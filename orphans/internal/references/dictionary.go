@@ -18,6 +18,8 @@ type dictionary struct {
 type word struct {
 	text                string
 	isName, isNamespace bool
+	// isSought is true for a word by which an object that is no target may be found.
+	isSought bool
 	// continues is true for the start of a dotted name.
 	continues bool
 }

@@ -57,7 +57,10 @@ func (x *Index) doubtByType(item cleanup.Item) Doubt {
 }
 
 func (*Index) doubtByNamespace(item cleanup.Item) Doubt {
-	namespace := item.Ref().Namespace
+	return doubtInSystem(item.Ref().Namespace)
+}
+
+func doubtInSystem(namespace string) Doubt {
 	if first := firstWord(namespace); first == "kube" || first == "openshift" || first == "cattle" || strings.HasSuffix(namespace, "-system") {
 		return Doubt{"the platform", "it is in a system namespace, which programs read from elsewhere"}
 	}

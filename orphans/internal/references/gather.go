@@ -11,7 +11,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubesweep/kubesweep/cleanup"
-	"github.com/kubesweep/kubesweep/internal/evidence"
 )
 
 // source reads the spec and status of one resource's objects. Without one, only metadata is fetched.
@@ -28,13 +27,15 @@ func typed[T cleanup.Object](walk func(User, T)) source {
 }
 
 // Gather lists every resource across the cluster, since an object of any kind can have an owner and
-// a name can be given from any namespace. The pass must allow that.
-func Gather(ctx context.Context, pass *cleanup.Pass) (*Index, error) {
+// a name can be given from any namespace. The pass must allow that. With a namespace, it lists only
+// what a tenant may there.
+func Gather(ctx context.Context, pass *cleanup.Pass, namespace string) (*Index, error) {
 	resources, err := pass.Discover(ctx)
 	if err != nil {
 		return nil, err
 	}
 	x, parameters := NewIndex(), &policyParameters{kinds: map[policyName]cleanup.Resource{}}
+	x.view.namespace = namespace
 	sources := builtInSources(parameters)
 	if err := x.read(ctx, pass, Targets(), sources); err != nil {
 		return nil, err
@@ -45,21 +46,25 @@ func Gather(ctx context.Context, pass *cleanup.Pass) (*Index, error) {
 		}
 	}
 
-	var others []cleanup.Resource
+	var sought, others []cleanup.Resource
 	for _, resource := range resources {
-		// What cannot be deleted is not stored but computed, as metrics are. Events refer without using.
-		if !slices.Contains(resource.Verbs, "list") || !slices.Contains(resource.Verbs, "delete") || (resource.BuiltIn && resource.Kind.Kind == "Event") {
+		if !isStored(resource) || (x.IsPartial() && !resource.Namespaced) {
 			continue
 		}
 		if resource.BuiltIn {
 			x.builtInKinds++
 		} else {
 			x.customKinds++
-			x.releases.served[resource.Kind.GroupKind()], sources[resource.Resource] = true, typed(User.customResource)
+			x.releases.served[resource.Kind.GroupKind()], sources[resource.Resource] = !x.IsPartial(), typed(User.customResource)
 		}
-		if !slices.Contains(Targets(), resource.Resource) {
+		if isSought(resource.Resource) {
+			sought = append(sought, resource.Resource)
+		} else if !slices.Contains(Targets(), resource.Resource) {
 			others = append(others, resource.Resource)
 		}
+	}
+	if err := x.read(ctx, pass, sought, sources); err != nil {
+		return nil, err
 	}
 
 	// The ConfigMaps' data is often the largest read, so it runs beside all the others.
@@ -69,7 +74,7 @@ func Gather(ctx context.Context, pass *cleanup.Pass) (*Index, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer searching.Wait()
 	defer cancel()
-	searching.Go(func() { searched, searchErr = x.inventory.searchConfigMaps(ctx, pass) })
+	searching.Go(func() { searched, searchErr = x.inventory.searchConfigMaps(ctx, pass, &x.view) })
 	if err := x.readSecretTypes(ctx, pass); err != nil {
 		return nil, err
 	}
@@ -89,12 +94,18 @@ func Gather(ctx context.Context, pass *cleanup.Pass) (*Index, error) {
 	return x, nil
 }
 
+// isStored leaves out what cannot be deleted and so is computed, as metrics are, and Events, which
+// refer without using.
+func isStored(resource cleanup.APIResource) bool {
+	return slices.Contains(resource.Verbs, "list") && slices.Contains(resource.Verbs, "delete") && (!resource.BuiltIn || resource.Kind.Kind != "Event")
+}
+
 func (x *Index) read(ctx context.Context, pass *cleanup.Pass, resources []cleanup.Resource, sources map[cleanup.Resource]source) error {
 	var reads []cleanup.Read
 	for _, resource := range resources {
-		reads = append(reads, cleanup.Read{Resource: resource, Whole: sources[resource] != nil, ClusterWide: true})
+		reads = append(reads, cleanup.Read{Resource: resource, Whole: sources[resource] != nil})
 	}
-	for item, err := range listAhead(ctx, pass, reads) {
+	for item, err := range x.view.listAhead(ctx, pass, reads) {
 		if errors.Is(err, cleanup.ErrNotServed) && x.inventory.complete {
 			continue // a kind whose CRD was deleted a moment ago has no objects left
 		} else if err != nil {
@@ -116,9 +127,10 @@ func (x *Index) add(item cleanup.Item) User {
 	u := x.User(item.Ref())
 	u.owned, u.labels = len(item.Object().GetOwnerReferences()) > 0, item.Object().GetLabels()
 	u.owners(item)
+	x.noteLeftover(item)
 	if !x.inventory.complete {
 		u.held = &x.inventory.add(item).held
-	} else if item.Resource() == ingresses {
+	} else if item.Resource() == Ingresses {
 		u = u.holding()
 	}
 	u.metadata(item)
@@ -130,6 +142,8 @@ func (u User) owners(item cleanup.Item) {
 	for _, owner := range item.Object().GetOwnerReferences() {
 		if target("", owner.Kind) != "" {
 			u.add(reference{key: key{owns, "", place{"", string(owner.UID)}}})
+		} else if owner.Kind == "Namespace" {
+			u.names("", owner.Name)
 		}
 	}
 }
@@ -152,7 +166,7 @@ func (u User) metadata(item cleanup.Item) {
 // rereadAnnotations is for targets whose annotations were too large to keep until all names were known.
 func (x *Index) rereadAnnotations(ctx context.Context, pass *cleanup.Pass) error {
 	for _, resource := range Targets() {
-		for item, err := range pass.List(ctx, cleanup.Read{Resource: resource, ClusterWide: true}) {
+		for item, err := range x.view.list(ctx, pass, cleanup.Read{Resource: resource}) {
 			if err != nil {
 				return err
 			}
@@ -169,9 +183,13 @@ func (x *Index) rereadAnnotations(ctx context.Context, pass *cleanup.Pass) error
 // readSecretTypes has the server tell the types apart, so that no Secret's content is fetched.
 func (x *Index) readSecretTypes(ctx context.Context, pass *cleanup.Pass) error {
 	each := func(fields string, visit func(place)) error {
-		return evidence.Each(ctx, pass, cleanup.Read{Resource: cleanup.Secrets, Fields: fields, ClusterWide: true}, func(secret cleanup.Object) {
-			visit(place{secret.GetNamespace(), secret.GetName()})
-		})
+		for secret, err := range x.view.list(ctx, pass, cleanup.Read{Resource: cleanup.Secrets, Fields: fields}) {
+			if err != nil {
+				return err
+			}
+			visit(placeOf(secret))
+		}
+		return nil
 	}
 	vital := []string{string(corev1.SecretTypeServiceAccountToken), string(corev1.SecretTypeBootstrapToken), "helm.sh/release.v1"}
 	for _, name := range vital {

@@ -86,6 +86,8 @@ type Index struct {
 	ingresses []ingress
 	services  map[place]bool
 	proofs    proofs
+	leftovers leftovers
+	view      view
 
 	builtInKinds, customKinds int
 }
@@ -94,7 +96,7 @@ type Index struct {
 func NewIndex() *Index {
 	return &Index{
 		firm: map[key]*string{}, weak: map[key]weakReference{}, claimSeries: map[place][]ordinals{}, services: map[place]bool{},
-		inventory: newInventory(), access: newAccess(), programs: newPrograms(), releases: newReleases(), proofs: newProofs(),
+		inventory: newInventory(), access: newAccess(), programs: newPrograms(), releases: newReleases(), proofs: newProofs(), leftovers: newLeftovers(),
 	}
 }
 
@@ -132,5 +134,8 @@ func fits(glob, name string) bool {
 
 // Coverage says what was checked.
 func (x *Index) Coverage() string {
+	if x.IsPartial() {
+		return "what may be listed of its namespace"
+	}
 	return fmt.Sprintf("Pods, templates, history, ConfigMaps, storage, Ingresses or RBAC (checked %d built-in and %d custom kinds)", x.builtInKinds, x.customKinds)
 }

@@ -8,8 +8,6 @@ import (
 	"github.com/kubesweep/kubesweep/cleanup"
 )
 
-const ingresses cleanup.Resource = "ingresses.networking.k8s.io"
-
 type ingress struct {
 	held *heldReferences
 	// services is empty if a backend is anything else.
@@ -20,7 +18,18 @@ func (u User) ingress(object *networkingv1.Ingress) {
 	for _, tls := range object.Spec.TLS {
 		u.uses(cleanup.Secrets, tls.SecretName)
 	}
-	var backends []networkingv1.IngressBackend
+	for _, backend := range backendsOf(object) {
+		u.typedReference(backend.Resource)
+		u.names(u.namespace, orZero(backend.Service).Name)
+	}
+	var services []place
+	for _, name := range ServicesOf(object) {
+		services = append(services, place{u.namespace, name})
+	}
+	u.index.ingresses = append(u.index.ingresses, ingress{u.held, services})
+}
+
+func backendsOf(object *networkingv1.Ingress) (backends []networkingv1.IngressBackend) {
 	if object.Spec.DefaultBackend != nil {
 		backends = append(backends, *object.Spec.DefaultBackend)
 	}
@@ -29,17 +38,18 @@ func (u User) ingress(object *networkingv1.Ingress) {
 			backends = append(backends, path.Backend)
 		}
 	}
-	var services []place
-	for _, backend := range backends {
-		u.typedReference(backend.Resource)
-		if service := backend.Service; service != nil && service.Port.Name != "use-annotation" {
-			services = append(services, place{u.namespace, service.Name})
+	return backends
+}
+
+// ServicesOf names an Ingress's Services, or none if a backend is anything else.
+func ServicesOf(object *networkingv1.Ingress) (names []string) {
+	for _, backend := range backendsOf(object) {
+		if backend.Service == nil || backend.Service.Port.Name == "use-annotation" {
+			return nil
 		}
+		names = append(names, backend.Service.Name)
 	}
-	if len(services) < len(backends) {
-		services = nil
-	}
-	u.index.ingresses = append(u.index.ingresses, ingress{u.held, services})
+	return names
 }
 
 // resolveIngresses weakens the references of an Ingress that leads nowhere. It may still redirect.

@@ -9,8 +9,12 @@ import (
 )
 
 func (x *Index) doubtByApplication(item cleanup.Item) Doubt {
+	return x.doubtByApplicationIn(item.Ref().Namespace, item)
+}
+
+func (x *Index) doubtByApplicationIn(namespace string, item cleanup.Item) Doubt {
 	for _, application := range applicationsOf(item.Object().GetLabels()) {
-		at := place{item.Ref().Namespace, application}
+		at := place{namespace, application}
 		if user := cmp.Or(x.programs.applications[at].name, x.programs.names[at].workload(), x.programs.customNames[at].name); user != nil {
 			return Doubt{*user, "it is labelled as part of " + application + ", as " + *user + " is"}
 		}

@@ -34,13 +34,19 @@ type found struct {
 	names      map[*word]bool // true for a name that came without a namespace
 	namespaces map[string]bool
 	qualified  map[place]bool
+	sought     map[string]bool
 }
+
+func (f found) isEmpty() bool { return len(f.names)+len(f.sought) == 0 }
 
 func (d *dictionary) search(texts ...string) (f found) {
 	for _, text := range texts {
 		d.scan(text, func(w *word, namespace string) {
 			if f.names == nil {
-				f = found{map[*word]bool{}, map[string]bool{}, map[place]bool{}}
+				f = found{map[*word]bool{}, map[string]bool{}, map[place]bool{}, map[string]bool{}}
+			}
+			if w.isSought {
+				f.sought[w.text] = true
 			}
 			if w.isNamespace {
 				f.namespaces[w.text] = true
@@ -74,6 +80,7 @@ func (u User) postpone(kind textKind, texts []string) {
 }
 
 func (u User) mentionsFound(kind textKind, f found) {
+	u.namesSought(f)
 	for at := range f.qualified {
 		u.mention(at, "")
 	}

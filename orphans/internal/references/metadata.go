@@ -71,7 +71,11 @@ func foreignKey(object cleanup.Object, expected func(key string) bool) string {
 }
 
 func (*Index) doubtByMetadata(item cleanup.Item) Doubt {
-	if key := foreignKey(item.Object(), func(string) bool { return false }); key != "" {
+	return doubtByKey(foreignKey(item.Object(), func(string) bool { return false }))
+}
+
+func doubtByKey(key string) Doubt {
+	if key != "" {
 		return Doubt{"a program that knows the " + key, "a program may find it by its " + key}
 	}
 	return Doubt{}

@@ -59,6 +59,7 @@ func (p *programs) addCustom(u User, labels map[string]string) {
 }
 
 func (u User) workload(labels map[string]string, spec *corev1.PodSpec) {
+	u.backs(labels)
 	p := &u.index.programs
 	if !u.owned || u.ref.Kind != "Pod" {
 		p.addName(u)

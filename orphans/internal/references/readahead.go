@@ -23,7 +23,7 @@ type listResult struct {
 
 // listAhead yields the objects of each read in order, so that reasons name the same user in every
 // run, while the next few lists are already under way. A list ends at its first error.
-func listAhead(ctx context.Context, pass *cleanup.Pass, reads []cleanup.Read) iter.Seq2[cleanup.Item, error] {
+func (v *view) listAhead(ctx context.Context, pass *cleanup.Pass, reads []cleanup.Read) iter.Seq2[cleanup.Item, error] {
 	return func(yield func(cleanup.Item, error) bool) {
 		ctx, cancel := context.WithCancel(ctx)
 		var running sync.WaitGroup
@@ -35,7 +35,7 @@ func listAhead(ctx context.Context, pass *cleanup.Pass, reads []cleanup.Read) it
 			for len(lists) < min(i+listsAhead, len(reads)) {
 				read, list := reads[len(lists)], make(chan listResult, itemsAhead)
 				lists = append(lists, list)
-				running.Go(func() { buffer(ctx, list, pass.List(ctx, read)) })
+				running.Go(func() { buffer(ctx, list, v.list(ctx, pass, read)) })
 			}
 			for result := range lists[i] {
 				if !yield(result.item, result.err) {

@@ -17,6 +17,8 @@ type access struct {
 	roleAt              map[place]*role
 	bindings            []binding
 	readers             map[readerKey]Doubt
+	// starters gives a workload that may start Pods in a namespace.
+	starters map[string]string
 }
 
 // readerKey stands for the objects of a resource in a namespace, or else for those with an
@@ -33,11 +35,18 @@ type binding struct {
 	subjects  []rbacv1.Subject
 }
 
-func newAccess() access { return access{roleAt: map[place]*role{}, readers: map[readerKey]Doubt{}} }
+func newAccess() access {
+	return access{roleAt: map[place]*role{}, readers: map[readerKey]Doubt{}, starters: map[string]string{}}
+}
 
 func (u User) binding(roleRef rbacv1.RoleRef, subjects []rbacv1.Subject) {
 	u = u.holding()
 	u.subjects(subjects)
+	for _, subject := range subjects {
+		if at, isAccount := accountOf(subject, u.namespace); isAccount {
+			u.names("", at.namespace)
+		}
+	}
 	role := place{"", roleRef.Name}
 	if roleRef.Kind == "Role" {
 		role.namespace = u.namespace
@@ -50,6 +59,9 @@ func (x *Index) resolveAccess() {
 	var others []func() // a workload is the better reader to name, so it goes first
 	for _, b := range x.access.bindings {
 		r := x.access.roleAt[b.role]
+		if r == nil && b.role.namespace == "" && x.IsPartial() {
+			r = &role{abilities: ^abilities(0)} // a ClusterRole that is out of sight may allow anything
+		}
 		if r == nil {
 			x.release(b.held, "whose role is missing")
 			continue
@@ -129,6 +141,9 @@ func (x *Index) grantToWorkload(b binding, a *account, may abilities) {
 }
 
 func (a *access) allow(k readerKey, reader string, may abilities, where string) {
+	if may&startsPods != 0 {
+		a.starters[k.namespace] = cmp.Or(a.starters[k.namespace], reader)
+	}
 	for _, k.resource = range Targets() {
 		switch _, known := a.readers[k]; {
 		case known:

@@ -53,10 +53,16 @@ func builtInSources(parameters *policyParameters) map[cleanup.Resource]source {
 		"validatingadmissionpolicybindings.admissionregistration.k8s.io": typed(parameters.binding),
 		"mutatingadmissionpolicybindings.admissionregistration.k8s.io":   typed(parameters.binding),
 
-		cleanup.Nodes:                          typed(User.node),
-		ingresses:                              typed(User.ingress),
-		"ingressclasses.networking.k8s.io":     typed(User.ingressClass),
-		"horizontalpodautoscalers.autoscaling": typed(User.autoscaler),
+		cleanup.Services:   User.selecting,
+		DisruptionBudgets:  User.selecting,
+		ValidatingWebhooks: typed(User.calling),
+		MutatingWebhooks:   typed(User.calling),
+		APIServices:        typed(User.calling),
+
+		cleanup.Nodes:                      typed(User.node),
+		Ingresses:                          typed(User.ingress),
+		"ingressclasses.networking.k8s.io": typed(User.ingressClass),
+		Autoscalers:                        typed(User.autoscaler),
 	}
 }
 

@@ -10,12 +10,12 @@ import (
 
 // User records the references of one object.
 type User struct {
-	index     *Index
-	namespace string
-	name      *string // such as "Pod shop/web"
-	ref       cleanup.Ref
-	owned     bool
-	labels    map[string]string
+	index         *Index
+	namespace     string
+	name          *string // such as "Pod shop/web"
+	ref           cleanup.Ref
+	owned, custom bool
+	labels        map[string]string
 	// held, if set, takes the references until it is known whether the user itself has any effect.
 	held *heldReferences
 	// elsewhere are the namespaces that a custom resource gives beside the field that is being read.

@@ -1,0 +1,117 @@
+package command
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kubesweep/kubesweep/cleanup"
+	"github.com/kubesweep/kubesweep/cleanup/cli"
+)
+
+// sizes remembers the storage of the claims and volumes that matched, since a report holds no objects.
+type sizes struct {
+	mu    sync.Mutex
+	byUID map[types.UID]resource.Quantity
+}
+
+// measuring fills in sizes as its predicate judges.
+type measuring struct {
+	cleanup.Predicate
+	sizes *sizes
+}
+
+func (m measuring) Judge(ctx context.Context, pass *cleanup.Pass, item cleanup.Item) cleanup.Verdict {
+	verdict := m.Predicate.Judge(ctx, pass, item)
+	if size, found := storageOf(item); found && verdict.IsMatch() {
+		m.sizes.mu.Lock()
+		defer m.sizes.mu.Unlock()
+		if m.sizes.byUID == nil {
+			m.sizes.byUID = map[types.UID]resource.Quantity{}
+		}
+		m.sizes.byUID[item.Ref().UID] = size
+	}
+	return verdict
+}
+
+func storageOf(item cleanup.Item) (size resource.Quantity, found bool) {
+	switch object := item.Object().(type) {
+	case *corev1.PersistentVolume:
+		size, found = object.Spec.Capacity[corev1.ResourceStorage]
+	case *corev1.PersistentVolumeClaim:
+		if size, found = object.Status.Capacity[corev1.ResourceStorage]; !found && object.Spec.VolumeName != "" {
+			size, found = object.Spec.Resources.Requests[corev1.ResourceStorage]
+		}
+	}
+	return size, found
+}
+
+// summarize says what was or would be freed, and which flags would settle some doubts.
+func (s *settings) summarize(_ context.Context, call cli.Invocation, report *cleanup.Report) error {
+	if call.Structured {
+		return nil
+	}
+	counts, storage, hints := map[string]int{}, map[string]resource.Quantity{}, map[string]bool{}
+	for _, entry := range report.Entries {
+		switch outcome := entry.Outcome; {
+		case outcome == cleanup.Deleted, outcome == cleanup.Terminating, outcome == cleanup.Planned && report.DryRun:
+			counts[entry.Kind]++
+			total := storage[entry.Kind]
+			total.Add(s.sizes.byUID[entry.UID])
+			storage[entry.Kind] = total
+		case hintsByReader[entry.Reader] != "":
+			hints[hintsByReader[entry.Reader]] = true
+		}
+	}
+	lines := slices.Sorted(maps.Keys(hints))
+	if len(counts) > 0 {
+		lines = slices.Insert(lines, 0, describeFreed(counts, storage, report.DryRun))
+	}
+	for _, line := range lines {
+		if _, err := fmt.Fprintln(call.Out, cli.Escape(line)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+var hintsByReader = map[string]string{
+	"whoever needs its data": "--include-volumes lets volumes match, although they hold data.",
+	"helm rollback":          "--helm-history N lets all but the newest N revisions of a release match.",
+	"something out of sight": "--trust-namespace lets objects match if nothing that you may list in their namespace uses them.",
+}
+
+func describeFreed(counts map[string]int, storage map[string]resource.Quantity, dryRun bool) string {
+	var kinds []string
+	for _, kind := range slices.Sorted(maps.Keys(counts)) {
+		kinds = append(kinds, fmt.Sprint(kind, " ", counts[kind]))
+	}
+	text := "Freed: "
+	if dryRun {
+		text = "Would free: "
+	}
+	text += strings.Join(kinds, ", ")
+	if claimed := storage["PersistentVolumeClaim"]; !claimed.IsZero() {
+		text += "; " + describeSize(claimed) + " of storage in claims"
+	}
+	if released := storage["PersistentVolume"]; !released.IsZero() {
+		text += "; " + describeSize(released) + " of storage in volumes, whose disks you must remove yourself"
+	}
+	return text
+}
+
+// describeSize rounds, since a sum of Gi and G would be printed in bytes.
+func describeSize(size resource.Quantity) string {
+	value, units := size.AsApproximateFloat64()/1024, []string{"Ki", "Mi", "Gi", "Ti", "Pi"}
+	for ; value >= 1024 && len(units) > 1; units = units[1:] {
+		value /= 1024
+	}
+	return strings.TrimSuffix(fmt.Sprintf("%.1f", value), ".0") + units[0]
+}

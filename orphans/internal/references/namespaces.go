@@ -1,0 +1,47 @@
+package references
+
+import (
+	"context"
+	"slices"
+
+	"github.com/kubesweep/kubesweep/cleanup"
+)
+
+// furniture is what Kubernetes, OpenShift and Istio put into every namespace.
+var furniture = map[cleanup.Resource][]string{
+	cleanup.ServiceAccounts: {"default"},
+	cleanup.ConfigMaps:      {"kube-root-ca.crt", "openshift-service-ca.crt", "istio-ca-root-cert"},
+}
+
+func isFurniture(item cleanup.Item) bool {
+	object := item.Object()
+	_, labelled := object.GetLabels()[cleanup.KeepMark]
+	_, annotated := object.GetAnnotations()[cleanup.KeepMark]
+	return !labelled && !annotated && slices.Contains(furniture[item.Resource()], object.GetName())
+}
+
+// Content returns an object that someone put into a namespace, if the index has one.
+func (x *Index) Content(namespace string) (cleanup.Ref, bool) {
+	ref, found := x.leftovers.content[namespace]
+	return ref, found
+}
+
+// LiveContent is [Index.Content] by a fresh list of every resource.
+func LiveContent(ctx context.Context, pass *cleanup.Pass, namespace string) (cleanup.Ref, bool, error) {
+	resources, err := pass.Resources()
+	if err != nil {
+		return cleanup.Ref{}, false, err
+	}
+	var reads []cleanup.Read
+	for _, resource := range resources {
+		if resource.Namespaced && isStored(resource) {
+			reads = append(reads, cleanup.Read{Resource: resource.Resource})
+		}
+	}
+	for item, err := range (&view{namespace: namespace}).listAhead(ctx, pass, reads) {
+		if err != nil || !isFurniture(item) {
+			return item.Ref(), err == nil, err
+		}
+	}
+	return cleanup.Ref{}, false, nil
+}

@@ -1,0 +1,148 @@
+package orphans
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/kubesweep/kubesweep/cleanup"
+	"github.com/kubesweep/kubesweep/internal/evidence"
+	"github.com/kubesweep/kubesweep/orphans/internal/references"
+)
+
+func (q inquiry) volume(ctx context.Context) cleanup.Verdict {
+	volume, err := cleanup.As[*corev1.PersistentVolume](q.item)
+	if err != nil {
+		return unreadable(err)
+	}
+	var reason string
+	claim := ptr.Deref(volume.Spec.ClaimRef, corev1.ObjectReference{})
+	if volume.Status.Phase == corev1.VolumeReleased && claim.Name != "" {
+		if wait, recent := q.inGrace("Released", ptr.Deref(volume.Status.LastPhaseTransitionTime, volume.CreationTimestamp).Time); recent {
+			return wait
+		}
+		reason = "is Released by the claim " + claim.Namespace + "/" + claim.Name
+	} else if lost, err := isOnLostNode(ctx, q.pass, volume); err != nil {
+		return unreadable(err)
+	} else if lost {
+		reason = "is local to a Node that is gone"
+	} else {
+		return cleanup.Keep("is not Released")
+	}
+
+	var claimed, data references.Doubt
+	if claim.Name != "" {
+		live, found, err := q.pass.Get(ctx, cleanup.Read{Resource: cleanup.PersistentVolumeClaims, ClusterWide: true}, claim.Namespace, claim.Name)
+		if err != nil {
+			return unreadable(err)
+		}
+		if found && (claim.UID == "" || claim.UID == live.Ref().UID) {
+			claimed = references.Doubt{Reader: live.Ref().String(), Reason: live.Ref().String() + " still claims it"}
+		}
+	}
+	if !q.IncludeVolumes {
+		data = references.Doubt{Reader: "whoever needs its data", Reason: "it may hold data"}
+	}
+	index, err := indexFor(ctx, q.pass, q.item)
+	if err != nil {
+		return unreadable(err)
+	}
+	return finding(cleanup.Proven, reason, claimed, index.Wanted(q.item, ""), data)
+}
+
+type nodeNamesKey struct{}
+
+// isOnLostNode is only for a volume that is tied to Nodes by name: a pool or a zone may be empty for a while.
+func isOnLostNode(ctx context.Context, pass *cleanup.Pass, volume *corev1.PersistentVolume) (bool, error) {
+	affinity := ptr.Deref(volume.Spec.NodeAffinity, corev1.VolumeNodeAffinity{}).Required
+	if affinity == nil || (volume.Spec.Local == nil && volume.Spec.HostPath == nil) {
+		return false, nil
+	}
+	var names []string
+	for _, term := range affinity.NodeSelectorTerms {
+		requirements := slices.Concat(term.MatchExpressions, term.MatchFields)
+		i := slices.IndexFunc(requirements, func(r corev1.NodeSelectorRequirement) bool {
+			return (r.Key == corev1.LabelHostname || r.Key == metav1.ObjectNameField) && r.Operator == corev1.NodeSelectorOpIn
+		})
+		if i < 0 {
+			return false, nil
+		}
+		names = append(names, requirements[i].Values...)
+	}
+	nodes, err := cleanup.Evidence(ctx, pass, nodeNamesKey{}, func(ctx context.Context) (map[string]bool, error) {
+		nodes := map[string]bool{}
+		return nodes, evidence.Each(ctx, pass, cleanup.Read{Resource: cleanup.Nodes, ClusterWide: true}, func(node cleanup.Object) {
+			nodes[node.GetName()], nodes[node.GetLabels()[corev1.LabelHostname]] = true, true
+		})
+	})
+	if err == nil && len(nodes) == 0 {
+		err = errors.New("the cluster has no Nodes at all")
+	}
+	return !slices.ContainsFunc(names, func(name string) bool { return nodes[name] }), err
+}
+
+type (
+	helmKey struct{ namespace string }
+	// revision is one of a Helm release's Secrets, as its labels describe it.
+	revision struct {
+		number int
+		status string
+	}
+)
+
+func revisionOf(secret cleanup.Object) (release string, _ revision, _ bool) {
+	labels := secret.GetLabels()
+	number, err := strconv.Atoi(labels["version"])
+	return labels["name"], revision{number, labels["status"]},
+		err == nil && labels["owner"] == "helm" && secret.GetName() == fmt.Sprintf("sh.helm.release.v1.%s.v%d", labels["name"], number)
+}
+
+func (q inquiry) helmRevision(ctx context.Context) cleanup.Verdict {
+	release, own, isRevision := revisionOf(q.item.Object())
+	if !isRevision {
+		return cleanup.Keep("is no Helm revision")
+	} else if own.status != "superseded" && own.status != "failed" {
+		return cleanup.Keep("is a current Helm revision")
+	}
+	key := helmKey{q.item.Ref().Namespace}
+	releases, err := cleanup.Evidence(ctx, q.pass, key, func(ctx context.Context) (map[string][]revision, error) {
+		releases := map[string][]revision{}
+		read := cleanup.Read{Resource: cleanup.Secrets, Namespace: key.namespace, Labels: "owner=helm"}
+		return releases, evidence.Each(ctx, q.pass, read, func(secret cleanup.Object) {
+			if release, found, isRevision := revisionOf(secret); isRevision {
+				releases[release] = append(releases[release], found)
+			}
+		})
+	})
+	if err != nil {
+		return unreadable(err)
+	}
+
+	newest, newer, replaced := own, 0, own.status == "failed"
+	for _, other := range releases[release] {
+		if other.number > own.number {
+			newer, replaced = newer+1, replaced || other.status == "deployed" || other.status == "superseded"
+		}
+		if other.number > newest.number {
+			newest = other
+		}
+	}
+	const currentAndRollback = 2
+	reason := fmt.Sprintf("is a %s revision of Helm release %s, which has %d newer", own.status, release, newer)
+	switch {
+	case !slices.Contains([]string{"deployed", "superseded", "failed"}, newest.status):
+		return cleanup.Keep("belongs to a Helm release that is %s", newest.status)
+	case newer < cmp.Or(q.HelmHistory, currentAndRollback) || !replaced:
+		return cleanup.Keep("is a recent Helm revision")
+	case q.HelmHistory == 0:
+		return cleanup.Doubt("helm rollback", "%s, but a rollback could return to it", reason)
+	}
+	return finding(cleanup.Proven, reason)
+}
