@@ -1,7 +1,6 @@
 package rules
 
 import (
-	"context"
 	"path"
 	"regexp"
 	"slices"
@@ -12,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/kubesweep/kubesweep/cleanup"
-	"github.com/kubesweep/kubesweep/internal/evidence"
 	"github.com/kubesweep/kubesweep/internal/kubeapi"
 	"github.com/kubesweep/kubesweep/orphans"
 	"github.com/kubesweep/kubesweep/ttl"
@@ -43,8 +41,11 @@ func compile(p *problems, r *rule) *compiled {
 	if r.Namespaces != nil {
 		conditions = slices.Insert(conditions, 0, inNamespaces(r.Namespaces))
 	}
+	if slices.Contains(r.Resources, cleanup.AnyResource) {
+		conditions = slices.Insert(conditions, 0, namespacedOrAmong(r.Resources))
+	}
 	if !r.IncludeControlled {
-		conditions = append(conditions, unmanaged{cleanup.Unmanaged()})
+		conditions = append(conditions, leftToOwners)
 	}
 	c.predicate, c.deleter = cleanup.All(conditions...), c.action()
 	return c.compiled
@@ -106,6 +107,7 @@ func (c compiler) checkCombinations() {
 	refuse(c.IncludeBoundClaims && c.Orphaned == "", &c.IncludeBoundClaims, "includeBoundClaims needs orphaned")
 	refuse(c.Finished != nil && *c.Finished == finished{}, &c.Finished, "finished needs a period for succeeded, failed or evicted")
 	refuse(c.Finished != nil && everything, &c.Finished, `finished needs named resources, not "*"`)
+	refuse(c.Finished != nil && c.Finished.Evicted > 0 && !c.selects(cleanup.Pods), &c.Finished, "only Pods are evicted")
 	refuse(c.KeepNewest != nil && everything, &c.KeepNewest, `keepNewest needs named resources, not "*"`)
 }
 
@@ -180,15 +182,19 @@ func builtIn(resource cleanup.Resource) cleanup.Resource {
 	return resource
 }
 
+func (r *rule) selects(resource cleanup.Resource) bool {
+	return slices.ContainsFunc(r.Resources, func(named cleanup.Resource) bool { return builtIn(named) == resource })
+}
+
 func (c compiler) orphaned() cleanup.Predicate {
 	grade := cleanup.Grade(c.choose(&c.Orphaned, string(cleanup.Proven), string(cleanup.Unreferenced)))
 	ownersGone := orphans.OwnersGone(cleanup.AnyResource)
-	if !c.IncludeBoundClaims && slices.ContainsFunc(c.Resources, func(r cleanup.Resource) bool { return builtIn(r) == cleanup.PersistentVolumeClaims }) {
+	if !c.IncludeBoundClaims && c.selects(cleanup.PersistentVolumeClaims) {
 		ownersGone = cleanup.All(ownersGone, orphans.NoVolume())
 	}
 	byResource := cleanup.ByResource{cleanup.AnyResource: ownersGone}
 	for _, resource := range []cleanup.Resource{cleanup.ConfigMaps, cleanup.Secrets, cleanup.PersistentVolumeClaims, cleanup.ServiceAccounts} {
-		if slices.ContainsFunc(c.Resources, func(r cleanup.Resource) bool { return builtIn(r) == resource }) {
+		if c.selects(resource) {
 			byResource[resource] = cleanup.Any(orphans.Unreferenced{MinGrade: grade, IncludeBoundClaims: c.IncludeBoundClaims}, ownersGone)
 		}
 	}
@@ -228,45 +234,4 @@ func (c compiler) action() cleanup.Deleter {
 		return nil
 	}
 	return valid(c, &c.Action, chosen[0])
-}
-
-// homeOf is the namespace that an object is in, or that it is. It is empty for other cluster-scoped objects.
-func homeOf(item cleanup.Item) string {
-	if ref := item.Ref(); ref.Namespace != "" || item.Resource() != cleanup.Namespaces {
-		return ref.Namespace
-	}
-	return item.Ref().Name
-}
-
-func inNamespaces(globs []string) cleanup.Predicate {
-	inside, outside := cleanup.Match(""), cleanup.Keep("is in none of the namespaces %s", strings.Join(globs, ", "))
-	return cleanup.PredicateFunc(func(_ context.Context, _ *cleanup.Pass, item cleanup.Item) cleanup.Verdict {
-		home := homeOf(item)
-		if home != "" && slices.ContainsFunc(globs, func(glob string) bool { matched, _ := path.Match(glob, home); return matched }) {
-			return inside
-		}
-		return outside
-	})
-}
-
-func deployedBefore(annotation string, period time.Duration) cleanup.Predicate {
-	return cleanup.PredicateFunc(func(_ context.Context, pass *cleanup.Pass, item cleanup.Item) cleanup.Verdict {
-		at, err := evidence.AnnotatedTime(item.Object(), annotation)
-		if err != nil {
-			return cleanup.Unknown("%v", err)
-		} else if at.IsZero() {
-			return cleanup.Match("")
-		}
-		return cleanup.Elapsed(pass, "deployed", at, period)
-	})
-}
-
-// unmanaged makes an exception for a CronJob, which does not run a deleted Job again.
-type unmanaged struct{ cleanup.Predicate }
-
-func (u unmanaged) Judge(ctx context.Context, pass *cleanup.Pass, item cleanup.Item) cleanup.Verdict {
-	if owners := item.Object().GetOwnerReferences(); len(owners) == 1 && item.Resource() == cleanup.Jobs && owners[0].Kind == "CronJob" && owners[0].APIVersion == "batch/v1" {
-		return cleanup.Match("")
-	}
-	return u.Predicate.Judge(ctx, pass, item)
 }

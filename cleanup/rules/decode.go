@@ -19,6 +19,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/kubesweep/kubesweep/internal/phrase"
+	"github.com/kubesweep/kubesweep/internal/yamltext"
 	"github.com/kubesweep/kubesweep/ttl"
 )
 
@@ -32,7 +33,7 @@ const (
 
 var (
 	lineBreak = regexp.MustCompile("\r\n|[\r\n\u0085\u2028\u2029]")
-	tagged    = regexp.MustCompile(`^(&\S+\s+)?!`)
+	tagged    = regexp.MustCompile(`^(&\S+(\s|#.*\n)+)?!`)
 	bareStar  = regexp.MustCompile(`[\[,:-] *\*[^\w]`)
 )
 
@@ -83,7 +84,8 @@ func suggest(word string, choices []string) string {
 // be the condition that keeps an object.
 type decoder struct {
 	*problems
-	text   [][]rune
+	text   []rune
+	starts []int // of its lines
 	budget int
 }
 
@@ -100,7 +102,7 @@ func decode(p *problems, input io.Reader, into *document) error {
 	}
 	d := decoder{problems: p, budget: maxExpanded}
 	for _, line := range lineBreak.Split(string(data), -1) {
-		d.text = append(d.text, []rune(line))
+		d.starts, d.text = append(d.starts, len(d.text)), append(d.text, []rune(line+"\n")...)
 	}
 	documents := 0
 	for parser := yaml.NewDecoder(bytes.NewReader(data)); ; {
@@ -111,7 +113,7 @@ func decode(p *problems, input io.Reader, into *document) error {
 		case errors.Is(err, io.EOF):
 			return nil
 		case err != nil:
-			return fmt.Errorf("%s%s", strings.TrimPrefix(err.Error(), "yaml: "), syntaxAdvice(data))
+			return fmt.Errorf("%.200s%s", strings.TrimPrefix(err.Error(), "yaml: "), syntaxAdvice(data))
 		case node.Content[0].ShortTag() == "!!null":
 		case documents > 0:
 			p.add(node.Line, "a second document: put all rules in one list")
@@ -123,9 +125,9 @@ func decode(p *problems, input io.Reader, into *document) error {
 }
 
 func syntaxAdvice(data []byte) string {
-	switch {
-	case bytes.Contains(data, []byte("\n\t")):
-		return "; indent with spaces, not tabs"
+	switch pasted := yamltext.Advice(string(data)); {
+	case pasted != "":
+		return pasted
 	case bareStar.Match(data):
 		return "; put a value that begins with * in quotes"
 	}
@@ -147,6 +149,8 @@ func (d *decoder) value(node *yaml.Node, into reflect.Value, key string, line in
 	switch wanted := into.Kind(); {
 	case d.hasTag(node):
 		d.add(line, "%s begins with !, which YAML takes for a tag: put the value in quotes", key)
+	case node.ShortTag() == "!!null" && wanted == reflect.Struct:
+		d.add(line, "%s is empty: give it keys, or write {}", key)
 	case node.ShortTag() == "!!null" || (node.Kind != yaml.ScalarNode && len(node.Content) == 0 && wanted != reflect.Struct):
 		d.add(line, "%s is empty", key)
 	case wanted == reflect.Struct && node.Kind != yaml.MappingNode:
@@ -176,13 +180,12 @@ func (d *decoder) hasTag(node *yaml.Node) bool {
 	if node.Style&yaml.TaggedStyle != 0 {
 		return true
 	}
-	if node.Kind != yaml.ScalarNode || node.Line < 1 || node.Line > len(d.text) {
+	if node.Kind != yaml.ScalarNode || node.Line < 1 || node.Line > len(d.starts) {
 		return false
 	}
 	const reach = 200
-	line := d.text[node.Line-1]
-	line = line[min(node.Column-1, len(line)):]
-	return tagged.MatchString(string(line[:min(len(line), reach)]))
+	rest := d.text[min(d.starts[node.Line-1]+node.Column-1, len(d.text)):]
+	return tagged.MatchString(string(rest[:min(len(rest), reach)]))
 }
 
 func (d *decoder) mapping(node *yaml.Node, into reflect.Value) {
@@ -221,7 +224,11 @@ func keysOf(structure reflect.Type) map[string]reflect.StructField {
 	keys := map[string]reflect.StructField{}
 	for field := range structure.Fields() {
 		key, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-		keys[key] = field
+		if key == "" && field.Anonymous && field.Type.Kind() == reflect.Struct {
+			maps.Copy(keys, keysOf(field.Type))
+		} else {
+			keys[key] = field
+		}
 	}
 	return keys
 }

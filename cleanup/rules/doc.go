@@ -9,7 +9,7 @@
 //
 // # The source
 //
-// format has the keys, and decode reads YAML into them. compile makes stages of a rule, with join
-// and runs. expression evaluates CEL; fields finds what an expression reads, and check compares
-// that with a schema.
+// format has the keys, and decode reads YAML into them. compile makes stages of a rule, with
+// predicates, join and runs. expression evaluates CEL; fields finds what an expression reads, and
+// check compares that with the shape of a schema.
 package rules

@@ -16,7 +16,7 @@ const element = ""
 // field is a place in an object that a rule reads.
 type field struct {
 	steps []string
-	// compared is the literal that it is tested against with == or !=, if any.
+	// compared is the literal that it is tested against with ==, != or in, if any.
 	compared ref.Val
 	// dotted is true if the steps were split at dots, of which a map's key may hold more.
 	dotted bool
@@ -47,6 +47,14 @@ func (w *fieldWalker) visit(e ast.Expr, bound bindings) *field {
 		w.fields = append(w.fields, *f)
 	}
 	return f
+}
+
+func (w *fieldWalker) compare(e ast.Expr, bound bindings, with ...ast.Expr) {
+	if f := w.visit(e, bound); f != nil {
+		for _, value := range with {
+			w.fields = append(w.fields, field{steps: f.steps, compared: value.AsLiteral()})
+		}
+	}
 }
 
 func (f *field) then(step string) *field {
@@ -106,17 +114,18 @@ func (w *fieldWalker) followCall(call ast.CallExpr, bound bindings) *field {
 	case operators.Index, operators.OptIndex, operators.OptSelect:
 		return step(args[0], args[1])
 	case operators.In:
+		if args[1].Kind() == ast.ListKind {
+			w.compare(args[0], bound, args[1].AsList().Elements()...)
+			return w.visit(args[1], bound)
+		}
 		if f := step(args[1], args[0]); f != nil {
 			f.sought = true
 			w.fields = append(w.fields, *f)
 		}
 		return nil
 	case operators.Equals, operators.NotEquals:
-		for i, side := range args {
-			if f := w.follow(side, bound); f != nil {
-				w.fields = append(w.fields, field{steps: f.steps, compared: args[1-i].AsLiteral()})
-			}
-		}
+		w.compare(args[0], bound, args[1])
+		w.compare(args[1], bound, args[0])
 		return nil
 	}
 	for _, arg := range args {

@@ -1,14 +1,12 @@
 package rules
 
 import (
-	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"io"
 	"os"
-	"strings"
 
 	"github.com/kubesweep/kubesweep/cleanup"
 	"github.com/kubesweep/kubesweep/internal/phrase"
@@ -50,8 +48,9 @@ func Parse(name string, input io.Reader) (*File, error) {
 	case doc.APIVersion != "" && doc.APIVersion != apiVersion:
 		p.found = nil // the keys of another version are no mistakes
 		p.at(&doc.APIVersion, "the apiVersion is %.64q, and this release reads %s", doc.APIVersion, apiVersion)
-	case len(p.found) > 0:
+	case len(p.found) > 0 && (doc.Kind == kind || doc.Rules == nil):
 	case doc.APIVersion == "" || doc.Kind != kind:
+		p.found = nil // nor are those of another tool's rules
 		p.at(&doc.Kind, "a rules file begins with \"apiVersion: %s\" and \"kind: %s\"", apiVersion, kind)
 	case len(doc.Rules) == 0 || len(doc.Rules) > maxRules:
 		p.at(&doc.Rules, "there are %d rules: give 1 to %d", len(doc.Rules), maxRules)
@@ -72,30 +71,17 @@ func Parse(name string, input io.Reader) (*File, error) {
 	return file, nil
 }
 
-// Options are what a caller adds to every rule.
-type Options struct {
-	// Labels is a selector that narrows the rules.
-	Labels string
-	// Notify and OwnerKey are as in [cleanup.Warn], for the rules that warn.
-	Notify   func(ctx context.Context, owner string, warnings []cleanup.Entry) error
-	OwnerKey string
-}
-
-// Group returns the rules as a task. No rule reaches beyond the scope.
-func (f *File) Group(scope cleanup.Scope, options Options) (group cleanup.Group) {
+// Group returns the rules as a task. No rule reaches beyond the scope. To add to every rule, such
+// as a Notify to each [cleanup.Warn], use [cleanup.Group.Wrap].
+func (f *File) Group(scope cleanup.Scope) (group cleanup.Group) {
 	for _, r := range f.rules {
-		kinds := cleanup.Kinds{Resources: r.Resources, Except: r.ExceptResources}
-		pipeline := cleanup.Pipeline{Scope: scope.Except(r.ExceptNamespaces...), Predicate: r.predicate, Deleter: r.deleter, IgnoreMissing: r.IgnoreMissing}
-		if options.Labels != "" {
-			pipeline.Predicate = cleanup.All(cleanup.Labels(options.Labels), r.predicate)
+		kinds, deleter := cleanup.Kinds{Resources: r.Resources, Except: r.ExceptResources, Labels: r.Selector}, r.deleter
+		if r.Warn > 0 { // it must also see the objects that have lost a label, to withdraw their warnings
+			kinds.Labels, deleter = "", cleanup.Warn{Name: r.Name, Revision: r.revision(), Period: r.Warn, Deleter: deleter}
 		}
-		if r.Warn > 0 {
-			pipeline.Deleter = cleanup.Warn{Name: r.Name, Revision: r.revision(), Period: r.Warn, Deleter: r.deleter, Notify: options.Notify, OwnerKey: options.OwnerKey}
-		} else { // a rule that warns must also see the objects that have lost a label
-			kinds.Labels = strings.Trim(r.Selector+","+options.Labels, ",")
-		}
-		pipeline.Selector = kinds
-		group.Rules = append(group.Rules, cleanup.Rule{Name: r.Name, Pipeline: pipeline})
+		group.Rules = append(group.Rules, cleanup.Rule{Name: r.Name, Pipeline: cleanup.Pipeline{
+			Scope: scope.Except(r.ExceptNamespaces...), Selector: kinds, Predicate: r.predicate, Deleter: deleter, IgnoreMissing: r.IgnoreMissing,
+		}})
 	}
 	return group
 }

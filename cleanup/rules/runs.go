@@ -42,18 +42,20 @@ func outcomeOf(item cleanup.Item) (outcome, time.Time) {
 		return among(string(end), "Complete", "Failed"), time.Time{}
 	case *corev1.Pod:
 		return among(string(object.Status.Phase), "Succeeded", "Failed"), time.Time{}
-	case *unstructured.Unstructured:
-		if item.Resource() == "workflows.argoproj.io" {
-			at, _ := time.Parse(time.RFC3339, evidence.Field(object, "status.finishedAt"))
-			return among(evidence.Field(object, "status.phase"), "Succeeded", "Failed", "Error"), at
-		}
-		condition, found := kubeapi.ConditionOf(object, "Succeeded")
-		if found && !condition.Stale {
-			return among(condition.Status, "True", "False"), condition.Since
-		}
-		if found || slices.Contains([]cleanup.Resource{"pipelineruns.tekton.dev", "taskruns.tekton.dev", "customruns.tekton.dev"}, item.Resource()) {
-			return unfinished, time.Time{}
-		}
+	}
+	object, err := cleanup.As[*unstructured.Unstructured](item) // an importer may have registered its Go type
+	if err != nil {
+		return unfinished, time.Time{}
+	}
+	if item.Resource() == "workflows.argoproj.io" {
+		at, _ := time.Parse(time.RFC3339, evidence.Field(object, "status.finishedAt"))
+		return among(evidence.Field(object, "status.phase"), "Succeeded", "Failed", "Error"), at
+	}
+	switch condition, found := kubeapi.ConditionOf(object, "Succeeded"); {
+	case found && !condition.Stale:
+		return among(condition.Status, "True", "False"), condition.Since
+	case found || slices.Contains([]cleanup.Resource{"pipelineruns.tekton.dev", "taskruns.tekton.dev", "customruns.tekton.dev"}, item.Resource()):
+		return unfinished, time.Time{}
 	}
 	return "", time.Time{}
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"strings"
@@ -32,7 +33,7 @@ func runRules() cli.Program {
 			if file, err = parseRules(options); err != nil {
 				return nil, err
 			}
-			return file.Group(options.Scope, rules.Options{Labels: options.Labels}), nil
+			return file.Group(options.Scope), nil
 		},
 		Check: func(ctx context.Context, _ *rest.Config, cluster *cleanup.Cluster) error {
 			return file.Check(ctx, cluster)
@@ -70,7 +71,10 @@ func checkRules(ctx context.Context, call cli.Invocation, file *rules.File) (*cl
 	if err != nil {
 		return nil, err
 	}
-	return cluster, file.Check(ctx, cluster)
+	if err = file.Check(ctx, cluster); errors.Is(err, cleanup.ErrInvalid) {
+		err = cli.Usagef("%w", err)
+	}
+	return cluster, err
 }
 
 func explainRules() cli.Tool {
@@ -106,7 +110,7 @@ func explain(ctx context.Context, call cli.Invocation) error {
 	case !call.AllNamespaces:
 		scope = cleanup.WholeCluster()
 	}
-	explanations, err := file.Group(scope, rules.Options{}).Explain(ctx, cluster, cleanup.Resource(resource), namespace, name)
+	explanations, err := file.Group(scope).Explain(ctx, cluster, cleanup.Resource(resource), namespace, name)
 	for _, explanation := range explanations {
 		fmt.Fprintf(call.Out, "rule %s: %s\n", explanation.Entry.Rule, explanation)
 	}

@@ -3,7 +3,7 @@ apiVersion: kubesweep.io/v1
 kind: Rules
 rules:
   - name: temporary
-    description: Whatever is in a temporary namespace, but for what Kubernetes puts there.
+    description: Whatever is in a temporary namespace, but for what Kubernetes puts there. The Namespace stays.
     resources: ["*"]
     exceptResources: [events]
     namespaces: [temp, temp-*]
