@@ -28,5 +28,5 @@
 //  2. Stages: stage has the interfaces, pass* what a stage may read, and select_*, predicate_*
 //     and delete* the built-in stages.
 //  3. The run of one pipeline: run_*. Start at run_pipeline, then run_passes and run_object.
-//  4. Sequences of pipelines: sequence*.
+//  4. Sequences of pipelines: sequence*, and stuck*, which diagnoses deletions that do not end.
 package cleanup

@@ -32,8 +32,8 @@ func (p *Pass) resolveNeeds(ctx context.Context) error {
 			return invalid(err)
 		}
 	}
-	resolve := func(resource Resource) (*kubeapi.Resource, error) {
-		found, err := p.resolve(resource)
+	resolve := func(read Read) (*kubeapi.Resource, error) {
+		found, err := p.resolve(read.Resource)
 		if errors.Is(err, kubeapi.ErrAmbiguous) {
 			return nil, err
 		}

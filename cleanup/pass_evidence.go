@@ -130,7 +130,7 @@ func readGraph(ctx context.Context, pass *Pass, full []Resource, visit func(Item
 		for item, err := range pass.listEach(ctx, slices.Collect(pass.listings(read, resource))) {
 			mu.Lock()
 			if err == nil {
-				graph.Add(resource, owners.Ref(item.ref), item.object)
+				graph.Add(resource, item.object)
 			} else if errors.Is(err, ErrHidden) {
 				unread[""] = ErrHidden // the run's warning names them
 			} else if !errors.Is(err, ErrNotServed) {

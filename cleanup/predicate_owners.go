@@ -17,7 +17,8 @@ import (
 )
 
 // CascadeGuard protects an object if deleting it could take along something that has a keep mark,
-// or that one of the given predicates matches. Otherwise it matches, so put it last in an [All].
+// is in an excluded namespace, or that one of the given predicates matches. Otherwise it matches,
+// so put it last in an [All].
 //
 // It needs to list every kind, and is Unknown if one cannot be read. A shared dependant guards each
 // of its owners, since another worker or another run may be deleting the rest of them.
@@ -80,7 +81,11 @@ func (c *cascadeGuard) read(ctx context.Context, pass *Pass) (guarded, error) {
 	var mu sync.Mutex
 	precious := map[types.UID]Verdict{}
 	graph, gaps := readGraph(ctx, pass, needs.Whole, func(item Item) {
-		if verdict := judge(ctx, pass, c.precious, item); !verdict.IsKeep() {
+		verdict := judge(ctx, pass, c.precious, item)
+		if pass.scope.excludes(item.ref.Namespace) {
+			verdict = Match("is in an excluded namespace")
+		}
+		if !verdict.IsKeep() {
 			mu.Lock()
 			defer mu.Unlock()
 			precious[item.ref.UID] = verdict

@@ -20,6 +20,7 @@ import (
 // resources is an error, except that a core plural such as "nodes" always means the core resource.
 //
 // Permissions are stated without a cluster, so there a custom resource needs its plural and group.
+// With [Names], "Kind.group" will do too: the rule is then for those names throughout the group.
 type Resource string
 
 // AnyResource stands for every resource, where a field says that it is allowed.
@@ -125,6 +126,16 @@ func (r Read) validate() error {
 		return fmt.Errorf("a read of %s is both cluster-wide and in one namespace", r.Resource)
 	}
 	return validateNamespace(r.Namespace)
+}
+
+// guess stands in all of a group's resources for a kind, as long as names bound the read.
+func (r Read) guess() (*kubeapi.Resource, error) {
+	known, err := r.Resource.guess()
+	kind, group, _ := strings.Cut(string(r.Resource), ".")
+	if r.Names.narrowed && group != "" && kind != strings.ToLower(kind) && (err != nil || (known.Kind == "" && known.Version == "")) {
+		return &kubeapi.Resource{Group: group, Plural: "*", Namespaced: true}, nil
+	}
+	return known, err
 }
 
 // namespaces lists where the read goes. The empty name stands for the whole cluster.

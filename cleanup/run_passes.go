@@ -235,7 +235,9 @@ func (s *sweep) excuses(ctx context.Context, err error) bool {
 	switch missing := errors.Is(err, ErrNotServed); {
 	case errors.Is(err, ErrHidden):
 	case missing && s.IgnoreMissing:
-		s.record.warn(err.Error())
+		if !s.again { // or a sequence would warn of the CRDs that it has deleted
+			s.record.warn(err.Error())
+		}
 		return true
 	case missing && s.kindsWereServed && len(s.pass.notServed(s.needs.Lists, s.needs.Gets)) == 0:
 		return true

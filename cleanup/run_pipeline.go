@@ -113,7 +113,7 @@ func (p Pipeline) grants() (grants, error) {
 	if err != nil {
 		return nil, err
 	}
-	return needs.grants(p.Scope, Resource.guess)
+	return needs.grants(p.Scope, Read.guess)
 }
 
 // Wrap implements [Task].

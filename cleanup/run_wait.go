@@ -5,19 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"maps"
 	"slices"
-	"strings"
-	"sync"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/kubesweep/kubesweep/cleanup/internal/owners"
-	"github.com/kubesweep/kubesweep/cleanup/internal/workers"
 	"github.com/kubesweep/kubesweep/internal/kubeapi"
 	"github.com/kubesweep/kubesweep/internal/phrase"
 )
@@ -102,106 +94,4 @@ func stillTerminatingError(waiting map[types.UID]*result, interrupted bool) erro
 		ending = "was cut short"
 	}
 	return fmt.Errorf("the wait %s with %s %w: %s", ending, phrase.Count(len(refs), "object"), ErrStillTerminating, phrase.Some(details))
-}
-
-// findObstacles looks further for what holds the remaining objects: a Namespace's conditions and contents, a
-// CRD's instances, and dependants that block a Foreground deletion.
-//
-// These reads are a courtesy and so are not declared: listing every kind is too much to put into
-// a Role for the sake of an error message. What is forbidden is said to be unread.
-func findObstacles(ctx context.Context, pass *Pass, remaining []Item) map[types.UID]string {
-	remaining = slices.DeleteFunc(remaining, func(item Item) bool {
-		return item.Resource() != Namespaces && item.Resource() != CustomResourceDefinitions &&
-			!slices.Contains(item.object.GetFinalizers(), metav1.FinalizerDeleteDependents)
-	})
-	if len(remaining) == 0 {
-		return nil
-	}
-	conditions := namespaceConditions(ctx, pass, remaining)
-	graph, unread := readAround(ctx, pass, remaining)
-
-	obstacles := map[types.UID]string{}
-	for _, item := range remaining {
-		found := conditions[item.ref.UID]
-		if contents := graph.Contents(owners.Ref(item.ref)); len(contents) > 0 {
-			found = append(found, "still contains "+describeNodes(contents))
-		}
-		if blocking := graph.Blocking(item.ref.UID); len(blocking) > 0 {
-			found = append(found, "blocked by "+describeNodes(blocking))
-		}
-		if unread > 0 {
-			found = append(found, phrase.Count(unread, "kind")+" could not be read for what else is in the way")
-		}
-		if len(found) > 0 {
-			obstacles[item.ref.UID] = strings.Join(found, "; ")
-		}
-	}
-	return obstacles
-}
-
-func namespaceConditions(ctx context.Context, pass *Pass, remaining []Item) map[types.UID][]string {
-	conditions := map[types.UID][]string{}
-	namespaces := groupBy(remaining, Item.Resource)[Namespaces]
-	if len(namespaces) == 0 {
-		return conditions
-	}
-	var refs []Ref
-	for _, item := range namespaces {
-		refs = append(refs, item.ref)
-	}
-	for found := range pass.lookUp(ctx, kubeapi.Listing{Resource: namespaces[0].resource, Whole: true}, refs) {
-		if namespace, ok := found.item.object.(*corev1.Namespace); ok {
-			for _, condition := range namespace.Status.Conditions {
-				if condition.Status == corev1.ConditionTrue {
-					conditions[found.ref.UID] = append(conditions[found.ref.UID], fmt.Sprintf("%s: %s", condition.Type, condition.Message))
-				}
-			}
-		}
-	}
-	return conditions
-}
-
-// readAround reads the namespaces that the remaining objects are, or are in; for any other
-// cluster-scoped object, the whole cluster.
-func readAround(ctx context.Context, pass *Pass, remaining []Item) (graph *owners.Graph, unreadKinds int) {
-	places := groupBy(remaining, func(item Item) string {
-		if item.Resource() == Namespaces {
-			return item.ref.Name
-		}
-		return item.ref.Namespace
-	})
-	namespaces := slices.Collect(maps.Keys(places))
-	if places[""] != nil || (len(places) > lookUpsByName && pass.scope.reach != namedNamespaces) {
-		namespaces = []string{""}
-	}
-
-	graph, unread := owners.NewGraph(), sets.New[*kubeapi.Resource]()
-	var mu sync.Mutex
-	workers.ForEach(parallelKinds, slices.Values(collectable(pass, namespaces)), func(resource *kubeapi.Resource) {
-		for _, namespace := range namespaces {
-			for item, err := range listItems(ctx, pass.api, kubeapi.Listing{Resource: resource, Namespace: namespace}) {
-				mu.Lock()
-				if err == nil {
-					graph.Add(resource, owners.Ref(item.ref), item.object)
-				} else if !errors.Is(err, ErrNotServed) {
-					unread.Insert(resource)
-				}
-				mu.Unlock()
-			}
-		}
-	})
-	return graph, len(unread)
-}
-
-func describeNodes(nodes []*owners.Node) string {
-	var names []string
-	for _, n := range nodes {
-		name := Ref(n.Ref).String()
-		if len(n.Finalizers) > 0 {
-			name += " [finalizer " + strings.Join(n.Finalizers, ", ") + "]"
-		}
-		names = append(names, name)
-	}
-	slices.Sort(names)
-	return phrase.Some(names)
 }

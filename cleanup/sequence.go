@@ -104,7 +104,7 @@ func (q Sequence) Permissions() (Permissions, error) {
 	}
 	var all grants
 	for _, part := range q.parts() {
-		granted, err := part.needs.grants(part.Scope, Resource.guess)
+		granted, err := part.needs.grants(part.Scope, Read.guess)
 		if err != nil {
 			return Permissions{}, err
 		}

@@ -54,9 +54,9 @@ func (c Precondition) validate() error {
 	return nil
 }
 
-func (c Precondition) check(ctx context.Context, cluster *Cluster) error {
+func (c Precondition) check(ctx context.Context, cluster *Cluster, ignoredGroups []string) error {
 	record := newRecorder(ctx, origin{}, true, nil)
-	pass, err := Pipeline{Scope: c.Scope}.openPass(ctx, cluster, c.Needs, record, false, nil)
+	pass, err := Pipeline{Scope: c.Scope, IgnoreAPIGroups: ignoredGroups}.openPass(ctx, cluster, c.Needs, record, false, nil)
 	if err != nil {
 		return err
 	}
@@ -121,8 +121,13 @@ func (q Sequence) preflight(ctx context.Context, cluster *Cluster, mode sequence
 }
 
 func (q Sequence) checkPreconditions(ctx context.Context, cluster *Cluster) error {
+	// A precondition does without the API groups that every step does without.
+	ignored := slices.Clone(q.Steps[0].Pipeline.IgnoreAPIGroups)
+	for _, step := range q.Steps {
+		ignored = slices.DeleteFunc(ignored, func(group string) bool { return !slices.Contains(step.Pipeline.IgnoreAPIGroups, group) })
+	}
 	for _, precondition := range q.Preconditions {
-		if err := precondition.check(ctx, cluster); err != nil {
+		if err := precondition.check(ctx, cluster, ignored); err != nil {
 			return err
 		}
 	}

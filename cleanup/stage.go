@@ -149,7 +149,7 @@ func (n Needs) validate() error {
 }
 
 // resolver finds a resource. It returns nil for one that should be passed over.
-type resolver func(Resource) (*kubeapi.Resource, error)
+type resolver func(Read) (*kubeapi.Resource, error)
 
 // grants lists what the needs amount to within a scope.
 func (n Needs) grants(scope Scope, resolve resolver) (grants, error) {
@@ -159,7 +159,7 @@ func (n Needs) grants(scope Scope, resolve resolver) (grants, error) {
 			resource := &kubeapi.Resource{Group: "*", Plural: "*", Namespaced: true}
 			if read.Resource != AnyResource {
 				var err error
-				if resource, err = resolve(read.Resource); err != nil {
+				if resource, err = resolve(read); err != nil {
 					return err
 				} else if resource == nil {
 					continue

@@ -155,7 +155,7 @@ func (f *commonFlags) options(name string, clusterWide bool) Options {
 	if !f.allNamespaces && !clusterWide {
 		options.Scope = cleanup.In(f.namespaces...)
 	}
-	options.Scope = options.Scope.Except(f.excluded...)
+	options.Scope, options.Excluded = options.Scope.Except(f.excluded...), f.excluded
 	return options
 }
 

@@ -80,3 +80,6 @@ func writeEscaped(out io.Writer, value any, escape func(rune) string) error {
 // Escape makes text from a cluster or a file safe for a terminal or a log: control characters,
 // line breaks among them, are written as Go escapes.
 func Escape(text string) string { return phrase.Printable(text) }
+
+// Closest returns the choice that a word is most likely a misspelling of, or "".
+func Closest(word string, choices []string) string { return phrase.Closest(word, choices) }

@@ -58,8 +58,8 @@ type Switch struct{ Flag, Usage string }
 // Options are the common flags that shape a task.
 type Options struct {
 	Scope cleanup.Scope
-	// Namespaces are those of -n.
-	Namespaces []string
+	// Namespaces are those of -n, and Excluded the globs of --exclude-namespace. Scope has both.
+	Namespaces, Excluded []string
 	// Labels is the label selector, or empty. It is enforced in any case; passing it to the
 	// Selector lets the server do the filtering.
 	Labels string

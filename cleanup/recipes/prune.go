@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/kubesweep/kubesweep/cleanup"
+	"github.com/kubesweep/kubesweep/internal/evidence"
 	"github.com/kubesweep/kubesweep/internal/kubeapi"
 )
 
@@ -95,10 +96,7 @@ func (h holdersOnly) Judge(ctx context.Context, pass *cleanup.Pass, item cleanup
 }
 
 func isNotAutomatic(_ context.Context, _ *cleanup.Pass, item cleanup.Item) cleanup.Verdict {
-	switch ref := item.Ref(); {
-	case item.Resource() == "events", item.Resource() == "endpoints",
-		item.Resource() == cleanup.ServiceAccounts && ref.Name == "default",
-		item.Resource() == cleanup.ConfigMaps && (ref.Name == "kube-root-ca.crt" || ref.Name == "openshift-service-ca.crt"):
+	if item.Resource() == "events" || item.Resource() == "endpoints" || evidence.IsInEveryNamespace(item) {
 		return cleanup.Keep("Kubernetes makes it")
 	}
 	return cleanup.Match("is not being pruned")

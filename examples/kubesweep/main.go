@@ -33,6 +33,8 @@ func program() cli.Commands {
 			"orphan-scan":    orphanscan.New(),
 			"predelete-hook": predeletehook.New(),
 			"restore":        restoreBackup(),
+			"stuck":          findStuck(),
+			"uninstall":      uninstall(),
 			"run":            runRules(),
 			"validate":       validateRules(),
 		},

@@ -83,3 +83,20 @@ func AnnotatedTime(object cleanup.Object, key string) (time.Time, error) {
 	}
 	return at, nil
 }
+
+// IsInEveryNamespace reports whether Kubernetes, OpenShift or Istio puts such an object into each namespace.
+func IsInEveryNamespace(item cleanup.Item) bool {
+	switch name := item.Ref().Name; item.Resource() {
+	case cleanup.ServiceAccounts:
+		return name == "default"
+	case cleanup.ConfigMaps:
+		return name == "kube-root-ca.crt" || name == "openshift-service-ca.crt" || name == "istio-ca-root-cert"
+	}
+	return false
+}
+
+// IsStored leaves out what cannot be deleted and so is computed, as metrics are, and Events, which
+// refer without using.
+func IsStored(resource cleanup.APIResource) bool {
+	return slices.Contains(resource.Verbs, "list") && slices.Contains(resource.Verbs, "delete") && (!resource.BuiltIn || resource.Kind.Kind != "Event")
+}

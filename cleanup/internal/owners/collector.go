@@ -90,7 +90,7 @@ func (c *Collector) abandoned(n *Node) bool {
 		case owner == nil && !kind.Namespaced && c.namespacedOnly:
 			return false // not read; the collector would have dropped the reference if it dangled
 		case owner == nil || !n.resolves(reference, owner.Ref):
-		case c.going[reference.UID] == "" && !owner.terminating:
+		case c.going[reference.UID] == "" && owner.Deleted == nil:
 			return false
 		case c.going[reference.UID] != metav1.DeletePropagationOrphan:
 			taken = true

@@ -4,7 +4,10 @@ package owners
 
 import (
 	"iter"
+	"maps"
 	"slices"
+	"strings"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -19,6 +22,9 @@ type Ref struct {
 	APIVersion, Kind, Namespace, Name string
 	UID                               types.UID
 }
+
+// String reads like "Job ci/build-1".
+func (r Ref) String() string { return r.Kind + " " + strings.TrimPrefix(r.Namespace+"/"+r.Name, "/") }
 
 func (r Ref) groupKind() schema.GroupKind {
 	return schema.FromAPIVersionAndKind(r.APIVersion, r.Kind).GroupKind()
@@ -46,9 +52,11 @@ type Graph struct {
 // Node is one object.
 type Node struct {
 	Ref
-	Finalizers  []string
-	owners      []metav1.OwnerReference
-	terminating bool
+	Resource   *kubeapi.Resource
+	Finalizers []string
+	// Deleted is when its deletion was asked for, or nil.
+	Deleted *time.Time
+	owners  []metav1.OwnerReference
 }
 
 // NewGraph returns an empty graph.
@@ -56,19 +64,30 @@ func NewGraph() *Graph {
 	return &Graph{map[types.UID]*Node{}, map[types.UID][]*Node{}, map[string][]*Node{}, map[string][]*Node{}}
 }
 
-// Add records an object.
-func (g *Graph) Add(resource *kubeapi.Resource, ref Ref, object metav1.Object) {
-	n := &Node{Ref: ref, owners: object.GetOwnerReferences(), Finalizers: object.GetFinalizers(), terminating: object.GetDeletionTimestamp() != nil}
+// Add records an object, unless the graph has it.
+func (g *Graph) Add(resource *kubeapi.Resource, object metav1.Object) *Node {
+	if known := g.nodes[object.GetUID()]; known != nil && known.Resource.StoredAs() == resource.StoredAs() {
+		return known
+	}
+	n := &Node{Resource: resource, owners: object.GetOwnerReferences(), Finalizers: object.GetFinalizers()}
+	n.Ref = Ref{resource.GroupVersionKind().GroupVersion().String(), resource.Kind, object.GetNamespace(), object.GetName(), object.GetUID()}
+	if due := object.GetDeletionTimestamp(); due != nil {
+		n.Deleted = new(due.Add(-time.Duration(ptr.Deref(object.GetDeletionGracePeriodSeconds(), 0)) * time.Second))
+	}
 	g.nodes[n.UID] = n
 	g.inNamespace[n.Namespace] = append(g.inNamespace[n.Namespace], n)
 	g.ofResource[resource.String()] = append(g.ofResource[resource.String()], n)
 	if resource.String() == "events" { // the garbage collector ignores them
-		return
+		return n
 	}
 	for _, owner := range n.owners {
 		g.dependants[owner.UID] = append(g.dependants[owner.UID], n)
 	}
+	return n
 }
+
+// Nodes yields every object.
+func (g *Graph) Nodes() iter.Seq[*Node] { return maps.Values(g.nodes) }
 
 // Find returns an object's node, which for a view such as a Project is that of what it shows.
 func (g *Graph) Find(ref Ref) *Node {

@@ -6,9 +6,7 @@ import (
 	"strings"
 
 	"github.com/kubesweep/kubesweep/cleanup"
-	"github.com/kubesweep/kubesweep/internal/kubeapi"
-	"github.com/kubesweep/kubesweep/internal/phrase"
-	"github.com/kubesweep/kubesweep/orphans"
+	"github.com/kubesweep/kubesweep/cleanup/cli"
 )
 
 // The values of --check that are no resources.
@@ -22,24 +20,38 @@ const (
 type check struct {
 	name     string
 	resource cleanup.Resource
-	// known is nil if the check does not go by its resource's names.
-	known     *kubeapi.Resource
-	isDefault bool
+	// aliases are the other names that kubectl takes, beside the singular.
+	aliases                  []string
+	isDefault, clusterScoped bool
 	// mustBeSelected is false if the check of owners selects the resource anyway and the user has
 	// not named it, so that it is no failure if a tenant may not list it.
 	mustBeSelected bool
 }
 
 func offeredChecks() []check {
-	checks := []check{{name: owners, resource: cleanup.AnyResource, isDefault: true}}
-	defaults := []cleanup.Resource{cleanup.ConfigMaps, cleanup.Secrets, cleanup.PersistentVolumeClaims, cleanup.ServiceAccounts}
-	for _, known := range kubeapi.BuiltIns() {
-		resource := cleanup.Resource(known.String())
-		if isDefault := slices.Contains(defaults, resource); isDefault || slices.Contains(orphans.Leftover{}.Resources(), resource) {
-			checks = append(checks, check{name: known.Plural, resource: resource, known: known, isDefault: isDefault})
-		}
+	of := func(resource cleanup.Resource, aliases ...string) check {
+		plural, _, _ := strings.Cut(string(resource), ".")
+		return check{name: plural, resource: resource, aliases: append(aliases, string(resource), strings.TrimSuffix(plural, "s"))}
 	}
-	return append(checks, check{name: helm, resource: cleanup.Secrets})
+	usual := []check{
+		{name: owners, resource: cleanup.AnyResource}, of(cleanup.ConfigMaps, "cm"), of(cleanup.Secrets),
+		of(cleanup.PersistentVolumeClaims, "pvc", "pvcs"), of(cleanup.ServiceAccounts, "sa"),
+	}
+	namespaced := []check{
+		of(cleanup.RoleBindings), of(cleanup.Roles), of(cleanup.Services, "svc"), of("ingresses.networking.k8s.io", "ing", "ingress"),
+		of("horizontalpodautoscalers.autoscaling", "hpa", "hpas"), of("poddisruptionbudgets.policy", "pdb", "pdbs"), {name: helm, resource: cleanup.Secrets},
+	}
+	clusterScoped := []check{
+		of(cleanup.ClusterRoleBindings), of("apiservices.apiregistration.k8s.io"), of(cleanup.PersistentVolumes, "pv", "pvs"), of(cleanup.Namespaces, "ns"),
+		of("mutatingwebhookconfigurations.admissionregistration.k8s.io", "webhooks"), of("validatingwebhookconfigurations.admissionregistration.k8s.io", "webhooks"),
+	}
+	for i := range usual {
+		usual[i].isDefault = true
+	}
+	for i := range clusterScoped {
+		clusterScoped[i].clusterScoped = true
+	}
+	return slices.Concat(usual, namespaced, clusterScoped)
 }
 
 func checkNames() []string {
@@ -50,17 +62,7 @@ func checkNames() []string {
 	return names
 }
 
-func (c check) isCalled(word string) bool {
-	if word == c.name || (word == "pvcs" && c.resource == cleanup.PersistentVolumeClaims) {
-		return true
-	}
-	name, err := kubeapi.ParseName(word)
-	if err != nil || c.known == nil {
-		return false
-	}
-	known, err := kubeapi.Guess(name)
-	return err == nil && known.String() == c.known.String()
-}
+func (c check) isCalled(word string) bool { return word == c.name || slices.Contains(c.aliases, word) }
 
 // chooseChecks reads --check.
 func chooseChecks(given []string, scope cleanup.Scope) (chosen []check, _ error) {
@@ -73,7 +75,7 @@ func chooseChecks(given []string, scope cleanup.Scope) (chosen []check, _ error)
 		words = append(words, word)
 	}
 	for _, c := range offered {
-		named, inScope := slices.ContainsFunc(words, c.isCalled), c.known == nil || c.known.Namespaced || scope.IsWholeCluster()
+		named, inScope := slices.ContainsFunc(words, c.isCalled), !c.clusterScoped || scope.IsWholeCluster()
 		if named && !inScope {
 			return nil, fmt.Errorf("--check %s needs -A, since they are in no namespace", c.name)
 		}
@@ -86,14 +88,12 @@ func chooseChecks(given []string, scope cleanup.Scope) (chosen []check, _ error)
 }
 
 func unknownCheck(word string, offered []check) error {
-	names := append(checkNames(), "pvcs")
+	names := checkNames()
 	for _, c := range offered {
-		if c.known != nil {
-			names = append(names, c.known.Aliases...)
-		}
+		names = append(names, c.aliases...)
 	}
 	hint := ""
-	if closest := phrase.Closest(word, names); closest != "" {
+	if closest := cli.Closest(word, names); closest != "" {
 		hint = fmt.Sprintf("did you mean %q? Otherwise ", closest)
 	}
 	return fmt.Errorf("--check %q: %schoose from %s, or all", word, hint, strings.Join(checkNames()[2:], ", "))

@@ -40,7 +40,7 @@ func New() cli.Program {
 			flags.Func("helm-history", "let a Helm release's revisions match, but for this `number` of the newest", s.setHelmHistory)
 			flags.BoolVar(&s.unreferenced.TrustNamespace, "trust-namespace", false, "if you may not list the whole cluster, accept what you may list in the namespace as all the evidence")
 		},
-		Build: s.build, After: s.summarize,
+		Build: s.build, Print: s.print,
 	}
 }
 

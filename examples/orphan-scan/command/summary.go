@@ -2,6 +2,7 @@ package command
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -53,11 +54,16 @@ func storageOf(item cleanup.Item) (size resource.Quantity, found bool) {
 	return size, found
 }
 
-// summarize says what was or would be freed, and which flags would settle some doubts.
-func (s *settings) summarize(_ context.Context, call cli.Invocation, report *cleanup.Report) error {
+func (s *settings) print(_ context.Context, call cli.Invocation, report *cleanup.Report) error {
+	err := call.Print(report)
 	if call.Structured {
-		return nil
+		return err
 	}
+	return errors.Join(err, s.summarize(call, report))
+}
+
+// summarize says what was or would be freed, and which flags would settle some doubts.
+func (s *settings) summarize(call cli.Invocation, report *cleanup.Report) error {
 	counts, storage, hints := map[string]int{}, map[string]resource.Quantity{}, map[string]bool{}
 	for _, entry := range report.Entries {
 		switch outcome := entry.Outcome; {

@@ -48,8 +48,9 @@ func TestImportsRunOneWay(t *testing.T) {
 		prometheus = "github.com/prometheus/client_golang"
 		cron       = "github.com/robfig/cron/v3"
 		cel        = "github.com/google/cel-go"
+		age        = "filippo.io/age"
 	)
-	restricted := []string{runtime, helpers, reference, registries, platforms, toml, pflag, prometheus, cron, cel, "github.com/stretchr/testify", "pgregory.net/rapid"}
+	restricted := []string{runtime, helpers, reference, registries, platforms, toml, pflag, prometheus, cron, cel, age, "github.com/stretchr/testify", "pgregory.net/rapid"}
 	// What each public package may compile in, of the public packages and the restricted libraries.
 	allowed := map[string][]string{
 		"cleanup":             {},
@@ -62,8 +63,9 @@ func TestImportsRunOneWay(t *testing.T) {
 		"orphans":             {"cleanup", helpers},
 		"cleanup/recipes":     {"cleanup", "ttl", "orphans", helpers},
 		"cleanup/rules":       {"cleanup", "ttl", "orphans", helpers, cel},
+		"cleanup/backup":      {"cleanup", "ttl", age},
 		"cleanup/job":         {"cleanup", "ttl", "orphans", "registry", helpers, reference, toml, cron},
-		"cleanup/cli":         {"cleanup", "cleanup/job", "ttl", "orphans", "registry", helpers, reference, toml, cron, pflag},
+		"cleanup/cli":         {"cleanup", "cleanup/job", "cleanup/backup", "ttl", "orphans", "registry", helpers, reference, toml, cron, pflag, age},
 	}
 
 	dependencies := listed(t, "Deps")

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubesweep/kubesweep/cleanup"
+	"github.com/kubesweep/kubesweep/internal/evidence"
 )
 
 // source reads the spec and status of one resource's objects. Without one, only metadata is fetched.
@@ -48,7 +49,7 @@ func Gather(ctx context.Context, pass *cleanup.Pass, namespace string) (*Index, 
 
 	var sought, others []cleanup.Resource
 	for _, resource := range resources {
-		if !isStored(resource) || (x.IsPartial() && !resource.Namespaced) {
+		if !evidence.IsStored(resource) || (x.IsPartial() && !resource.Namespaced) {
 			continue
 		}
 		if resource.BuiltIn {
@@ -92,12 +93,6 @@ func Gather(ctx context.Context, pass *cleanup.Pass, namespace string) (*Index, 
 	x.followTargets()
 	x.findCurrentGenerations()
 	return x, nil
-}
-
-// isStored leaves out what cannot be deleted and so is computed, as metrics are, and Events, which
-// refer without using.
-func isStored(resource cleanup.APIResource) bool {
-	return slices.Contains(resource.Verbs, "list") && slices.Contains(resource.Verbs, "delete") && (!resource.BuiltIn || resource.Kind.Kind != "Event")
 }
 
 func (x *Index) read(ctx context.Context, pass *cleanup.Pass, resources []cleanup.Resource, sources map[cleanup.Resource]source) error {

@@ -2,22 +2,16 @@ package references
 
 import (
 	"context"
-	"slices"
 
 	"github.com/kubesweep/kubesweep/cleanup"
+	"github.com/kubesweep/kubesweep/internal/evidence"
 )
-
-// furniture is what Kubernetes, OpenShift and Istio put into every namespace.
-var furniture = map[cleanup.Resource][]string{
-	cleanup.ServiceAccounts: {"default"},
-	cleanup.ConfigMaps:      {"kube-root-ca.crt", "openshift-service-ca.crt", "istio-ca-root-cert"},
-}
 
 func isFurniture(item cleanup.Item) bool {
 	object := item.Object()
 	_, labelled := object.GetLabels()[cleanup.KeepMark]
 	_, annotated := object.GetAnnotations()[cleanup.KeepMark]
-	return !labelled && !annotated && slices.Contains(furniture[item.Resource()], object.GetName())
+	return !labelled && !annotated && evidence.IsInEveryNamespace(item)
 }
 
 // Content returns an object that someone put into a namespace, if the index has one.
@@ -34,7 +28,7 @@ func LiveContent(ctx context.Context, pass *cleanup.Pass, namespace string) (cle
 	}
 	var reads []cleanup.Read
 	for _, resource := range resources {
-		if resource.Namespaced && isStored(resource) {
+		if resource.Namespaced && evidence.IsStored(resource) {
 			reads = append(reads, cleanup.Read{Resource: resource.Resource})
 		}
 	}

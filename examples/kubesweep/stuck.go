@@ -1,0 +1,172 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/duration"
+	"k8s.io/client-go/rest"
+
+	"github.com/kubesweep/kubesweep/cleanup"
+	"github.com/kubesweep/kubesweep/cleanup/cli"
+)
+
+// patience outlasts the namespace controller's longest pause between two tries, which is a minute.
+const patience = 90 * time.Second
+
+type stuckCommand struct {
+	cleanup.Stuck
+	cluster *cleanup.Cluster
+	fixing  bool
+	before  cleanup.Diagnosis
+}
+
+func findStuck() cli.Program {
+	s := &stuckCommand{Stuck: cleanup.Stuck{For: 5 * time.Minute}}
+	return cli.Program{
+		Name: "kubesweep stuck", Summary: "Says what is stuck in deletion, why, and the least harmful remedy. Exits 1 if anything is.",
+		ClusterWide: true, NamespaceUsage: "only these namespaces and what is in them (default: the whole cluster)",
+		Confirm: cli.Switch{Flag: "fix", Usage: "apply the remedies whose cause is proven, and wait to see the objects go"},
+		Flags: func(flags *flag.FlagSet) {
+			flags.Var(cli.Duration(&s.For), "min-age", "how long an object must have been terminating")
+			flags.Var(cli.List(&s.Finalizers), "finalizer", "let --fix remove these finalizers, whose controllers you know to be gone")
+		},
+		Build: s.build, Check: s.connect, Print: s.print,
+	}
+}
+
+func (s *stuckCommand) build(options cli.Options) (cleanup.Task, error) {
+	if s.Scope, s.fixing = options.Scope, !options.DryRun; len(options.Namespaces) > 0 {
+		s.Scope = cleanup.In(options.Namespaces...).Except(options.Excluded...)
+	}
+	if options.Labels != "" {
+		return nil, errors.New("--selector does not apply: a cause has other labels than what it holds")
+	}
+	return s.Fix(), nil
+}
+
+func (s *stuckCommand) connect(ctx context.Context, _ *rest.Config, cluster *cleanup.Cluster) error {
+	if s.cluster != nil {
+		return errors.New("give one --context: this command works on one cluster")
+	}
+	if s.cluster = cluster; s.fixing {
+		s.before, _ = s.Diagnose(ctx, cluster) // the fix meets the same errors, and reports them
+	}
+	return nil
+}
+
+func (s *stuckCommand) print(ctx context.Context, call cli.Invocation, report *cleanup.Report) error {
+	if s.cluster == nil || errors.Is(report.Err(), cleanup.ErrRefused) || (len(report.Errors) > 0 && report.Counts == nil) {
+		return call.Print(report)
+	}
+	if s.fixing && len(report.Entries) > 0 {
+		deadline, _ := ctx.Deadline()
+		waiting, cancel := context.WithTimeout(ctx, min(patience, time.Until(deadline)*3/4))
+		defer cancel()
+		_ = s.Await(waiting, s.cluster, s.before) // what has not gone is in the diagnosis
+		s.Finalizers = nil
+	}
+	diagnosis, err := s.Diagnose(ctx, s.cluster)
+	if err != nil && len(report.Errors) == 0 {
+		report.Errors = []error{err}
+	}
+	report.Warnings = diagnosis.Warnings
+	held := map[cleanup.Ref]bool{}
+	for i, cause := range diagnosis.Causes {
+		diagnosis.Causes[i].Command = s.commandFor(cause, call)
+		for _, object := range cause.Holds {
+			if !held[object.Ref] && call.Structured {
+				report.Entries = append(report.Entries, cleanup.Entry{Ref: object.Ref, Outcome: cleanup.Terminating, Reason: cause.Problem})
+				report.Counts[cleanup.Terminating]++
+			}
+			held[object.Ref] = true
+		}
+	}
+	var verdict error
+	if len(held) > 0 {
+		verdict = fmt.Errorf("objects that are stuck: %d", len(held))
+	}
+
+	if call.Structured {
+		return errors.Join(report.Err(), verdict, call.Encode(withCauses{report, diagnosis.Causes}))
+	}
+	if s.fixing && len(report.Entries) > 0 {
+		verdict = errors.Join(verdict, cli.WriteTable(call.Out, report))
+	}
+	for _, warning := range report.Warnings {
+		fmt.Fprintln(call.Err, "warning:", cli.Escape(warning))
+	}
+	for _, cause := range diagnosis.Causes {
+		printCause(call.Out, cause)
+	}
+	if len(held)+len(report.Errors) == 0 {
+		fmt.Fprintln(call.Out, "Nothing is stuck.")
+	}
+	return errors.Join(report.Err(), verdict)
+}
+
+// commandFor makes a remedy reach the same cluster as this command.
+func (s *stuckCommand) commandFor(cause cleanup.Cause, call cli.Invocation) string {
+	if cause.Kind == "finalizer" {
+		command := fmt.Sprintf("%s --fix --min-age %s --finalizer '%s'", call.Command, s.For, strings.ReplaceAll(cause.Name, "'", `'\''`))
+		if len(call.Namespaces) > 0 {
+			command += " -n " + strings.Join(call.Namespaces, ",")
+		}
+		return command
+	}
+	if _, cluster, chosen := strings.Cut(call.Command, " --"); chosen && cause.Command != "" {
+		return cause.Command + " --" + cluster
+	}
+	return cause.Command
+}
+
+func printCause(out io.Writer, cause cleanup.Cause) {
+	line := func(label, text string) {
+		if text != "" {
+			fmt.Fprintf(out, "%-9s%s\n", label, cli.Escape(text))
+		}
+	}
+	const shown = 10
+	line("Cause:", cause.Problem)
+	label := "Holds:"
+	for _, held := range cause.Holds[:min(len(cause.Holds), shown)] {
+		text := fmt.Sprintf("%s, for %s", held.Ref, duration.HumanDuration(max(time.Since(held.Since), 0)))
+		if held.Through != nil {
+			text += ", through " + held.Through.String()
+		}
+		line(label, text)
+		label = ""
+	}
+	if more := len(cause.Holds) - shown; more > 0 {
+		line("", fmt.Sprintf("and %d more; -o json has them all", more))
+	}
+	if cause.Fixable {
+		cause.Remedy += ", as --fix does"
+	}
+	line("Remedy:", cause.Remedy)
+	line("", cause.Command)
+	line("Forcing:", cause.Leak)
+	fmt.Fprintln(out)
+}
+
+// withCauses is the usual report with one more field.
+type withCauses struct {
+	report *cleanup.Report
+	causes []cleanup.Cause
+}
+
+func (w withCauses) MarshalJSON() ([]byte, error) {
+	report, err := json.Marshal(w.report)
+	if err != nil {
+		return nil, err
+	}
+	causes, err := json.Marshal(append([]cleanup.Cause{}, w.causes...))
+	return slices.Concat(report[:len(report)-1], []byte(`,"causes":`), causes, []byte("}")), err
+}
