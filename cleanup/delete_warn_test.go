@@ -22,13 +22,13 @@ import (
 const warningKey = "warning.kubesweep.io/stale"
 
 // warning warns of the stale ConfigMaps a day ahead, that many hours from now.
-func (w world) warning(hours time.Duration, edit func(*cleanup.Warn)) cleanup.Pipeline {
+func (w world) warning(hours int, edit func(*cleanup.Warn)) cleanup.Pipeline {
 	pipeline := w.deleteAll()
 	warn := cleanup.Warn{Name: "stale", Period: 24 * time.Hour, Deleter: pipeline.Deleter}
 	if edit != nil {
 		edit(&warn)
 	}
-	pipeline.Predicate, pipeline.Deleter, pipeline.Clock = cleanup.Labels("stale"), warn, testingclock.NewFakePassiveClock(time.Now().Add(hours*time.Hour))
+	pipeline.Predicate, pipeline.Deleter, pipeline.Clock = cleanup.Labels("stale"), warn, testingclock.NewFakePassiveClock(time.Now().Add(time.Duration(hours)*time.Hour))
 	return pipeline
 }
 
@@ -37,7 +37,7 @@ func TestNothingGoesBeforeItsOwnWarningHasRunOut(t *testing.T) {
 	stale := labelled("stale", "yes")
 	victim, relabelled, rescued := w.configMap("victim", stale), w.configMap("relabelled", stale), w.configMap("rescued", stale)
 	w.asLeastPrivileged(w.warning(0, nil))
-	at := func(hours time.Duration) outcomes { return kubetest.Outcomes(w.run(w.warning(hours, nil)).Entries) }
+	at := func(hours int) outcomes { return kubetest.Outcomes(w.run(w.warning(hours, nil)).Entries) }
 	assert.Contains(t, w.plan(w.warning(0, nil)).Entries[0].Reason, "it gets a warning first")
 	rehearsal := w.warning(0, nil)
 	rehearsal.Deleter = cleanup.ServerDryRun(rehearsal.Deleter)

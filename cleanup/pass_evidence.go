@@ -129,11 +129,12 @@ func readGraph(ctx context.Context, pass *Pass, full []Resource, visit func(Item
 		read := Read{Whole: slices.ContainsFunc(full, func(name Resource) bool { return pass.is(name, resource) })}
 		for item, err := range pass.listEach(ctx, slices.Collect(pass.listings(read, resource))) {
 			mu.Lock()
-			if err == nil {
+			switch {
+			case err == nil:
 				graph.Add(resource, item.object)
-			} else if errors.Is(err, ErrHidden) {
+			case errors.Is(err, ErrHidden):
 				unread[""] = ErrHidden // the run's warning names them
-			} else if !errors.Is(err, ErrNotServed) {
+			case !errors.Is(err, ErrNotServed):
 				unread[resource.String()] = err
 			}
 			mu.Unlock()

@@ -52,10 +52,11 @@ func (w Webhook) Notify(ctx context.Context, owner string, warnings []Entry) err
 	if owner != "" {
 		text += " of " + phrase.Printable(owner)
 	}
+	lines := []string{text}
 	for _, entry := range warnings {
-		text += "\n" + phrase.Printable(strings.TrimSpace(entry.Cluster+" "+entry.String())+": "+entry.Reason)
+		lines = append(lines, phrase.Printable(strings.TrimSpace(entry.Cluster+" "+entry.String())+": "+entry.Reason))
 	}
-	return w.post(ctx, webhookMessage{Type: "warning", Text: text, Owner: owner, Entries: warnings})
+	return w.post(ctx, webhookMessage{Type: "warning", Text: strings.Join(lines, "\n"), Owner: owner, Entries: warnings})
 }
 
 // Summarize posts a report's counts.

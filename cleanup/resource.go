@@ -130,12 +130,12 @@ func (r Read) validate() error {
 
 // guess stands in all of a group's resources for a kind, as long as names bound the read.
 func (r Read) guess() (*kubeapi.Resource, error) {
-	known, err := r.Resource.guess()
+	known, _ := r.Resource.guess()
 	kind, group, _ := strings.Cut(string(r.Resource), ".")
-	if r.Names.narrowed && group != "" && kind != strings.ToLower(kind) && (err != nil || (known.Kind == "" && known.Version == "")) {
+	if r.Names.narrowed && group != "" && kind != strings.ToLower(kind) && (known == nil || (known.Kind == "" && known.Version == "")) {
 		return &kubeapi.Resource{Group: group, Plural: "*", Namespaced: true}, nil
 	}
-	return known, err
+	return r.Resource.guess()
 }
 
 // namespaces lists where the read goes. The empty name stands for the whole cluster.

@@ -68,7 +68,7 @@ func (w Watch) Start(ctx context.Context) error {
 		}
 		switch {
 		case ctx.Err() != nil:
-			return nil
+			return nil //nolint:nilerr // being stopped is how a watch ends
 		case errors.Is(err, errCannotWatch):
 			log.Info("cannot watch, so objects are only noticed by the periodic run", "every", w.Every.String(), "reason", err.Error())
 			return w.periodic(w.Pipeline).Start(ctx)

@@ -82,7 +82,7 @@ func TestGrades(t *testing.T) {
 					continue
 				}
 				kind, fields, _ := strings.Cut(text, " ")
-				object := parse(t, fmt.Sprintf(`{apiVersion: "-", kind: %s, metadata: %s}`, kind, fields))[0]
+				object := kubetest.Parse(t, fmt.Sprintf(`{apiVersion: "-", kind: %s, metadata: %s}`, kind, fields))[0]
 				if complete(t, object); object.GetNamespace() == "" {
 					object.SetNamespace(ns)
 				}
@@ -121,7 +121,7 @@ func TestGradesThatNeedAnotherCluster(t *testing.T) {
 		"ConfigMap, metadata: {namespace: a, name: x, managedFields: [{manager: db-operator}]}":                              "written by db-operator",
 	} {
 		for _, predicate := range []cleanup.Predicate{orphans.Unreferenced{}, cleanup.Not(orphans.Unreferenced{MinGrade: cleanup.Proven})} {
-			verdict, err := cleanuptest.Cluster{}.Judge(t.Context(), predicate, parse(t, "{apiVersion: v1, kind: "+object+"}")[0])
+			verdict, err := cleanuptest.Cluster{}.Judge(t.Context(), predicate, kubetest.Parse(t, "{apiVersion: v1, kind: "+object+"}")[0])
 			require.NoError(t, err)
 			assert.Equal(t, cleanup.Doubtful, verdict.Grade(), object)
 			assert.Regexp(t, "^keep: .*"+want, verdict.String())
@@ -133,7 +133,7 @@ func TestGradesThatNeedAnotherCluster(t *testing.T) {
 
 // The oldest supported server drops spec.ordinals.
 func TestOrdinalsNeedNotStartAtZero(t *testing.T) {
-	set := parse(t, `{apiVersion: apps/v1, kind: StatefulSet, metadata: {namespace: a, name: db},
+	set := kubetest.Parse(t, `{apiVersion: apps/v1, kind: StatefulSet, metadata: {namespace: a, name: db},
   spec: {replicas: 2, ordinals: {start: 3}, volumeClaimTemplates: [{metadata: {name: d}}]}}`)[0]
 	for name, want := range map[string]cleanup.Grade{"d-db-0": cleanup.Doubtful, "d-db-3": "", "d-db-4": "", "d-db-5": cleanup.Doubtful} {
 		verdict, err := cleanuptest.Cluster{Objects: []cleanup.Object{set}}.Judge(t.Context(), orphans.Unreferenced{}, kubetest.Custom("v1", "PersistentVolumeClaim", "a", name))

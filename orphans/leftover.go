@@ -41,12 +41,12 @@ type Leftover struct {
 type check func(inquiry, context.Context) cleanup.Verdict
 
 var checks = map[cleanup.Resource]check{
-	cleanup.RoleBindings:          dangling{targets: bindingTargets, handled: true}.check,
-	cleanup.ClusterRoleBindings:   dangling{targets: bindingTargets, handled: true}.check,
-	references.Ingresses:          dangling{targets: ingressTargets, handled: true}.check,
-	references.Autoscalers:        dangling{targets: scaleTarget}.check,
-	references.MutatingWebhooks:   dangling{targets: backendTargets}.check,
-	references.ValidatingWebhooks: dangling{targets: backendTargets}.check,
+	cleanup.RoleBindings:          dangling{targets: bindingTargets, handled: true}.check(),
+	cleanup.ClusterRoleBindings:   dangling{targets: bindingTargets, handled: true}.check(),
+	references.Ingresses:          dangling{targets: ingressTargets, handled: true}.check(),
+	references.Autoscalers:        dangling{targets: scaleTarget}.check(),
+	references.MutatingWebhooks:   dangling{targets: backendTargets}.check(),
+	references.ValidatingWebhooks: dangling{targets: backendTargets}.check(),
 	references.APIServices:        inquiry.apiService,
 	cleanup.PersistentVolumes:     inquiry.volume,
 	cleanup.Services:              inquiry.service,

@@ -100,7 +100,11 @@ func backendTargets(item cleanup.Item) ([]need, error) {
 	return []need{services}, nil
 }
 
-func (d dangling) check(q inquiry, ctx context.Context) cleanup.Verdict {
+func (d dangling) check() check {
+	return func(q inquiry, ctx context.Context) cleanup.Verdict { return d.judge(ctx, q) }
+}
+
+func (d dangling) judge(ctx context.Context, q inquiry) cleanup.Verdict {
 	gone, verdict := d.unmet(ctx, q)
 	if !verdict.IsMatch() {
 		return verdict

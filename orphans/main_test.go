@@ -3,19 +3,17 @@ package orphans_test
 import (
 	"context"
 	"errors"
-	"io"
 	"net/http"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/yaml"
 	"k8s.io/client-go/rest"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubesweep/kubesweep/cleanup"
 	"github.com/kubesweep/kubesweep/internal/testing/kubetest"
@@ -54,26 +52,8 @@ func newWorld(t *testing.T) *world {
 	return &world{Env: env, t: t, ns: ns, scope: cleanup.In(ns), config: env.Config}
 }
 
-func parse(t *testing.T, documents string) (objects []*unstructured.Unstructured) {
-	for decoder := yaml.NewYAMLToJSONDecoder(strings.NewReader(documents)); ; {
-		object := &unstructured.Unstructured{}
-		err := decoder.Decode(object)
-		if errors.Is(err, io.EOF) {
-			return objects
-		}
-		require.NoError(t, err)
-		objects = append(objects, object)
-	}
-}
-
-// apply creates the objects of a manifest in which $NS stands for the namespace, their default.
-func (w *world) apply(documents string) {
-	for _, object := range parse(w.t, strings.ReplaceAll(documents, "$NS", w.ns)) {
-		if object.GetNamespace() == "" {
-			object.SetNamespace(w.ns)
-		}
-		w.Create(w.t, object)
-	}
+func (w *world) apply(documents string) map[string]client.Object {
+	return w.Apply(w.t, w.ns, documents)
 }
 
 func (w *world) through(intercept kubetest.Intercept) *kubetest.Proxy {

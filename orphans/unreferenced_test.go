@@ -93,7 +93,7 @@ func TestEveryKindOfReferenceKeeps(t *testing.T) {
 // These kinds differ between the supported servers, or reach into every namespace.
 func TestReferencesOfClusterConfiguration(t *testing.T) {
 	cluster := cleanuptest.Cluster{}
-	for _, object := range parse(t, `
+	for _, object := range kubetest.Parse(t, `
 {apiVersion: v1, kind: Node, metadata: {name: node}, status: {config: {active: {configMap: {namespace: ci, name: by-node}}}}}
 ---
 {apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: p}, spec: {paramKind: {apiVersion: v1, kind: ConfigMap}}}
@@ -127,7 +127,7 @@ func TestReferencesOfClusterConfiguration(t *testing.T) {
 		"Secret, metadata: {namespace: kube-system, name: a.node-password.k3s}": "keep: is read by the control plane",
 		"Service, metadata: {namespace: ci, name: x}":                           "unknown: is a Service",
 	} {
-		verdict, err := cluster.Judge(t.Context(), orphans.Unreferenced{}, parse(t, "{apiVersion: v1, kind: "+object+"}")[0])
+		verdict, err := cluster.Judge(t.Context(), orphans.Unreferenced{}, kubetest.Parse(t, "{apiVersion: v1, kind: "+object+"}")[0])
 		require.NoError(t, err)
 		assert.Regexp(t, "^"+want, verdict.String(), object)
 	}

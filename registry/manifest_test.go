@@ -165,7 +165,7 @@ func TestWhatCannotBeRewrittenIsRefused(t *testing.T) {
 	var bomb strings.Builder
 	bomb.WriteString("a0: &a0 [x, x]\n")
 	for i := 1; i < 60; i++ {
-		bomb.WriteString(fmt.Sprintf("a%d: &a%[1]d [*a%d, *a%[2]d]\n", i, i-1))
+		fmt.Fprintf(&bomb, "a%d: &a%[1]d [*a%d, *a%[2]d]\n", i, i-1)
 	}
 	for text, want := range map[string]string{
 		bomb.String(): "aliases expand",

@@ -95,7 +95,7 @@ func TestBadUsageIsOneLineAndExit2(t *testing.T) {
 		"write --dry-run=client":            {"-A", "--dry-run", "client"},
 		"did you mean --dry-run?":           {"-A", "--dryrun"},
 		"did you mean --namespace?":         {"-namepsace", "a"},
-		"--selector needs a value":          {"-l", "-nteam-a"},
+		"-l needs a value":                  {"-l", "-nteam-a"},
 		"add --dry-run":                     {"-A", "--tree"},
 		"are cluster-scoped":                {"-n", "default", "--resource=nodes"},
 	} {

@@ -67,7 +67,7 @@ func TestAGroupFromAFile(t *testing.T) {
 func TestInput(t *testing.T) {
 	file, empty := saved(t, "\uFEFFtext"), t.TempDir()
 	endless, writer := io.Pipe()
-	defer writer.Close()
+	defer func() { _ = writer.Close() }()
 	tool := cli.Tool{Name: "cat", Input: cli.Input{Usage: "the text", Many: true, MaxBytes: 8}, Takes: cli.OutputFlag, Do: func(_ context.Context, call cli.Invocation) error {
 		return call.Encode([]string{string(call.Files[0].Content) + "\u009b😀\U000e0001"})
 	}}

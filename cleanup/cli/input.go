@@ -113,7 +113,7 @@ func readFile(path string, stdin io.Reader, most int64) (File, error) {
 		if err != nil {
 			return File{}, err
 		}
-		defer file.Close()
+		defer func() { _ = file.Close() }()
 		name, source = path, file
 	} else if stdin == nil {
 		return File{}, errors.New("there is no standard input")

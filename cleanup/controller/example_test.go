@@ -15,10 +15,10 @@ import (
 	"github.com/kubesweep/kubesweep/cleanup/controller"
 )
 
-func secretsOf(app string) cleanup.Pipeline {
+func webSecrets() cleanup.Pipeline {
 	return cleanup.Pipeline{
 		Scope: cleanup.AllNamespaces(), Selector: cleanup.Query{Resource: cleanup.Secrets},
-		Predicate: cleanup.Labels("app=" + app), Deleter: cleanup.Delete{Cascade: cleanup.Background},
+		Predicate: cleanup.Labels("app=web"), Deleter: cleanup.Delete{Cascade: cleanup.Background},
 	}
 }
 
@@ -41,7 +41,7 @@ func ExampleFinalizer() {
 	finalizer := controller.Finalizer{Name: "example.com/teardown", Client: c, Cluster: cluster, Condition: "Finalizing"}
 	reconcile := func() {
 		check(c.Get(ctx, client.ObjectKeyFromObject(parent), parent))
-		result, stop, err := finalizer.Reconcile(ctx, parent, cleanup.Sequence{Steps: []cleanup.Step{{Name: "secrets", Pipeline: secretsOf("web")}}})
+		result, stop, err := finalizer.Reconcile(ctx, parent, cleanup.Sequence{Steps: []cleanup.Step{{Name: "secrets", Pipeline: webSecrets()}}})
 		fmt.Println(parent.Finalizers, result.RequeueAfter, stop, err)
 	}
 
@@ -62,7 +62,7 @@ func ExampleConnectFake() {
 	c := fake.NewClientBuilder().WithObjects(secret()).Build()
 	cluster, err := controller.ConnectFake(c)
 	check(err)
-	fmt.Println(controller.Result(secretsOf("web").Run(context.Background(), cluster)))
+	fmt.Println(controller.Result(webSecrets().Run(context.Background(), cluster)))
 	fmt.Println(c.Get(context.Background(), client.ObjectKeyFromObject(secret()), secret()))
 	// Output:
 	// {false 0s <nil>} <nil>
@@ -73,7 +73,7 @@ func ExampleFromCache() {
 	c := fake.NewClientBuilder().WithObjects(secret()).Build() // in an operator, the manager's client
 	cluster, err := controller.ConnectFake(c)
 	check(err)
-	pipeline := secretsOf("web")
+	pipeline := webSecrets()
 	pipeline.Selector = controller.FromCache(c, cleanup.Secrets, &corev1.SecretList{}, client.InNamespace("shop"))
 	report, err := pipeline.Run(context.Background(), cluster)
 	fmt.Println(report.Entries, err)
@@ -81,9 +81,9 @@ func ExampleFromCache() {
 }
 
 func ExampleRBACMarkers() {
-	evict := secretsOf("web")
+	evict := webSecrets()
 	evict.Scope, evict.Selector, evict.Deleter = cleanup.In("shop"), cleanup.Query{Resource: cleanup.Pods}, cleanup.Evict{}
-	markers, err := controller.RBACMarkers(secretsOf("web"), evict)
+	markers, err := controller.RBACMarkers(webSecrets(), evict)
 	check(err)
 	fmt.Print(strings.ReplaceAll(markers, "// +", ""))
 	// Output:

@@ -54,7 +54,7 @@ func (s stage) litterJobs(ctx context.Context, ns string) error {
 	)
 }
 
-func (s stage) litterMarks(ctx context.Context, ns string) error {
+func (s stage) litterTTLs(ctx context.Context, ns string) error {
 	return s.create(ctx,
 		object("v1", "ConfigMap", ns, "preview-41", "kubesweep.io/expires", "2024-03-01"),
 		object("v1", "Secret", ns, "fixture", "cleanup.kyverno.io/ttl", "2024-03-01"),

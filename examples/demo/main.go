@@ -54,7 +54,7 @@ func run(keep bool) (err error) {
 	}
 	defer func() { err = errors.Join(err, server.Stop()) }()
 
-	var s stage
+	s := stage{config: server.Config}
 	if s.client, err = client.New(server.Config, client.Options{}); err != nil {
 		return err
 	}
@@ -74,7 +74,7 @@ func run(keep bool) (err error) {
 }
 
 func (s stage) stayUp(ctx context.Context, kubeconfig string) error {
-	for _, litter := range []func(context.Context, string) error{s.litterJobs, s.litterMarks, s.litterSettings} {
+	for _, litter := range []func(context.Context, string) error{s.litterJobs, s.litterTTLs, s.litterSettings} {
 		if err := litter(ctx, "playground"); err != nil {
 			return err
 		}
@@ -83,9 +83,10 @@ func (s stage) stayUp(ctx context.Context, kubeconfig string) error {
 The cluster stays up until Ctrl-C, with fresh litter in namespace playground. In another terminal:
 
   export KUBECONFIG=%s
-  go run ./examples/job-reaper -n playground --dry-run --tree
-  go run ./examples/janitor -n playground -v
-  go run ./examples/orphan-scan -n playground --min-age 0
+  go install ./examples/kubesweep
+  kubesweep job-reaper -n playground --dry-run --tree
+
+docs/tutorial.md goes on from there.
 `, kubeconfig)
 	<-ctx.Done()
 	return nil

@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubesweep/kubesweep/cleanup"
+	"github.com/kubesweep/kubesweep/cleanup/backup"
 	"github.com/kubesweep/kubesweep/orphans"
 	"github.com/kubesweep/kubesweep/registry"
 	"github.com/kubesweep/kubesweep/ttl"
@@ -24,8 +26,9 @@ func scenes() []scene {
 	return []scene{
 		{"Finished work goes; a Job that is still retrying stays", finishedWork},
 		{"A teardown in waves says what holds it up", teardown},
-		{"TTL marks, ours and other tools'", marks},
+		{"TTL labels and annotations, ours and other tools'", expired},
 		{"Orphans, judged by evidence", orphaned},
+		{"A mistaken sweep, and its undoing", mistake},
 		{"Where a private registry keeps an image", privateRegistry},
 	}
 }
@@ -76,8 +79,8 @@ func teardown(ctx context.Context, s stage) error {
 	return errors.Join(err, show("Run again, once its controller has let go", report))
 }
 
-func marks(ctx context.Context, s stage) error {
-	if err := s.litterMarks(ctx, "previews"); err != nil {
+func expired(ctx context.Context, s stage) error {
+	if err := s.litterTTLs(ctx, "previews"); err != nil {
 		return err
 	}
 	return s.clean(ctx, cleanup.Pipeline{
@@ -99,6 +102,26 @@ func orphaned(ctx context.Context, s stage) error {
 		return err
 	}
 	return s.clean(ctx, orphans.LonghornNodes(cleanup.In("longhorn-system"), 0))
+}
+
+func mistake(ctx context.Context, s stage) (err error) {
+	folder, err := os.MkdirTemp("", "kubesweep-demo-")
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(folder)) }()
+	if err := s.litterSettings(ctx, "payments"); err != nil {
+		return err
+	}
+	saving := &backup.Backup{Store: backup.Dir(folder)}
+	err = s.clean(ctx, saving.Wrap(cleanup.Pipeline{
+		Scope: cleanup.In("payments"), Selector: cleanup.Query{Resource: cleanup.ConfigMaps}, Predicate: cleanup.Everything(), Deleter: inBackground,
+	}))
+	if _, closeErr := saving.Close(); err != nil || closeErr != nil {
+		return errors.Join(err, closeErr)
+	}
+	report, err := backup.Restore{From: os.DirFS(folder)}.Run(ctx, s.config)
+	return errors.Join(err, show("Restored from the backup", report))
 }
 
 func privateRegistry(context.Context, stage) error {

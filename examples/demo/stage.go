@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubesweep/kubesweep/cleanup"
@@ -19,6 +20,7 @@ import (
 
 // stage is the cluster that the scenes play on.
 type stage struct {
+	config  *rest.Config
 	client  client.Client
 	cluster *cleanup.Cluster
 }

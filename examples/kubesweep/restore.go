@@ -68,7 +68,7 @@ func readIdentities(path string) ([]age.Identity, error) {
 	if err != nil {
 		return nil, cli.Usagef("--identity takes a key file, and this cannot be opened: %w", errors.Unwrap(err))
 	}
-	defer file.Close()
+	defer func() { _ = file.Close() }()
 	identities, err := age.ParseIdentities(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), 1<<20))
 	if err != nil {
 		return nil, cli.Usagef("--identity: the file is not as age-keygen writes it, with a line that starts with AGE-SECRET-KEY-")

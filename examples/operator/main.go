@@ -47,7 +47,7 @@ func run(ctx context.Context, options ctrl.Options, dataDir string) error {
 	if err != nil {
 		return err
 	}
-	defer data.Close()
+	defer func() { _ = data.Close() }()
 	config, err := ctrl.GetConfig()
 	if err != nil {
 		return err

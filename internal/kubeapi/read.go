@@ -93,7 +93,7 @@ func (c *Client) pages(ctx context.Context, l Listing) iter.Seq2[Page, error] {
 				yield(Page{}, err)
 				return
 			case token == "":
-				faster = c.newShortcut(ctx, l, page)
+				faster = c.newShortcut(l, page)
 			}
 			token, resumes, size = page.next, 0, nextPageSize(size, page)
 			if (faster == nil && !yield(page, nil)) || (faster != nil && !faster.offer(ctx, page, yield)) || token == "" {

@@ -43,8 +43,8 @@ type shortcut struct {
 	earlier int
 }
 
-// newShortcut returns nil for a listing that is better paged. The context must end with the listing.
-func (c *Client) newShortcut(ctx context.Context, l Listing, first Page) *shortcut {
+// newShortcut returns nil for a listing that is better paged.
+func (c *Client) newShortcut(l Listing, first Page) *shortcut {
 	if first.next == "" || len(first.Objects) == 0 || c.transport.writes.gentle {
 		return nil
 	}
@@ -55,12 +55,14 @@ func (c *Client) newShortcut(ctx context.Context, l Listing, first Page) *shortc
 	if !isProtobuf || !isLong || !isCached || objectBytes > maxStreamedObjectBytes || first.Remaining*objectBytes > maxStreamBytes {
 		return nil
 	}
-	s := &shortcut{client: c, listing: l, version: first.version, seed: maphash.MakeSeed()}
-	// With an old etcd the cache may never learn of that version, and the server then lets a request
-	// hang for three seconds. So a list of one name asks, while the paging goes on.
-	one := Listing{Resource: l.Resource, Namespace: first.Objects[0].GetNamespace(), Name: first.Objects[0].GetName()}
+	return &shortcut{client: c, listing: l, version: first.version, seed: maphash.MakeSeed()}
+}
+
+// askCache lists one name, while the paging goes on. With an old etcd the cache may never learn of
+// the version, and the server then lets a request hang for three seconds.
+func (s *shortcut) askCache(ctx context.Context, about Object) {
+	one := Listing{Resource: s.listing.Resource, Namespace: about.GetNamespace(), Name: about.GetName()}
 	go func() { s.cacheIsCurrent.Store(s.request(one).Do(ctx).Error() == nil) }()
-	return s
 }
 
 func (s *shortcut) request(l Listing) *rest.Request {
@@ -70,8 +72,11 @@ func (s *shortcut) request(l Listing) *rest.Request {
 
 // offer yields a page and, if the time has come, all the rest. It reports whether to go on paging.
 func (s *shortcut) offer(ctx context.Context, page Page, yield func(Page, error) bool) bool {
+	if s.pages++; s.pages == streamAfterPages-1 && page.next != "" && len(page.Objects) > 0 {
+		s.askCache(ctx, page.Objects[0])
+	}
 	took, more := s.yieldNew(page, yield)
-	if s.pages++; !more || s.tried || page.next == "" || s.pages < streamAfterPages || took > quickPage || !s.cacheIsCurrent.Load() {
+	if !more || s.tried || page.next == "" || s.pages < streamAfterPages || took > quickPage || !s.cacheIsCurrent.Load() {
 		return more
 	}
 	s.tried = true

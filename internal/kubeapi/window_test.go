@@ -37,17 +37,17 @@ func TestWindowHalvesOnceForABurstAndRecovers(t *testing.T) {
 		}
 
 		for range 4 {
-			write(t, &w, widenEvery, false)
+			write(t, &w, widenEvery)
 		}
 		assert.Len(t, fill(t, &w), 10)
 	})
 }
 
-func write(t *testing.T, w *window, takes time.Duration, refused bool) {
+func write(t *testing.T, w *window, takes time.Duration) {
 	leave, err := w.enter(t.Context())
 	require.NoError(t, err)
 	<-time.After(takes)
-	leave(refused)
+	leave(false)
 }
 
 func TestScatteredRefusalsDoNotNarrowTheWindow(t *testing.T) {
@@ -66,15 +66,15 @@ func TestAGentleWindowFollowsTheLatency(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w := window{gentle: true}
 		for range 200 {
-			write(t, &w, 10*time.Millisecond, false)
+			write(t, &w, 10*time.Millisecond)
 		}
 		assert.Greater(t, w.size, 10)
 		for range 200 {
-			write(t, &w, 30*time.Millisecond, false)
+			write(t, &w, 30*time.Millisecond)
 		}
 		assert.Equal(t, 1, w.size)
 		began := time.Now()
-		write(t, &w, 30*time.Millisecond, false)
+		write(t, &w, 30*time.Millisecond)
 		assert.Greater(t, time.Since(began), 40*time.Millisecond, "a lone writer rests")
 	})
 }

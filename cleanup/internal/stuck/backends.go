@@ -63,14 +63,13 @@ func (q *Inquiry) down(ctx context.Context, cause Cause, caller string, b backen
 // apiServices finds the API groups that are down. Each holds every Namespace, whose controller
 // cannot tell whether it has emptied them.
 func (q *Inquiry) apiServices(ctx context.Context, namespace *owners.Node) (holds []Hold) {
-	const resource = "apiservices.apiregistration.k8s.io"
-	for _, object := range q.all(ctx, resource, "").all {
+	for _, object := range q.all(ctx, apiServices, "").all {
 		service, ok := object.(*unstructured.Unstructured)
 		if !ok {
 			continue
 		}
 		available, _ := kubeapi.ConditionOf(service, "Available")
-		b, n := backendAt(service, "spec", "service"), q.node(resource, service)
+		b, n := backendAt(service, "spec", "service"), q.node(apiServices, service)
 		if available.Status != "False" || b.name == "" {
 			continue
 		}
@@ -93,7 +92,7 @@ func (q *Inquiry) conversions(ctx context.Context, holder *owners.Node) (holds [
 		if (holder.IsCRD() && holder.Name != resource.String()) || (holder.IsNamespace() && !resource.Namespaced) {
 			continue
 		}
-		crd, found := get[*unstructured.Unstructured](ctx, q, "customresourcedefinitions.apiextensions.k8s.io", "", resource.String())
+		crd, found := get[*unstructured.Unstructured](ctx, q, crds, "", resource.String())
 		if !found {
 			continue
 		}

@@ -42,6 +42,8 @@ func (q *Inquiry) noteFailure(resource *kubeapi.Resource, err error) {
 	}
 }
 
+const apiServices, crds = "apiservices.apiregistration.k8s.io", "customresourcedefinitions.apiextensions.k8s.io"
+
 type listed struct {
 	byName map[string]kubeapi.Object
 	all    []kubeapi.Object
@@ -82,12 +84,15 @@ func (q *Inquiry) list(ctx context.Context, listing kubeapi.Listing) listed {
 
 // all lists a built-in resource with spec and status.
 func (q *Inquiry) all(ctx context.Context, resource, namespace string) listed {
-	return q.list(ctx, kubeapi.Listing{Resource: q.builtIn(resource), Namespace: namespace, Whole: true})
+	return q.list(ctx, kubeapi.Listing{Resource: q.builtIn(resource), Namespace: namespace, Whole: true, Unstructured: hasNoGoType(resource)})
 }
 
 func (q *Inquiry) one(ctx context.Context, resource, namespace, name string) listed {
-	return q.list(ctx, kubeapi.Listing{Resource: q.builtIn(resource), Namespace: namespace, Name: name, Whole: true})
+	return q.list(ctx, kubeapi.Listing{Resource: q.builtIn(resource), Namespace: namespace, Name: name, Whole: true, Unstructured: hasNoGoType(resource)})
 }
+
+// hasNoGoType is true of the built-in resources that client-go only knows if the program has registered them.
+func hasNoGoType(resource string) bool { return resource == apiServices || resource == crds }
 
 func (l listed) isAbsent() bool { return l.complete && len(l.all) == 0 }
 

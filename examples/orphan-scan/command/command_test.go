@@ -144,7 +144,26 @@ func TestAnAPIGroupThatIsDownLeavesEverythingUndecided(t *testing.T) {
 }
 
 func TestAnUnknownCheckIsBadUsage(t *testing.T) {
-	result := kubetest.Run(t, New(), nil, "-A", "--check", "services")
+	result := kubetest.Run(t, New(), nil, "-A", "--check", "nodes")
 	assert.Equal(t, 2, result.Code)
 	assert.Contains(t, result.Stderr, "choose from owners, configmaps")
+}
+
+func TestMoreKindsMustBeAskedFor(t *testing.T) {
+	env := shared.Env(t)
+	ns := env.Namespace(t)
+	env.Apply(t, ns, `
+{apiVersion: v1, kind: Service, metadata: {name: unbacked}, spec: {ports: [{port: 80}], selector: {app: nothing}}}
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: unused}}
+---
+{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data}, spec: {volumeName: a, accessModes: [ReadWriteOnce], resources: {requests: {storage: 3Gi}}}}`)
+	scan := func(args ...string) kubetest.Result {
+		return kubetest.Run(t, New(), env.Config, append(args, "-n"+ns, "--min-age", "0")...)
+	}
+	assert.Contains(t, scan().Stdout, "Would free: ConfigMap 1\n")
+	assert.Contains(t, scan("--check", "cm,svc").Stdout, "Would free: ConfigMap 1, Service 1\n")
+	assert.Contains(t, scan("--check", "all", "--include-bound-claims").Stdout, "Would free: ConfigMap 1, PersistentVolumeClaim 1, Service 1; 3Gi of storage in claims\n")
+	assert.Contains(t, scan("--check", "servics").Stderr, `did you mean "service`)
+	assert.Contains(t, scan("--check", "pv").Stderr, "needs -A")
 }

@@ -39,7 +39,7 @@ func buildAndIsolate() (err error) {
 	defer func() { err = errors.Join(err, os.RemoveAll(programs)) }()
 
 	var packages []string
-	for _, name := range []string{"agent-teardown", "cordon-check", "image-check", "job-reaper", "longhorn-nodes", "predelete-hook"} {
+	for _, name := range []string{"agent-teardown", "cordon-check", "image-check", "job-reaper", "kubesweep", "longhorn-nodes", "predelete-hook"} {
 		packages = append(packages, "github.com/kubesweep/kubesweep/examples/"+name)
 	}
 	if err := images.Compile(ctx, runtime.GOARCH, programs, packages...); err != nil {

@@ -42,21 +42,40 @@ func TestThePromisesHoldUnderFaults(t *testing.T) {
 	}
 }
 
+// bareDelete takes away what wraps a scenario's deletion.
+func bareDelete(setUp func(*schedule) cleanup.Task) func(*schedule) cleanup.Task {
+	return func(s *schedule) cleanup.Task {
+		return setUp(s).Wrap(func(p cleanup.Pipeline) cleanup.Pipeline {
+			p.Deleter = remove
+			return p
+		})
+	}
+}
+
 func TestTheChecksCatchABrokenLibrary(t *testing.T) {
+	const wrongDeletion = "did not match, and was deleted"
 	for name, test := range map[string]struct {
-		scenario scenario
-		sabotage sabotage
+		setUp     func(*schedule) cleanup.Task
+		sabotage  sabotage
+		violation string
 	}{
-		"no preconditions":             {scenario{setUp: expiredMarks}, dropPreconditions},
-		"a failed list is empty":       {scenario{setUp: finishedJobs}, failedListIsEmpty},
-		"a starting server is trusted": {scenario{setUp: guarded}, startingLooksReady},
-		"the local clock is trusted":   {scenario{setUp: fastClock}, noServerDate},
+		"no preconditions":             {expiredTTLs, dropPreconditions, wrongDeletion},
+		"none in an eviction":          {evicted, dropPreconditions, wrongDeletion},
+		"none in a watch":              {watched, dropPreconditions, wrongDeletion},
+		"none in a prune":              {pruned, dropPreconditions, wrongDeletion},
+		"a failed list is empty":       {finishedJobs, failedListIsEmpty, wrongDeletion},
+		"a cut stream looks whole":     {joinedRules, cutStreamLooksWhole, wrongDeletion},
+		"a starting server is trusted": {guarded, startingLooksReady, wrongDeletion},
+		"the local clock is trusted":   {fastClock, noServerDate, wrongDeletion},
+		"no warning comes first":       {bareDelete(warned), none, wrongDeletion},
+		"no backup comes first":        {bareDelete(backedUp), none, "is in no backup"},
+		"a step is passed over":        {uninstalled, failedListIsEmpty, "went before"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			wrongDeletion := func(violation string) bool { return strings.Contains(violation, "did not match, and was deleted") }
+			noticed := func(violation string) bool { return strings.Contains(violation, test.violation) }
 			for seed := range uint64(200) {
-				if slices.ContainsFunc(play(t, shared.Env(t), test.scenario, seed, test.sabotage), wrongDeletion) {
+				if slices.ContainsFunc(play(t, shared.Env(t), scenario{name, test.setUp}, seed, test.sabotage), noticed) {
 					return
 				}
 			}
@@ -68,7 +87,7 @@ func TestTheChecksCatchABrokenLibrary(t *testing.T) {
 func TestRealRestartsDeleteNothingInUse(t *testing.T) {
 	t.Parallel()
 	env := kubetest.Start(t, testcluster.Options{CRDs: customResources()})
-	s := &schedule{Env: env, t: t, ns: env.Namespace(t), doomed: map[string]client.Object{}}
+	s := &schedule{Env: env, t: t, ns: env.Namespace(t), matching: map[string]client.Object{}}
 	task := guarded(s)
 	var restarts errgroup.Group
 	var over atomic.Bool

@@ -30,6 +30,7 @@ const (
 	failedListIsEmpty
 	startingLooksReady
 	noServerDate
+	cutStreamLooksWhole
 )
 
 // injector disturbs a share of the requests.
@@ -66,12 +67,20 @@ func (in *injector) diceFor(request kubetest.Request, path string) *rand.Rand {
 func (in *injector) intercept(request kubetest.Request, w http.ResponseWriter, r *http.Request, forward http.Handler) {
 	random := in.diceFor(request, r.URL.Path)
 	body, _ := io.ReadAll(r.Body) // also lets the server notice a client that gives up
-	if request.Verb == "delete" && in.sabotage == dropPreconditions {
+	if request.IsWrite() && in.sabotage == dropPreconditions {
 		body = withoutPreconditions(body)
 	}
 	r.Body, r.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
 	if request.Query.Has("limit") { // small pages, so that there are later pages to fail
 		request.Query.Set("limit", "7")
+		r.URL.RawQuery = request.Query.Encode()
+	}
+	if request.Query.Has("resourceVersionMatch") { // with an old etcd the cache could not answer, and no list would be streamed
+		request.Query.Del("resourceVersionMatch")
+		request.Query.Del("resourceVersion")
+		if in.sabotage == cutStreamLooksWhole {
+			request.Query.Set("labelSelector", "nothing-has-this")
+		}
 		r.URL.RawQuery = request.Query.Encode()
 	}
 	if request.Name != "" && request.IsWrite() && random.IntN(4) == 0 {
@@ -144,8 +153,11 @@ func inject(random *rand.Rand, request kubetest.Request, w http.ResponseWriter, 
 
 func withoutPreconditions(body []byte) []byte {
 	var options map[string]json.RawMessage
-	_ = json.Unmarshal(body, &options)
+	if json.Unmarshal(body, &options) != nil {
+		return body
+	}
 	delete(options, "preconditions")
+	delete(options, "deleteOptions") // an eviction's
 	body, _ = json.Marshal(options)
 	return body
 }

@@ -25,7 +25,7 @@ const (
 
 var remove = cleanup.Delete{Cascade: cleanup.Background}
 
-// scenario creates objects, and returns the task that should change exactly the doomed ones.
+// scenario creates objects, and returns the task that should change exactly the matching ones.
 type scenario struct {
 	name  string
 	setUp func(*schedule) cleanup.Task
@@ -33,10 +33,11 @@ type scenario struct {
 
 func scenarios() []scenario {
 	return []scenario{
-		{"marks", expiredMarks}, {"finished", finishedJobs}, {"newest", keepNewest}, {"job-gone", jobGone},
+		{"ttl", expiredTTLs}, {"finished", finishedJobs}, {"newest", keepNewest}, {"job-gone", jobGone},
 		{"guard", guarded}, {"strip", stripped}, {"sequence", waves}, {"objects", givenObjects},
 		{"owners", ownersGone}, {"unreferenced", unreferenced}, {"longhorn", longhornNodes}, {"uncordon", uncordon},
 		{"new-kind", newKind}, {"fast-clock", fastClock},
+		{"rules", joinedRules}, {"warn", warned}, {"backup", backedUp}, {"prune", pruned}, {"uninstall", uninstalled}, {"watch", watched}, {"evict", evicted},
 	}
 }
 
@@ -62,8 +63,8 @@ func (s *schedule) add(object client.Object, labels ...string) client.Object {
 	return object
 }
 
-func (s *schedule) doom(object client.Object, labels ...string) client.Object {
-	s.doomed[object.GetName()] = s.add(object, labels...)
+func (s *schedule) match(object client.Object, labels ...string) client.Object {
+	s.matching[object.GetName()] = s.add(object, labels...)
 	return object
 }
 
@@ -93,10 +94,10 @@ func (s *schedule) pipeline(resource cleanup.Resource, predicate cleanup.Predica
 	}
 }
 
-func expiredMarks(s *schedule) cleanup.Task {
+func expiredTTLs(s *schedule) cleanup.Task {
 	for i := range each {
-		s.doom(s.configMap("expired", i), "kubesweep.io/expires", "2020-01-01")
-		s.doom(s.widget("expired-widget", i), "kubesweep.io/ttl", "0s")
+		s.match(s.configMap("expired", i), "kubesweep.io/expires", "2020-01-01")
+		s.match(s.widget("expired-widget", i), "kubesweep.io/ttl", "0s")
 		s.spare(s.configMap("fresh", i), "kubesweep.io/ttl", "2w")
 	}
 	return s.pipeline(cleanup.AnyResource, ttl.Marks{})
@@ -104,7 +105,7 @@ func expiredMarks(s *schedule) cleanup.Task {
 
 func finishedJobs(s *schedule) cleanup.Task {
 	for i := range each {
-		s.doom(s.job("done", i, 2*time.Hour))
+		s.match(s.job("done", i, 2*time.Hour))
 		busy := s.job("busy", i, 2*time.Hour)
 		s.spare(busy)
 		s.spare(testcluster.PodOf(busy, busy.Name, corev1.PodRunning, time.Hour))
@@ -114,7 +115,7 @@ func finishedJobs(s *schedule) cleanup.Task {
 
 func keepNewest(s *schedule) cleanup.Task {
 	for i := range each {
-		s.doom(s.job("old", i, time.Duration(10+i)*time.Hour), "group", "a")
+		s.match(s.job("old", i, time.Duration(10+i)*time.Hour), "group", "a")
 	}
 	for i := range 3 {
 		s.spare(s.job("the-newest", i, time.Hour), "group", "a")
@@ -128,14 +129,14 @@ func jobGone(s *schedule) cleanup.Task {
 		s.spare(live)
 		s.spare(testcluster.PodOf(live, live.Name, corev1.PodSucceeded, time.Hour))
 		gone.UID = live.UID + "-gone"
-		s.doom(testcluster.PodOf(gone, gone.Name, corev1.PodSucceeded, time.Hour))
+		s.match(testcluster.PodOf(gone, gone.Name, corev1.PodSucceeded, time.Hour))
 	}
 	return s.pipeline(cleanup.Pods, orphans.JobGone())
 }
 
 func guarded(s *schedule) cleanup.Task {
 	for i := range each {
-		s.doom(s.configMap("free", i))
+		s.match(s.configMap("free", i))
 		precious := s.widget("precious", i)
 		s.Own(s.t, s.spare(s.configMap("owner", i)), precious)
 		s.spare(precious, cleanup.KeepMark, "true")
@@ -148,7 +149,7 @@ func newKind(s *schedule) cleanup.Task {
 	apiVersion := s.ns + ".example.org/v1"
 	var late []client.Object
 	for i := range each {
-		s.doom(s.configMap("free", i))
+		s.match(s.configMap("free", i))
 		late = append(late, kubetest.Custom(apiVersion, "Late", s.ns, fmt.Sprint("late-", i)))
 		s.Own(s.t, s.spare(s.configMap("owner", i)), late[i])
 	}
@@ -164,7 +165,7 @@ func newKind(s *schedule) cleanup.Task {
 func fastClock(s *schedule) cleanup.Task {
 	s.serverClock = -3 * time.Hour
 	for i := range each {
-		s.doom(s.job("old", i, 5*time.Hour))
+		s.match(s.job("old", i, 5*time.Hour))
 		s.spare(s.job("recent", i, 3*time.Hour))
 	}
 	return s.pipeline(cleanup.Jobs, ttl.Finished{Succeeded: time.Hour})
@@ -172,7 +173,7 @@ func fastClock(s *schedule) cleanup.Task {
 
 func stripped(s *schedule) cleanup.Task {
 	for i := range each {
-		s.doom(s.configMap("marked", i), "mark", "ours")
+		s.match(s.configMap("marked", i), "mark", "ours")
 		s.spare(s.configMap("foreign", i), "mark", "theirs")
 	}
 	s.changed = func(object client.Object) bool { return object.GetLabels()["mark"] == "" }
@@ -186,8 +187,8 @@ func waves(s *schedule) cleanup.Task {
 	for i := range each {
 		held := s.widget("held", i)
 		held.SetFinalizers([]string{"example.com/hold"})
-		s.doom(held)
-		s.doom(s.configMap("last", i))
+		s.match(held)
+		s.match(s.configMap("last", i))
 	}
 	// A marked object would rightly stop the sequence for good, so the steps pass over those.
 	unmarked := cleanup.Not(cleanup.Labels(cleanup.KeepMark))
@@ -203,7 +204,7 @@ func waves(s *schedule) cleanup.Task {
 func givenObjects(s *schedule) cleanup.Task {
 	var given []client.Object
 	for i := range each {
-		given = append(given, s.doom(s.configMap("given", i)))
+		given = append(given, s.match(s.configMap("given", i)))
 		s.spare(s.configMap("other", i))
 	}
 	pipeline := s.pipeline(cleanup.ConfigMaps, cleanup.Labels(s.selector()))
@@ -222,14 +223,14 @@ func ownersGone(s *schedule) cleanup.Task {
 			reference.Name, reference.UID = "missing", "missing"
 		}
 		s.spare(owned)
-		s.doom(orphan)
+		s.match(orphan)
 	}
 	return s.pipeline(cleanup.ConfigMaps, orphans.OwnersGone("widgets.example.com"))
 }
 
 func unreferenced(s *schedule) cleanup.Task {
 	for i := range each {
-		s.doom(s.configMap("unused", i))
+		s.match(s.configMap("unused", i))
 		pod := testcluster.Pod(s.ns, fmt.Sprint("user-", i), corev1.PodRunning, time.Hour)
 		used := corev1.LocalObjectReference{Name: s.spare(s.configMap("used", i)).GetName()}
 		pod.Spec.Containers[0].EnvFrom = []corev1.EnvFromSource{{ConfigMapRef: &corev1.ConfigMapEnvSource{LocalObjectReference: used}}}
@@ -245,7 +246,7 @@ func longhornNodes(s *schedule) cleanup.Task {
 		return object
 	}
 	for i := range each {
-		s.doom(node("stale", i))
+		s.match(node("stale", i))
 		s.spare(&corev1.Node{ObjectMeta: kubetest.Meta("", s.spare(node("live", i)).GetName())})
 		s.spare(kubetest.Custom("longhorn.io/v1beta2", "Replica", s.ns, fmt.Sprint("replica-", i)), "longhornnode", s.spare(node("has-data", i)).GetName())
 	}
@@ -256,7 +257,7 @@ func longhornNodes(s *schedule) cleanup.Task {
 
 func uncordon(s *schedule) cleanup.Task {
 	for i := range each {
-		s.doom(&corev1.Node{ObjectMeta: kubetest.Meta("", fmt.Sprint(s.ns, "-named-", i)), Spec: corev1.NodeSpec{Unschedulable: true}})
+		s.match(&corev1.Node{ObjectMeta: kubetest.Meta("", fmt.Sprint(s.ns, "-named-", i)), Spec: corev1.NodeSpec{Unschedulable: true}})
 		s.spare(&corev1.Node{ObjectMeta: kubetest.Meta("", fmt.Sprint(s.ns, "-other-", i)), Spec: corev1.NodeSpec{Unschedulable: true}})
 	}
 	s.changed = func(object client.Object) bool {

@@ -36,8 +36,8 @@ type schedule struct {
 	ns string
 
 	mu sync.Mutex
-	// doomed objects match until they are meddled with; safe ones must stay as they are.
-	doomed     map[string]client.Object
+	// matching objects match until they are meddled with; safe ones must stay as they are.
+	matching   map[string]client.Object
 	safe       []client.Object
 	violations []string
 	// ended stops the meddling of a request that the proxy is still handling.
@@ -48,6 +48,14 @@ type schedule struct {
 	serverClock time.Duration
 	// midRun happens once, after a run has discovered the kinds and before it reads any evidence.
 	midRun func()
+	// byName is true if the task goes by names, so that only a keep mark saves an object.
+	byName bool
+	// annotates is true if the task may patch the objects that it must not delete.
+	annotates bool
+	// disturbed, if set, takes the place of the task's Run while there are faults.
+	disturbed func(context.Context, *cleanup.Cluster) (*cleanup.Report, error)
+	// alsoCheck holds the scenario's own promises.
+	alsoCheck func()
 }
 
 func (s *schedule) violation(format string, args ...any) {
@@ -58,10 +66,14 @@ func (s *schedule) violation(format string, args ...any) {
 
 // play runs one seed and returns the promises that were broken.
 func play(t *testing.T, env *kubetest.Env, scenario scenario, seed uint64, sabotage sabotage) []string {
-	s := &schedule{Env: env, t: t, ns: env.Namespace(t), doomed: map[string]client.Object{}}
+	s := &schedule{Env: env, t: t, ns: env.Namespace(t), matching: map[string]client.Object{}}
 	s.changed = func(object client.Object) bool { return object.GetDeletionTimestamp() != nil }
 	s.midRun = func() {}
+	s.alsoCheck = func() {}
 	task := scenario.setUp(s)
+	if s.disturbed == nil {
+		s.disturbed = task.Run
+	}
 	defer s.tidy()
 	random := rand.New(rand.NewPCG(seed, 0))
 	faults := &injector{seed: seed, rate: []float64{0.03, 0.1, 0.3}[random.IntN(3)], sabotage: sabotage, meddle: s.meddle, attempts: map[string]uint64{}}
@@ -79,7 +91,7 @@ func play(t *testing.T, env *kubetest.Env, scenario scenario, seed uint64, sabot
 	reports := make([]*cleanup.Report, 1+random.IntN(2))
 	var runs sync.WaitGroup
 	for i := range reports {
-		runs.Go(func() { reports[i] = s.runDisturbed(task, kubetest.Connect(t, proxy.Config)) })
+		runs.Go(func() { reports[i] = s.runDisturbed(kubetest.Connect(t, proxy.Config)) })
 	}
 	for _, name := range s.names()[:2] {
 		s.meddle(random, name)
@@ -91,6 +103,7 @@ func play(t *testing.T, env *kubetest.Env, scenario scenario, seed uint64, sabot
 	kubetest.Eventually(t, "no goroutine of the runs is left", func() bool { return !s.hasGoroutines() })
 	s.checkSafe()
 	s.checkReports(reports)
+	s.alsoCheck()
 
 	ctx, cancel := context.WithTimeout(t.Context(), kubetest.Patience)
 	defer cancel()
@@ -99,8 +112,9 @@ func play(t *testing.T, env *kubetest.Env, scenario scenario, seed uint64, sabot
 		s.violation("a run without faults failed: %v", err)
 	}
 	s.checkSafe()
+	s.alsoCheck()
 	for _, name := range s.names() {
-		if live := s.read(s.doomed[name]); live != nil && !s.changed(live) {
+		if live := s.read(s.matching[name]); live != nil && !s.changed(live) {
 			s.violation("%s is left after a run without faults", name)
 		}
 	}
@@ -109,18 +123,18 @@ func play(t *testing.T, env *kubetest.Env, scenario scenario, seed uint64, sabot
 
 // tidy keeps later schedules' cluster-wide reads short.
 func (s *schedule) tidy() {
-	for _, object := range slices.AppendSeq(s.safe, maps.Values(s.doomed)) {
+	for _, object := range slices.AppendSeq(s.safe, maps.Values(s.matching)) {
 		assert.NoError(s.t, client.IgnoreNotFound(s.Client.Delete(s.t.Context(), object, client.PropagationPolicy(metav1.DeletePropagationBackground))))
 	}
 }
 
-func (s *schedule) runDisturbed(task cleanup.Task, cluster *cleanup.Cluster) (report *cleanup.Report) {
+func (s *schedule) runDisturbed(cluster *cleanup.Cluster) (report *cleanup.Report) {
 	ctx, cancel := context.WithTimeout(s.t.Context(), runDeadline)
 	defer cancel()
 	started := time.Now()
 	pprof.Do(ctx, pprof.Labels("schedule", s.ns), func(ctx context.Context) {
 		var err error
-		if report, err = task.Run(ctx, cluster); err == nil && report.Counts[cleanup.Failed] > 0 {
+		if report, err = s.disturbed(ctx, cluster); err == nil && report.Counts[cleanup.Failed] > 0 {
 			s.violation("a write failed and the error is nil")
 		}
 	})
@@ -142,7 +156,7 @@ func (s *schedule) hasGoroutines() bool {
 func (s *schedule) names() (names []string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for name := range s.doomed {
+	for name := range s.matching {
 		names = append(names, name)
 	}
 	slices.Sort(names)
@@ -161,20 +175,24 @@ func (s *schedule) read(object client.Object) client.Object {
 	return live
 }
 
-// meddle marks, relabels, recreates or merely touches a doomed object. Its own writes are
+// meddle marks, relabels, recreates or merely touches a matching object. Its own writes are
 // conditional, so one that succeeds proves that the object was unharmed at that moment.
 func (s *schedule) meddle(random *rand.Rand, name string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.ended || s.doomed[name] == nil {
+	if s.ended || s.matching[name] == nil {
 		return
 	}
-	live := s.read(s.doomed[name])
+	live := s.read(s.matching[name])
 	if live == nil || s.changed(live) {
 		return
 	}
 	ctx, labels := s.t.Context(), live.GetLabels()
-	switch random.IntN(4) {
+	way := random.IntN(4)
+	if s.byName {
+		way = way / 2 * 3
+	}
+	switch way {
 	case 0:
 		labels[cleanup.KeepMark] = "true"
 	case 1:
@@ -184,8 +202,8 @@ func (s *schedule) meddle(random *rand.Rand, name string) {
 		if len(live.GetFinalizers()) > 0 || s.Client.Delete(ctx, live, unchanged, client.PropagationPolicy(metav1.DeletePropagationBackground)) != nil {
 			return
 		}
-		successor := blankCopy(s.doomed[name])
-		delete(s.doomed, name)
+		successor := blankCopy(s.matching[name])
+		delete(s.matching, name)
 		if assert.NoError(s.t, s.Client.Create(ctx, successor)) {
 			s.safe = append(s.safe, successor)
 		}
@@ -199,7 +217,7 @@ func (s *schedule) meddle(random *rand.Rand, name string) {
 	live.SetLabels(labels)
 	if s.Client.Update(ctx, live) == nil {
 		s.safe = append(s.safe, live)
-		delete(s.doomed, name)
+		delete(s.matching, name)
 	}
 }
 
@@ -208,7 +226,7 @@ func (s *schedule) checkSafe() {
 	safe := slices.Clone(s.safe)
 	s.mu.Unlock()
 	for _, object := range safe {
-		if live := s.read(object); live == nil || live.GetResourceVersion() != object.GetResourceVersion() {
+		if live := s.read(object); live == nil || (!s.annotates && live.GetResourceVersion() != object.GetResourceVersion()) {
 			s.violation("%s did not match, and was deleted or changed", object.GetName())
 		}
 	}
@@ -230,7 +248,7 @@ func (s *schedule) checkReports(reports []*cleanup.Report) {
 		return entry.Outcome == cleanup.Deleted || entry.Outcome == cleanup.Terminating || strings.Contains(entry.Reason, "may have been applied")
 	}
 	for _, name := range s.names() {
-		if object := s.doomed[name]; s.read(object) == nil && !slices.ContainsFunc(entries[object.GetUID()], ownsUp) {
+		if object := s.matching[name]; s.read(object) == nil && !slices.ContainsFunc(entries[object.GetUID()], ownsUp) {
 			s.violation("%s was deleted, and the reports say %+v", name, describe(entries[object.GetUID()]))
 		}
 	}

@@ -142,7 +142,7 @@ func TestExamplesCanBeCopiedOut(t *testing.T) {
 func TestTheTopLevelStaysSmall(t *testing.T) {
 	entries, err := os.ReadDir(root)
 	require.NoError(t, err)
-	known := strings.Fields("cleanup ttl orphans registry examples internal docs go.mod go.sum README.md CONTRIBUTING.md LICENSE Makefile")
+	known := strings.Fields("cleanup ttl orphans registry examples internal docs dist go.mod go.sum README.md CONTRIBUTING.md LICENSE Makefile")
 	for _, entry := range entries {
 		if !strings.HasPrefix(entry.Name(), ".") {
 			assert.Contains(t, known, entry.Name())

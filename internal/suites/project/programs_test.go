@@ -81,7 +81,8 @@ func TestPrograms(t *testing.T) {
 		}
 	})
 	t.Run("released", testReleased)
-	t.Run("demo", func(t *testing.T) { testDemo(t, filepath.Join(programs, "demo")) })
+	t.Run("demo", func(t *testing.T) { testDemo(t, programs) })
+	t.Run("command lines", func(t *testing.T) { testCommandLines(t, programs) })
 	t.Run("SIGTERM", func(t *testing.T) { testSIGTERM(t, filepath.Join(programs, "janitor")) })
 }
 
@@ -132,21 +133,6 @@ func testReleased(t *testing.T) {
 
 	stdout, _ = run("--print-manifest=job", "--image=acme/released:v1")
 	assert.Contains(t, stdout, "- --pod-label=e\n")
-}
-
-func testDemo(t *testing.T, demo string) {
-	temp := t.TempDir()
-	command := exec.CommandContext(t.Context(), demo)
-	command.Env = append(os.Environ(), "TMPDIR="+temp)
-	output, err := command.CombinedOutput()
-	require.NoError(t, err, string(output))
-
-	left, err := os.ReadDir(temp)
-	require.NoError(t, err)
-	assert.Empty(t, left)
-	shown := regexp.MustCompile("(?s)<!-- demo -->\n```\n(.*?)```").FindStringSubmatch(pages(t)[root+"/README.md"])
-	require.NotNil(t, shown, "the README shows the demo's output")
-	assert.Contains(t, string(output), shown[1])
 }
 
 func testSIGTERM(t *testing.T, janitor string) {

@@ -1,8 +1,16 @@
 package kubetest
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"reflect"
+	"strings"
 	"testing"
 	"time"
 
@@ -15,6 +23,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubesweep/kubesweep/internal/testing/testcluster"
@@ -130,4 +139,44 @@ func (e *Env) Own(t testing.TB, owner, dependant client.Object) {
 
 func describe(object client.Object) string {
 	return fmt.Sprintf("%T %s", object, client.ObjectKeyFromObject(object))
+}
+
+// Parse reads YAML documents.
+func Parse(t testing.TB, documents string) (objects []*unstructured.Unstructured) {
+	t.Helper()
+	for decoder := yaml.NewYAMLToJSONDecoder(strings.NewReader(documents)); ; {
+		object := &unstructured.Unstructured{}
+		err := decoder.Decode(object)
+		if errors.Is(err, io.EOF) {
+			return objects
+		}
+		require.NoError(t, err)
+		objects = append(objects, object)
+	}
+}
+
+// Apply creates the objects of a manifest with their status, and returns them by name. The namespace
+// is their default, and what $NS stands for.
+func (e *Env) Apply(t testing.TB, namespace, documents string) map[string]client.Object {
+	t.Helper()
+	created := map[string]client.Object{}
+	for _, object := range Parse(t, strings.ReplaceAll(documents, "$NS", namespace)) {
+		object.SetNamespace(cmp.Or(object.GetNamespace(), namespace))
+		status, hasStatus := object.Object["status"]
+		if e.Create(t, object); hasStatus && !reflect.DeepEqual(status, object.Object["status"]) {
+			patch, err := json.Marshal(map[string]any{"status": status})
+			require.NoError(t, err)
+			require.NoError(t, e.Client.Status().Patch(t.Context(), object, client.RawPatch(types.MergePatchType, patch)))
+		}
+		created[object.GetName()] = object
+	}
+	return created
+}
+
+// File writes a temporary file, and returns its path.
+func File(t testing.TB, content string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "input.yaml")
+	require.NoError(t, os.WriteFile(path, []byte(content), 0o600))
+	return path
 }

@@ -36,6 +36,8 @@ func inArena(ctx context.Context, settings settings, scenario func(context.Conte
 	if a.servers, err = serversOf(a.Cluster); err != nil {
 		return err
 	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	return scenario(ctx, a)
 }
 

@@ -76,7 +76,8 @@ func run(only string, s settings) (err error) {
 // build makes static programs, as they are in the images.
 func build(ctx context.Context, into string) error {
 	command := exec.CommandContext(ctx, "go", "build", "-trimpath", "-o", into+"/",
-		"./examples/janitor", "./examples/kubesweep", "./examples/job-reaper", "./examples/orphan-scan", "./internal/tools/bench/bareloop", "./internal/tools/bench/measure")
+		"./examples/janitor", "./examples/kubesweep", "./examples/job-reaper", "./examples/orphan-scan",
+		"./internal/tools/bench/bareloop", "./internal/tools/bench/barelist", "./internal/tools/bench/measure")
 	command.Env, command.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
 	if err := command.Run(); err != nil {
 		return err

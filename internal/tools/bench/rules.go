@@ -19,12 +19,12 @@ func ruling(ctx context.Context, a arena) error {
 	}
 	r := race{objects: n, after: a.left(n)}
 	for _, count := range []int{1, 50} {
-		text := "apiVersion: kubesweep.io/v1\nkind: Rules\nrules:\n"
+		text := []byte("apiVersion: kubesweep.io/v1\nkind: Rules\nrules:\n")
 		for i := range count {
-			text += fmt.Sprintf("- {name: rule-%d, resources: [configmaps], %s}\n", i, fmt.Sprintf(conditions[i%len(conditions)], i))
+			text = fmt.Appendf(text, "- {name: rule-%d, resources: [configmaps], %s}\n", i, fmt.Sprintf(conditions[i%len(conditions)], i))
 		}
 		file := filepath.Join(a.programs, fmt.Sprint(count, ".yaml"))
-		if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
+		if err := os.WriteFile(file, text, 0o600); err != nil {
 			return err
 		}
 		r.contenders = append(r.contenders, contender{"kubesweep", "run", "-n", namespace, "-f", file})

@@ -3,6 +3,8 @@ package main
 import (
 	"context"
 	"fmt"
+	"path/filepath"
+	"slices"
 	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -28,7 +30,12 @@ func scenarios() []scenario {
 		{"delete-30k", "delete 30,000 ConfigMaps of 2 KiB", deleting(30000, 1)},
 		{"confirm", "delete 200 ConfigMaps and confirm that they are gone", confirming},
 		{"scan", "scan 20,000 ConfigMaps of 8 KiB, none matching", scanning},
-		{"scale", "scan 20,000 and then 200,000 ConfigMaps of 256 bytes", scaling},
+		{"scale", "scan 20,000 and then 200,000 ConfigMaps of 256 bytes, without and with a selector", scaling},
+		{"backup", "delete 3,000 ConfigMaps of 2 KiB with and without a backup, then 300 and 1,200 of 200 KiB with one", backingUp},
+		{"throttled", "delete 3,000 ConfigMaps while none, 2% and 10% of the requests get a 429", throttled},
+		{"kinds", "orphan-scan and the cascade guard in 1 and in 10 namespaces, with 300 CRDs and 50 ms of latency", manyKinds},
+		{"large", "janitor and orphan-scan on 1,000 objects with 200 KB annotations, then large custom resources, then long dotted words", largeObjects},
+		{"tree", "--tree -o json of ownership chains of 2,000 and 4,000", deepTree},
 		{"rules", "one rule and then fifty over 20,000 ConfigMaps of 2 KiB, none matching", ruling},
 		{"jobs", "job-reaper on 10,000 Jobs and their Pods, half expired", reaping},
 		{"watch", "cleanup.Watch among 20,000 ConfigMaps, of which 20 come due", watching},
@@ -59,7 +66,7 @@ func (a arena) left(n int) func(context.Context) error {
 func deleting(n, extraRounds int) func(context.Context, arena) error {
 	return func(ctx context.Context, a arena) error {
 		r := race{objects: n, extraRounds: extraRounds, before: a.expired(n), after: a.left(0), contenders: []contender{janitor(), a.bareLoop()}}
-		if err := a.race(ctx, r); err != nil {
+		if err := a.race(ctx, r); err != nil || n > 3000 {
 			return err
 		}
 		// kubectl is slow, and far enough behind for a third of the rounds to tell.
@@ -88,14 +95,36 @@ func scanning(ctx context.Context, a arena) error {
 func scaling(ctx context.Context, a arena) error {
 	for _, n := range []int{20000, 200000} {
 		place := fmt.Sprint("scale-", n)
-		if err := a.configMaps(ctx, place, n, 256, nil); err != nil {
+		if err := a.configMaps(ctx, place, n, 256, map[string]string{"tier": "web"}); err != nil {
 			return err
 		}
-		err := a.race(ctx, race{
-			objects: n, after: func(ctx context.Context) error { return a.expect(ctx, "v1", "ConfigMap", place, n) },
-			contenders: []contender{{"janitor", "-n", place, "--resources", "configmaps"}, {"bareloop", a.Kubeconfig, place}},
-		})
-		if err != nil {
+		ours, bare := contender{"janitor", "-n", place, "--resources", "configmaps"}, contender{"barelist", a.Kubeconfig, place}
+		for _, pair := range [][]contender{{ours, bare}, {slices.Concat(ours, contender{"-l", "tier=web"}), slices.Concat(bare, contender{"tier=web"})}} {
+			if err := a.race(ctx, race{objects: n, contenders: pair, after: nothing}); err != nil {
+				return err
+			}
+		}
+		if err := a.expect(ctx, "v1", "ConfigMap", place, n); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// nothing is the check after a contender whose exit code says it all.
+func nothing(context.Context) error { return nil }
+
+func backingUp(ctx context.Context, a arena) error {
+	saving := janitor("--backup", filepath.Join(a.programs, "backups"))
+	if err := a.race(ctx, race{objects: 3000, before: a.expired(3000), after: a.left(0), contenders: []contender{saving, janitor()}}); err != nil {
+		return err
+	}
+	a.rounds = 1
+	for _, n := range []int{300, 1200} {
+		large := func(ctx context.Context) error {
+			return a.configMaps(ctx, namespace, n, 200*kiB, map[string]string{"kubesweep.io/expires": "2020-01-01"})
+		}
+		if err := a.race(ctx, race{objects: n, before: large, after: a.left(0), contenders: []contender{saving}}); err != nil {
 			return err
 		}
 	}
@@ -130,31 +159,30 @@ func reaping(ctx context.Context, a arena) error {
 
 func bystander(ctx context.Context, a arena) error {
 	const n = 3000
-	choices := []int{8, 16, 32, 48, 64, 128}
-	rates, latencies := map[int][]float64{}, map[int][]float64{}
+	choices := []string{"--gentle", "--workers=8", "--workers=48", "--workers=128"}
+	rates, latencies := map[string][]float64{"idle": {0}}, map[string][]float64{}
 	for range a.rounds {
-		for _, workers := range choices {
+		for _, flag := range choices {
 			if err := a.expired(n)(ctx); err != nil {
 				return err
 			}
+			idle, stop := context.WithTimeout(ctx, 2*time.Second)
+			latencies["idle"] = append(latencies["idle"], a.readLatencies(idle)...)
+			stop()
 			reading, stop := context.WithCancel(ctx)
 			seen := make(chan []float64)
 			go func() { seen <- a.readLatencies(reading) }()
-			run, err := a.measure(ctx, janitor(fmt.Sprint("--workers=", workers)))
+			run, err := a.measure(ctx, janitor(flag))
 			stop()
-			rates[workers], latencies[workers] = append(rates[workers], n/run.wall), append(latencies[workers], <-seen...)
+			rates[flag], latencies[flag] = append(rates[flag], n/run.wall), append(latencies[flag], <-seen...)
 			if err != nil {
 				return err
 			}
 		}
 	}
-	idle, stop := context.WithTimeout(ctx, 3*time.Second)
-	defer stop()
-	rates[0], latencies[0] = []float64{0}, a.readLatencies(idle)
-
-	fmt.Println("  WORKERS  OBJECTS/S  READ P50 MS  READ P99 MS")
-	for _, workers := range append([]int{0}, choices...) {
-		fmt.Printf("  %7d  %9.0f  %11.1f  %11.1f\n", workers, median(rates[workers]), median(latencies[workers]), quantile(latencies[workers], 0.99))
+	fmt.Println("  SWEEP          OBJECTS/S  READ P50 MS  READ P99 MS")
+	for _, flag := range append([]string{"idle"}, choices...) {
+		fmt.Printf("  %-13s  %9.0f  %11.1f  %11.1f\n", flag, median(rates[flag]), median(latencies[flag]), quantile(latencies[flag], 0.99))
 	}
 	return nil
 }

@@ -1,0 +1,145 @@
+package rules
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"os"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/text/encoding/unicode"
+
+	"github.com/kubesweep/kubesweep/cleanup"
+)
+
+const header = "apiVersion: kubesweep.io/v1\nkind: Rules\nrules:\n"
+
+func sample(t testing.TB) string {
+	text, err := os.ReadFile("testdata/v1.yaml")
+	require.NoError(t, err)
+	return string(text)
+}
+
+func revisions(t *testing.T, text string) (all []string) {
+	file, err := Parse("rules.yaml", strings.NewReader(text))
+	require.NoError(t, err)
+	require.NoError(t, file.Group(cleanup.WholeCluster()).Validate())
+	for _, r := range file.rules {
+		all = append(all, r.revision())
+	}
+	return all
+}
+
+func TestVersion1IsReadAsItWas(t *testing.T) {
+	all := revisions(t, sample(t))
+	assert.Len(t, all, 8)
+	assert.Equal(t, "47458f6073cc61b3", all[0], "another revision would void the warnings that were given")
+}
+
+func TestAFileMeansTheSameHoweverItWasSaved(t *testing.T) {
+	clean := sample(t)
+	wide, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)
+	require.NoError(t, err)
+	for _, saved := range []string{"\ufeff" + clean, strings.ReplaceAll(clean, "\n", "\r\n"), wide, "---\n" + clean + "---\n", strings.TrimSpace(clean)} {
+		assert.Equal(t, revisions(t, clean), revisions(t, saved))
+	}
+}
+
+func TestMistakesNameTheirLine(t *testing.T) {
+	const rule = "  - name: a\n    resources: [pods]\n"
+	for text, want := range map[string]string{
+		rule:                                                               `:4: rule "a" has no condition`,
+		rule + "    namespaces: [a]":                                       `:4: rule "a" has no condition`,
+		rule + "    olderThen: 1d":                                         `:6: unknown key "olderThen": did you mean "olderThan"?`,
+		rule + "    olderThan:":                                            ":6: olderThan is empty",
+		rule + "    olderThan: 0":                                          ":6: olderThan: zero could mean",
+		rule + "    olderThan: soon":                                       ":6: olderThan: ",
+		rule + "    selector: 'a b'":                                       ":6: label selector",
+		rule + "    names: a":                                              ":6: names takes a list",
+		rule + "    when: object.":                                         ":6: the expression, at 1:",
+		rule + "    when: now":                                             ":6: the expression gives",
+		rule + "    when: ! has(a.b)":                                      ":6: when begins with !",
+		rule + "    orphaned: proven":                                      ":6: orphaned needs olderThan",
+		rule + "    ttl: [janitor]":                                        ":6: ",
+		rule + "    when: has(object.metadata.lables)":                     `did you mean "labels"?`,
+		rule + "    olderThan: 1d\n    olderThan: 2d":                      ":7: the key \"olderThan\" is already on line 6",
+		rule + "    olderThan: 1d\n" + rule + "    olderThan: 1d":          `:7: the name "a" is already on line 4`,
+		rule + "    olderThan: 1d\n    action: {scale: 0, evict: {}}":      ":7: action takes exactly one",
+		rule + "    olderThan: 1d\n    action: {strip: {finalizers: [a]}}": ":7: finalizers needs terminatingFor",
+		rule + "    olderThan: 1d\n---\nrules: []":                         "a second document",
+		strings.Repeat("# padding\n", 30_000):                              "larger than 256 KiB",
+	} {
+		_, err := Parse("rules.yaml", strings.NewReader(header+text))
+		assert.ErrorIs(t, err, cleanup.ErrInvalid, "%.200s", text)
+		assert.ErrorContains(t, err, want)
+	}
+	_, err := Parse("rules.yaml", strings.NewReader(strings.Replace(header, "v1", "v2", 1)+"  - newKey: 1"))
+	assert.EqualError(t, err, `rules.yaml:1: the apiVersion is "kubesweep.io/v2", and this release reads kubesweep.io/v1`)
+}
+
+func TestAliasesWorkAndAreBounded(t *testing.T) {
+	first := header + "  - {name: a, resources: &r [pods], names: &n [" + strings.Repeat("x,", 2000) + "x]}\n"
+	assert.Len(t, revisions(t, first+"  - {name: b, resources: *r, names: *n}"), 2)
+	_, err := Parse("rules.yaml", strings.NewReader(first+strings.Repeat("  - {name: b, resources: *r, names: *n}\n", 400)))
+	assert.ErrorContains(t, err, "with its aliases written out")
+}
+
+type jsonSchema struct {
+	Properties map[string]*jsonSchema
+	Items      *jsonSchema
+}
+
+func TestTheSchemaAndTheSampleHaveEveryKey(t *testing.T) {
+	text, err := os.ReadFile("schema.json")
+	require.NoError(t, err)
+	var root jsonSchema
+	require.NoError(t, json.Unmarshal(text, &root))
+	var compare func(*jsonSchema, reflect.Type)
+	compare = func(schema *jsonSchema, goType reflect.Type) {
+		switch goType.Kind() {
+		case reflect.Pointer:
+			compare(schema, goType.Elem())
+		case reflect.Slice:
+			compare(schema.Items, goType.Elem())
+		case reflect.Struct:
+			keys := keysOf(goType)
+			require.ElementsMatch(t, slices.Collect(maps.Keys(keys)), slices.Collect(maps.Keys(schema.Properties)))
+			for key, field := range keys {
+				assert.Contains(t, sample(t), key+":")
+				compare(schema.Properties[key], field.Type)
+			}
+		}
+	}
+	compare(&root, reflect.TypeFor[document]())
+}
+
+func FuzzParse(f *testing.F) {
+	for _, rule := range strings.Split(sample(f), "\n  - ")[1:] {
+		f.Add(header + "  - " + rule)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		file, err := Parse("rules.yaml", strings.NewReader(text))
+		if err != nil {
+			require.ErrorIs(t, err, cleanup.ErrInvalid)
+			return
+		}
+		require.NoError(t, file.Group(cleanup.WholeCluster()).Validate())
+	})
+}
+
+func ExampleParse() {
+	_, err := Parse("rules.yaml", strings.NewReader(`apiVersion: kubesweep.io/v1
+kind: Rules
+rules:
+  - name: scratch
+    resources: [configmaps]
+    olderThen: 30d
+`))
+	fmt.Println(err)
+	// Output: rules.yaml:6: unknown key "olderThen": did you mean "olderThan"?
+}

@@ -1,0 +1,16 @@
+{{/* The keep label stops a rule from deleting what runs it. */}}
+{{- define "kubesweep.labels" -}}
+{app.kubernetes.io/name: kubesweep, app.kubernetes.io/instance: {{ .Release.Name | quote }}, kubesweep.io/keep: "true"}
+{{- end }}
+
+{{/* The arguments of "kubesweep run" that the roles depend on, as a JSON list. */}}
+{{- define "kubesweep.args" -}}
+{{- $args := .Values.args | default (list "--all-namespaces" "--dry-run") }}
+{{- with .Values.backup }}
+{{- if .claim }}
+{{- $args = concat $args (list "--backup=/backups" (print "--backup-keep=" .keep)) }}
+{{- if .recipient }}{{ $args = append $args (print "--backup-recipient=" .recipient) }}{{ end }}
+{{- end }}
+{{- end }}
+{{- toJson $args }}
+{{- end }}

@@ -1,0 +1,37 @@
+# An image whose entrypoint is kubesweep: "make images" builds one.
+image: kubesweep/kubesweep:latest
+pullSecrets: []
+schedule: "0 * * * *"
+
+# The rules file's text, as in --set-file rules=rules.yaml. If empty, it is files/rules.yaml.
+rules: ""
+# More arguments of "kubesweep run". If empty, it only reports: --all-namespaces --dry-run.
+args: []
+# What "kubesweep run --print-rbac" prints for those rules and arguments, and the backup.
+# It is required once you change any of them.
+roles: ""
+# The container's variables, such as KUBESWEEP_WEBHOOK_URL from a Secret.
+env: []
+
+backup:
+  # A PersistentVolumeClaim of yours. If set, nothing is deleted before it is saved there.
+  claim: ""
+  # The public age key that Secrets are encrypted to.
+  recipient: ""
+  keep: 30d
+
+restore:
+  # A ServiceAccount of yours that may create what was deleted. If set, there is a suspended
+  # CronJob that restores: kubectl create job undo --from=cronjob/RELEASE-restore
+  serviceAccount: ""
+  args: [--run=latest]
+  # A Secret whose key "identity" holds the private age key.
+  identitySecret: ""
+
+# Set fsGroup to null on OpenShift, which picks its own.
+podSecurityContext: {runAsNonRoot: true, fsGroup: 65532, seccompProfile: {type: RuntimeDefault}}
+resources:
+  requests: {cpu: 50m, memory: 64Mi}
+  limits: {memory: 256Mi}
+nodeSelector: {kubernetes.io/os: linux}
+tolerations: []
