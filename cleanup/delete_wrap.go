@@ -50,10 +50,13 @@ func (t *Target) announce(ctx context.Context, intent Write) error {
 	return nil
 }
 
-// Full returns [Target.Item] with spec and status. It needs no further permission. If the object has
-// changed or gone, return the error: the object is then judged again.
+// Full returns [Target.Item] with spec and status. It needs no further permission. An error may
+// say that the object has changed or gone: return it, and the object is judged again.
 func (t *Target) Full(ctx context.Context) (Item, error) {
 	// Read even if the item looks full: a cache may have dropped fields, and a Go type drops unknown ones.
+	if object := t.pass.fullFromPage(ctx, t.item); object != nil {
+		return newItem(t.item.resource, object), nil
+	}
 	listing := kubeapi.Listing{Resource: t.item.resource, Whole: true, Unstructured: true}
 	found := slices.Collect(t.pass.lookUp(ctx, listing, []Ref{t.item.ref}))[0]
 	if found.err == nil && found.item.resourceVersion != t.item.resourceVersion {

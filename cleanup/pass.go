@@ -38,8 +38,9 @@ type Pass struct {
 
 // passState is what passes can share, if they have the same scope and ignore the same.
 type passState struct {
-	evidence sync.Map // the caller's key → *evidence[T]
-	deleting sync.Map // types.UID → true
+	evidence     sync.Map // the caller's key → *evidence[T]
+	deleting     sync.Map // types.UID → true
+	readingAhead sync.Map // kubeapi.Listing → *readAhead
 }
 
 // passSettings is what a pass needs to know of the run that opens it.

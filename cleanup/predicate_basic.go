@@ -37,11 +37,12 @@ func Is(resources ...Resource) Predicate {
 // Labels matches by a label selector such as "app=web,tier!=db". An empty one is an error.
 func Labels(selector string) Predicate {
 	parsed, err := parseLabels(selector)
+	yes, no := Match("labels match %s", selector), Keep("labels do not match %s", selector)
 	return metadataRule(err, func(object Object) Verdict {
 		if parsed.Matches(labels.Set(object.GetLabels())) {
-			return Match("labels match %s", selector)
+			return yes
 		}
-		return Keep("labels do not match %s", selector)
+		return no
 	})
 }
 
@@ -80,12 +81,12 @@ func HasKeepMark() Predicate {
 
 // Name matches names against globs in the syntax of [path.Match], such as "preview-*".
 func Name(globs ...string) Predicate {
-	globs = slices.Clone(globs)
+	globs, no := slices.Clone(globs), Keep("name matches none of %q", globs)
 	return metadataRule(validateEach("Name", globs, validateGlob), func(object Object) Verdict {
 		if glob, matched := firstGlob(globs, object.GetName()); matched {
 			return Match("name matches %s", glob)
 		}
-		return Keep("name matches none of %q", globs)
+		return no
 	})
 }
 
@@ -114,7 +115,7 @@ func Elapsed(pass *Pass, event string, at time.Time, period time.Duration) Verdi
 	case !pass.Now().Before(due):
 		return Match("%s %s ago (limit %s)", event, phrase.Duration(age), phrase.Duration(period))
 	default:
-		return KeepUntil(due, "%s %s ago, due in %s", event, phrase.Duration(age), phrase.Duration(due.Sub(pass.Now())))
+		return Verdict{decision: keep, until: due, reason: event + " " + phrase.Duration(age) + " ago, due in " + phrase.Duration(due.Sub(pass.Now()))}
 	}
 }
 

@@ -11,7 +11,10 @@ import (
 // object is to be written.
 func (s *sweep) decide(ctx context.Context, item Item) result {
 	// Read before any stage sees the object, so that none can take a keep mark off it.
-	keepMark := keepMarkOn(item.object, s.IgnoreKeepMarks)
+	var keepMark string
+	if !item.unmarked {
+		keepMark = keepMarkOn(item.object, s.IgnoreKeepMarks)
+	}
 
 	judging, deadline := trackExpiry(ctx)
 	res := result{ref: item.ref, outages: s.pass.api.Outages()}

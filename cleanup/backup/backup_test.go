@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -213,4 +214,24 @@ func TestExpireRemovesOnlyOldBackups(t *testing.T) {
 	left, err := fs.Glob(backup.Dir(dir), "*")
 	require.NoError(t, err)
 	assert.Equal(t, names[2:], left)
+}
+
+func TestManyObjectsAreReadInPages(t *testing.T) {
+	w := newWorld(t)
+	const objects = 450
+	w.CreateMany(t, objects, func(i int) client.Object {
+		return &corev1.ConfigMap{ObjectMeta: kubetest.Meta(w.ns, fmt.Sprint("cm-", i)), Data: map[string]string{"of": fmt.Sprint("data-", i)}}
+	})
+	proxy := kubetest.NewProxy(t, w.Config, nil)
+	pipeline := w.backup.Wrap(w.deleting(cleanup.ConfigMaps, "*"))
+	pipeline.Workers = 1
+	_, err := pipeline.Run(t.Context(), kubetest.Connect(t, proxy.Config))
+	require.NoError(t, err)
+	assert.Equal(t, 2+16+3, proxy.Counts()["list configmaps"], "candidates and dependants, the first few by name, and pages")
+
+	run, err := w.backup.Close()
+	require.NoError(t, err)
+	saved, err := fs.ReadFile(w.dir, run+".jsonl")
+	require.NoError(t, err)
+	assert.Equal(t, objects, strings.Count(string(saved), `"of":"data-`))
 }

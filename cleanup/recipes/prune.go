@@ -37,7 +37,13 @@ type Prune struct {
 
 // Pipeline returns the pipeline. Its Validate reports any mistake in the Prune.
 func (p Prune) Pipeline() cleanup.Pipeline {
-	var conditions []cleanup.Predicate
+	// Owners and contents are judged too, and those of another resource stay whatever their labels are.
+	conditions := []cleanup.Predicate{cleanup.PredicateFunc(func(_ context.Context, pass *cleanup.Pass, item cleanup.Item) cleanup.Verdict {
+		if evidence.IsAmong(pass, item.Resource(), p.Resources) {
+			return cleanup.Match("")
+		}
+		return cleanup.Keep("is not of the set's resources")
+	})}
 	if p.Labels != "" {
 		conditions = append(conditions, cleanup.Labels(p.Labels))
 	}

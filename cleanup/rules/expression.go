@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/google/cel-go/cel"
+	"github.com/google/cel-go/common/ast"
+	"github.com/google/cel-go/common/operators"
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
 	"github.com/google/cel-go/common/types/traits"
@@ -90,7 +92,11 @@ func (c compiler) expression(text *string, variable string, resources []cleanup.
 		c.at(text, "the expression gives %s, not %s", tree.OutputType(), wanted.name)
 	}
 	e := &expression{text: strings.Join(strings.Fields(*text), " ")}
-	if e.program, err = env.Program(tree, cel.CostLimit(maxCost), cel.EvalOptions(cel.OptOptimize)); err != nil {
+	options := []cel.ProgramOption{cel.EvalOptions(cel.OptOptimize)}
+	if mayBeCostly(tree.NativeRep().Expr()) {
+		options = append(options, cel.CostLimit(maxCost))
+	}
+	if e.program, err = env.Program(tree, options...); err != nil {
 		c.at(text, "the expression: %v", err)
 	}
 	for _, field := range fieldsOf(tree.NativeRep().Expr(), variable) {
@@ -98,6 +104,19 @@ func (c compiler) expression(text *string, variable string, resources []cleanup.
 		c.read(text, resources, field)
 	}
 	return e
+}
+
+// mayBeCostly is false for an expression that only looks up and compares. Counting its cost would
+// take longer than evaluating it.
+func mayBeCostly(e ast.Expr) (costly bool) {
+	cheap := []string{
+		operators.LogicalAnd, operators.LogicalOr, operators.LogicalNot, operators.Equals, operators.NotEquals, operators.Less, operators.Greater,
+		operators.Index, operators.OptIndex, operators.OptSelect, "orValue", "startsWith", "endsWith",
+	}
+	ast.PreOrderVisit(e, ast.NewExprVisitor(func(e ast.Expr) {
+		costly = costly || e.Kind() == ast.ComprehensionKind || (e.Kind() == ast.CallKind && !slices.Contains(cheap, e.AsCall().FunctionName()))
+	}))
+	return costly
 }
 
 func (e *expression) String() string {

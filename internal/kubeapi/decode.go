@@ -131,3 +131,21 @@ func asObject(resource *Resource, decoded runtime.Object) (Object, error) {
 	object.GetObjectKind().SetGroupVersionKind(resource.GroupVersionKind())
 	return object, nil
 }
+
+// decodeUnstructuredList parses once, where the unstructured scheme would four times.
+func decodeUnstructuredList(resource *Resource, body []byte) (*unstructured.UnstructuredList, error) {
+	var content map[string]any
+	if err := json.Unmarshal(body, &content); err != nil {
+		return nil, err
+	}
+	list := &unstructured.UnstructuredList{}
+	if list.SetUnstructuredContent(content); !strings.HasSuffix(list.GetKind(), "List") {
+		return nil, errors.New("the reply is not a list")
+	}
+	for _, item := range list.Items {
+		if item.GetKind() == "" { // the items of a built-in list have none
+			item.SetGroupVersionKind(resource.GroupVersionKind())
+		}
+	}
+	return list, nil
+}

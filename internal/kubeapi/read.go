@@ -13,9 +13,9 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 
 	"github.com/kubesweep/kubesweep/internal/apistatus"
@@ -70,6 +70,11 @@ func (c *Client) Pages(ctx context.Context, l Listing) iter.Seq2[Page, error] {
 			}
 		}
 	}
+}
+
+// PageAfter is for a reader that sets its own pace. After the zero Page comes the first.
+func (c *Client) PageAfter(ctx context.Context, l Listing, last Page, size int) (Page, error) {
+	return c.page(ctx, l, last.next, size)
 }
 
 func (c *Client) pages(ctx context.Context, l Listing) iter.Seq2[Page, error] {
@@ -138,8 +143,8 @@ func (c *Client) page(ctx context.Context, l Listing, token string, size int) (P
 		return Page{}, fmt.Errorf("%w: %w", errCutShort, err)
 	case int64(len(body)) == limit:
 		return Page{}, errTooLarge
-	case l.Unstructured:
-		decoded, err := runtime.Decode(unstructured.UnstructuredJSONScheme, body)
+	case l.Unstructured || (l.Whole && !scheme.Scheme.Recognizes(l.Resource.GroupVersionKind())):
+		decoded, err := decodeUnstructuredList(l.Resource, body)
 		return pageOf(l.Resource, decoded, err, body)
 	default:
 		return decodePage(l.Resource, l.Whole, body)

@@ -73,7 +73,9 @@ func testCommandLines(t *testing.T, programs string) {
 		require.NoError(t, os.WriteFile(filepath.Join(folder, name), []byte(content), 0o600))
 	}
 	for path, text := range pages(t) {
-		for _, found := range regexp.MustCompile(`(?m)(?:^|^\$ |\| )([a-z-]+) ([^|>#\n]*)`).FindAllStringSubmatch(strings.Join(slices.Concat(blocks(text, "sh"), blocks(text, "console")), ""), -1) {
+		prompts := regexp.MustCompile(`(?m)^\$ .*\n`).FindAllString(strings.Join(blocks(text, "console"), ""), -1)
+		typed := strings.Join(slices.Concat(blocks(text, "sh"), prompts), "")
+		for _, found := range regexp.MustCompile(`(?m)(?:^|^\$ |\| )([a-z-]+) ([^|>#\n]*)`).FindAllStringSubmatch(typed, -1) {
 			if _, err := os.Stat(filepath.Join(programs, found[1])); err != nil {
 				continue
 			}
