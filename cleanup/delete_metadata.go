@@ -43,7 +43,7 @@ func (s Strip) Needs() (Needs, error) {
 			return Needs{}, err
 		}
 	}
-	return Needs{Patches: true, Applies: PredicateFunc(s.applies)}, nil
+	return Needs{Patches: true, RemovesFinalizers: len(s.Finalizers) > 0 || s.AllFinalizers, Applies: PredicateFunc(s.applies)}, nil
 }
 
 func (s Strip) applies(_ context.Context, pass *Pass, item Item) Verdict {

@@ -60,8 +60,8 @@ func (w *writeResult) nextAttempt() writeResult {
 	}
 }
 
-// fail records how an attempt ended, and reports whether the object is worth judging again.
-func (w *writeResult) fail(err error) (retry bool) {
+// failAndRetry records how an attempt ended, and reports whether the object is worth judging again.
+func (w *writeResult) failAndRetry(err error) (retry bool) {
 	w.err = err
 	if errors.Is(err, kubeapi.ErrUncertain) && !errors.Is(err, kubeapi.ErrRepeated) {
 		w.uncertain = true

@@ -81,7 +81,7 @@ func (w Warn) recorded(item Item) (found warning, ok bool) {
 	return found, ok && json.Unmarshal([]byte(text), &found) == nil && found.Version == warningVersion && found.UID == item.ref.UID
 }
 
-// due returns when a valid warning runs out, or zero. Of two periods the longer holds.
+// due returns when a valid warning runs out, or zero. If the Period has changed since, the later time applies.
 func (w Warn) due(item Item) time.Time {
 	found, ok := w.recorded(item)
 	if !ok || found.Revision != w.Revision || !kubeapi.IsSet(found.Warned) {

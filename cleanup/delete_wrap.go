@@ -65,7 +65,8 @@ func (t *Target) Full(ctx context.Context) (Item, error) {
 	return found.item, found.err
 }
 
-type dependantsKey struct{}
+// dependantsKey tells APIServices apart, since a group that is down must not prevent its own removal.
+type dependantsKey struct{ ofAPIService bool }
 
 // Dependants yields, with spec and status, all that a deletion of the object can delete or orphan.
 // It ends at its first error. The Deleter must declare that it lists [AnyResource].
@@ -75,8 +76,10 @@ type dependantsKey struct{}
 func (t *Target) Dependants(ctx context.Context) iter.Seq2[Item, error] {
 	return func(yield func(Item, error) bool) {
 		gathering, deadline := trackExpiry(ctx)
-		graph, err := Evidence(gathering, t.pass, dependantsKey{}, func(ctx context.Context) (*owners.Graph, error) {
+		key := dependantsKey{ofAPIService: t.item.resource.Group == "apiregistration.k8s.io"}
+		graph, err := Evidence(gathering, t.pass, key, func(ctx context.Context) (*owners.Graph, error) {
 			graph, gaps := readGraph(ctx, t.pass, nil, nil)
+			gaps = slices.DeleteFunc(gaps, func(gap error) bool { return key.ofAPIService && errors.As(gap, new(*kubeapi.GroupError)) })
 			return graph, cmp.Or(gaps...)
 		})
 		root := owners.Ref(t.item.ref)
@@ -104,11 +107,17 @@ func (t *Target) Dependants(ctx context.Context) iter.Seq2[Item, error] {
 				owned = append(owned, Ref(node.Ref))
 			}
 		}
-		for found := range t.pass.lookUpByKind(ctx, owned, func(resource *kubeapi.Resource, refs []Ref) iter.Seq[lookup] {
-			return t.pass.lookUp(ctx, kubeapi.Listing{Resource: resource, Whole: true, Unstructured: true}, refs)
-		}) {
-			if !found.gone() && (!yield(found.item, found.err) || found.err != nil) {
-				return
+		batch := lookUpsByName // or each of many owners would list the same collection
+		if len(owned) > kubeapi.PageSize {
+			batch = len(owned)
+		}
+		for refs := range slices.Chunk(owned, batch) {
+			for found := range t.pass.lookUpByKind(ctx, refs, func(resource *kubeapi.Resource, refs []Ref) iter.Seq[lookup] {
+				return t.pass.lookUp(ctx, kubeapi.Listing{Resource: resource, Whole: true, Unstructured: true}, refs)
+			}) {
+				if !found.gone() && (!yield(found.item, found.err) || found.err != nil) {
+					return
+				}
 			}
 		}
 	}

@@ -50,8 +50,8 @@ type Item struct {
 	resourceVersion string
 	// cascade is what the verdicts so far ask for, if anything.
 	cascade Cascade
-	// unmarked is set by a Group, to look for keep marks once for all its rules.
-	unmarked bool
+	// hasNoKeepMark is set by a Group, to look for keep marks once for all its rules.
+	hasNoKeepMark bool
 }
 
 func newItem(resource *kubeapi.Resource, object Object) Item {

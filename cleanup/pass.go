@@ -84,7 +84,7 @@ func openPass(ctx context.Context, cluster *Cluster, settings passSettings) (*Pa
 // clock is ahead of the API server's, it is set back by that much.
 func (p *Pass) Now() time.Time { return p.now() }
 
-// liveNow is Now without standing still.
+// liveNow is the present by the same clock as Now, which stands still.
 func (p *Pass) liveNow() time.Time { return p.clock.Now().Add(-p.api.ClockLead()) }
 
 // Deleting reports whether this pass has sent a DELETE for the object. Its dependants may then

@@ -41,7 +41,7 @@ func (c *cascadeGuard) Needs() (Needs, error) {
 }
 
 func (c *cascadeGuard) Judge(ctx context.Context, pass *Pass, item Item) Verdict {
-	if pass.needs.cascade() == "" {
+	if pass.needs.cascade() == "" && (!pass.needs.RemovesFinalizers || !item.terminating()) {
 		return Match("nothing is deleted")
 	}
 	known, err := Evidence(ctx, pass, c, func(ctx context.Context) (guarded, error) { return c.read(ctx, pass) })

@@ -20,15 +20,15 @@ func TestPruneDeletesOnlyTheOwnersUndesiredObjects(t *testing.T) {
 		w.configMap("wanted", w.ownedBy(owner)), w.widget("versioned", w.ownedBy(owner)), w.widget("moved", w.ownedBy(owner)),
 		w.configMap("shared", w.ownedBy(other), w.ownedBy(owner)), w.configMap("stranger"),
 	}
-	prune := recipes.Prune{Scope: cleanup.In(w.ns), Owner: owner, Resources: []cleanup.Resource{cleanup.ConfigMaps, cleanup.Secrets, widgets}}
-	assert.ErrorContains(t, prune.Pipeline().Validate(), "AllowEmpty")
+	prune := recipes.Prune{Owner: owner, Resources: []cleanup.Resource{cleanup.ConfigMaps, cleanup.Secrets, widgets}}
+	assert.ErrorContains(t, prune.Pipeline(cleanup.In(w.ns)).Validate(), "AllowEmpty")
 	prune.Desired = []cleanup.Object{
 		&corev1.ConfigMap{ObjectMeta: kubetest.Meta("", "wanted")},
 		kubetest.Custom("example.com/v2", "Widget", w.ns, "versioned"), kubetest.Custom("old.example.com/v1", "Widget", w.ns, "moved"),
 	}
-	w.asLeastPrivileged(prune.Pipeline())
+	w.asLeastPrivileged(prune.Pipeline(cleanup.In(w.ns)))
 
-	assert.True(t, w.run(prune.Pipeline()).Done())
+	assert.True(t, w.run(prune.Pipeline(cleanup.In(w.ns))).Done())
 
 	w.AssertGone(t, old, namesake)
 	w.AssertKept(t, kept...)
@@ -48,8 +48,8 @@ func TestPruneTakesNoNamespaceThatHoldsOthersObjects(t *testing.T) {
 	copied := w.configMap("copied-label", member, w.ownedBy(w.widget("controller")))
 
 	report := w.run(recipes.Prune{
-		Scope: cleanup.WholeCluster(), Labels: "set=" + w.ns, Resources: []cleanup.Resource{"ns", "cm"}, Desired: []cleanup.Object{desired},
-	}.Pipeline())
+		Labels: "set=" + w.ns, Resources: []cleanup.Resource{"ns", "cm"}, Desired: []cleanup.Object{desired},
+	}.Pipeline(cleanup.WholeCluster()))
 
 	got := kubetest.Outcomes(report.Entries)
 	assert.Equal(t, []cleanup.Outcome{cleanup.Terminating, cleanup.Protected, cleanup.Protected}, []cleanup.Outcome{got[own], got[mixed], got[wanted]}, report.Entries)

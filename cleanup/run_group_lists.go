@@ -104,7 +104,7 @@ func (l *sharedList) judge(ctx context.Context, item Item) {
 	var keeper, last *sweep
 	var kept result
 	reported := false
-	item.unmarked = keepMarkOn(item.object, nil) == ""
+	item.hasNoKeepMark = keepMarkOn(item.object, nil) == ""
 	for _, reader := range l.readers {
 		if ctx.Err() != nil {
 			return

@@ -12,7 +12,7 @@ import (
 func (s *sweep) decide(ctx context.Context, item Item) result {
 	// Read before any stage sees the object, so that none can take a keep mark off it.
 	var keepMark string
-	if !item.unmarked {
+	if !item.hasNoKeepMark {
 		keepMark = keepMarkOn(item.object, s.IgnoreKeepMarks)
 	}
 
@@ -91,15 +91,15 @@ func (s *sweep) write(ctx context.Context, item Item, res *result, holdBack bool
 			err = res.instead.patch(ctx, target)
 		}
 	})
-	if later, ok := errors.AsType[*notYet](cmp.Or(res.write.err, err)); ok {
-		if res.write.note(later.reason); later.warned && res.write.effect != accepted {
+	if postponed, ok := errors.AsType[*notYet](cmp.Or(res.write.err, err)); ok {
+		if res.write.note(postponed.reason); postponed.warned && res.write.effect != accepted {
 			res.write.advance(warned)
 		}
-		res.write.retryAt, res.write.err, err = time.Now().Add(later.after), nil, nil
+		res.write.retryAt, res.write.err, err = time.Now().Add(postponed.after), nil, nil
 	}
 
 	switch err = cmp.Or(res.write.err, err, panicked); {
-	case err != nil && res.write.fail(err): // a later pass judges it again
+	case err != nil && res.write.failAndRetry(err): // a later pass judges it again
 	case res.write.neverSent():
 		if ctx.Err() == nil { // the rate limit leaves no room before the deadline
 			s.record.failWrite(res.ref, err)

@@ -49,9 +49,6 @@ func (s Scope) Except(globs ...string) Scope {
 	return s
 }
 
-// IsWholeCluster reports whether the scope covers cluster-scoped objects.
-func (s Scope) IsWholeCluster() bool { return s.reach == wholeCluster }
-
 func (s Scope) validate() error {
 	if s.reach == nowhere {
 		return errors.New("no scope: use In, AllNamespaces or WholeCluster")

@@ -61,6 +61,8 @@ type Needs struct {
 	Deletes Cascade
 	// Patches is true for a Deleter that patches, and Evicts for one that evicts Pods.
 	Patches, Evicts bool
+	// RemovesFinalizers is true if a patch may end a deletion, which then takes dependants along.
+	RemovesFinalizers bool
 	// Subresources are those that a Deleter patches, such as "scale" or "status".
 	Subresources []string
 	// Applies, if set, matches the objects that a Deleter has work on. The others are kept, so
@@ -100,7 +102,7 @@ func (n Needs) And(other Needs) Needs {
 		OptionalLists: slices.Concat(n.OptionalLists, other.OptionalLists),
 		Whole:         slices.Concat(n.Whole, other.Whole),
 		Deletes:       n.Deletes, compared: slices.Concat(n.compared, other.compared),
-		Patches: n.Patches || other.Patches, Evicts: n.Evicts || other.Evicts,
+		Patches: n.Patches || other.Patches, Evicts: n.Evicts || other.Evicts, RemovesFinalizers: n.RemovesFinalizers || other.RemovesFinalizers,
 		Subresources: sortedSet(n.Subresources, other.Subresources), warn: cmp.Or(n.warn, other.warn),
 	}
 	if n.Deletes == "" || other.Deletes.takesDependants() {

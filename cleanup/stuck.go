@@ -21,8 +21,9 @@ type Stuck struct {
 	// Scope has the objects. Unlike a pipeline's, it covers the Namespaces that it names. Under
 	// [WholeCluster] the system namespaces are diagnosed too, but only fixed if it names them.
 	Scope Scope
-	// For is how long an object must have been terminating, and a backend unavailable.
-	For time.Duration
+	// TerminatingFor is how long an object must have been terminating, and a backend unavailable. It is
+	// required; see [Immediately].
+	TerminatingFor time.Duration
 	// Finalizers are the only ones that [Stuck.Fix] removes. Nothing can prove that a controller is gone.
 	Finalizers []string
 }
@@ -30,14 +31,13 @@ type Stuck struct {
 // Diagnosis says what is stuck, and why.
 type Diagnosis struct {
 	// Causes is empty if nothing is stuck.
-	Causes   []Cause
+	Causes   []StuckCause
 	Warnings []string
 }
 
-// Cause is a root cause, with all that it holds.
-type Cause struct {
-	// Kind is apiservice, webhook, conversion-webhook, finalizer, node, in-use, dependant or unknown.
-	Kind string `json:"kind"`
+// StuckCause is a root cause, with all that it holds.
+type StuckCause struct {
+	Type CauseType `json:"type"`
 	// Name is the culprit's.
 	Name    string `json:"name,omitempty"`
 	Problem string `json:"problem"`
@@ -47,12 +47,27 @@ type Cause struct {
 	// Leak is what forcing the deletion would cost.
 	Leak string `json:"leak"`
 	// Fixable is true if [Stuck.Fix] would apply the remedy.
-	Fixable bool   `json:"fixable"`
-	Holds   []Held `json:"holds"`
+	Fixable bool          `json:"fixable"`
+	Holds   []StuckObject `json:"holds"`
 }
 
-// Held is an object that is stuck.
-type Held struct {
+// CauseType is a sort of [StuckCause]. Later releases may add some.
+type CauseType string
+
+// The sorts of cause, which docs/teardown.md describes.
+const (
+	CauseAPIService        CauseType = stuck.APIService
+	CauseWebhook           CauseType = stuck.Webhook
+	CauseConversionWebhook CauseType = stuck.ConversionWebhook
+	CauseFinalizer         CauseType = stuck.Finalizer
+	CauseNode              CauseType = stuck.Node
+	CauseInUse             CauseType = stuck.InUse
+	CauseDependant         CauseType = stuck.Dependant
+	CauseUnknown           CauseType = stuck.Unknown
+)
+
+// StuckObject is an object that is stuck.
+type StuckObject struct {
 	Ref
 	Since time.Time `json:"since"`
 	// Through is the object that the cause applies to, if that is another one.
@@ -67,12 +82,17 @@ func (s Stuck) Diagnose(ctx context.Context, cluster *Cluster) (Diagnosis, error
 		return Diagnosis{}, err
 	}
 	found := s.diagnose(ctx, pass)
-	var causes []Cause
+	var causes []StuckCause
 	for cause, holds := range found.held {
-		slices.SortFunc(holds, func(a, b Held) int { return a.compare(b.Ref) })
-		causes = append(causes, Cause{cause.Kind, cause.Name, cause.Problem, cause.Remedy, cause.Command, cause.Leak, found.fixable[cause], holds})
+		slices.SortFunc(holds, func(a, b StuckObject) int { return a.compare(b.Ref) })
+		causes = append(causes, StuckCause{CauseType(cause.Kind), cause.Name, cause.Problem, cause.Remedy, cause.Command, cause.Leak, found.fixable[cause], holds})
 	}
-	slices.SortFunc(causes, func(a, b Cause) int { return cmp.Or(len(b.Holds)-len(a.Holds), cmp.Compare(a.Problem, b.Problem)) })
+	slices.SortFunc(causes, func(a, b StuckCause) int { return cmp.Or(len(b.Holds)-len(a.Holds), cmp.Compare(a.Problem, b.Problem)) })
+	for _, finalizer := range s.Finalizers {
+		if !slices.ContainsFunc(causes, func(cause StuckCause) bool { return cause.Name == finalizer }) {
+			record.warn("the finalizer " + finalizer + " is not the cause of anything that is stuck")
+		}
+	}
 	report := record.report()
 	return Diagnosis{causes, report.Warnings}, cmp.Or(ctx.Err(), report.Err())
 }
@@ -103,8 +123,8 @@ func (s Stuck) Await(ctx context.Context, cluster *Cluster, before Diagnosis) er
 }
 
 func (s Stuck) validate() error {
-	if s.For < 0 {
-		return fmt.Errorf("the terminating time %s is negative", s.For)
+	if s.TerminatingFor <= 0 {
+		return errors.New("say for how long an object must have been terminating")
 	}
 	for _, finalizer := range s.Finalizers {
 		if err := validateKey(finalizer); err != nil {
@@ -125,7 +145,7 @@ func (s Stuck) open(ctx context.Context, cluster *Cluster) (*Pass, *recorder, er
 
 // findings is a diagnosis as the fix needs it.
 type findings struct {
-	held    map[stuck.Cause][]Held
+	held    map[stuck.Cause][]StuckObject
 	fixable map[stuck.Cause]bool
 	// strip has the finalizers to remove from each object.
 	strip map[Ref][]string
@@ -133,17 +153,19 @@ type findings struct {
 
 func (s Stuck) diagnose(ctx context.Context, pass *Pass) findings {
 	inquiry := newInquiry(pass)
-	inquiry.MinAge = s.For
+	if inquiry.MinAge = s.TerminatingFor; s.TerminatingFor == Immediately {
+		inquiry.MinAge = -forever // the two clocks may differ
+	}
 	inquiry.Read(ctx, collectable(pass, s.Scope.namespaces()), s.Scope.namespaces())
 	for _, name := range s.Scope.named {
 		inquiry.ReadNamespace(ctx, name)
 	}
-	found, explained := findings{map[stuck.Cause][]Held{}, map[stuck.Cause]bool{}, map[Ref][]string{}}, map[string]bool{}
+	found, explained := findings{map[stuck.Cause][]StuckObject{}, map[stuck.Cause]bool{}, map[Ref][]string{}}, map[string]bool{}
 	overdue := slices.DeleteFunc(slices.Collect(inquiry.Graph.Nodes()), func(n *owners.Node) bool { return !s.isOverdue(n, inquiry.Now) })
 	slices.SortFunc(overdue, func(a, b *owners.Node) int { return Ref(a.Ref).compare(Ref(b.Ref)) })
 	for _, n := range overdue {
 		for _, hold := range inquiry.Holds(ctx, n) {
-			held, cause := Held{Ref: Ref(n.Ref), Since: *n.Deleted}, hold.Cause
+			held, cause := StuckObject{Ref: Ref(n.Ref), Since: *n.Deleted}, hold.Cause
 			if hold.At != n {
 				held.Through = new(Ref(hold.At.Ref))
 			} else if cause.Kind == stuck.Finalizer && slices.Contains(s.Finalizers, cause.Name) && s.mayFix(n) {
@@ -154,11 +176,6 @@ func (s Stuck) diagnose(ctx context.Context, pass *Pass) findings {
 		}
 	}
 
-	for _, finalizer := range s.Finalizers {
-		if !explained[finalizer] {
-			pass.problems.warn("the finalizer " + finalizer + " is not the cause of anything that is stuck")
-		}
-	}
 	s.reportUnread(pass, inquiry.Unread, explained)
 	return found
 }
@@ -192,7 +209,7 @@ func placeOf(n *owners.Node) string {
 }
 
 func (s Stuck) isOverdue(n *owners.Node, now time.Time) bool {
-	return n.Deleted != nil && (s.For == 0 || now.Sub(*n.Deleted) >= s.For) && !s.Scope.excludes(placeOf(n)) &&
+	return n.Deleted != nil && (s.TerminatingFor == Immediately || now.Sub(*n.Deleted) >= s.TerminatingFor) && !s.Scope.excludes(placeOf(n)) &&
 		(s.Scope.reach == wholeCluster || s.Scope.coversNamespace(placeOf(n)))
 }
 

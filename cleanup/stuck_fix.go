@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -77,24 +78,28 @@ func (d deadBackends) Select(ctx context.Context, pass *Pass) iter.Seq2[Item, er
 }
 
 // remedy returns the problems of this very version of an object, and the webhooks to take out of it.
-func (d deadBackends) remedy(ctx context.Context, pass *Pass, item Item) (problems, webhooks []string) {
+func (d deadBackends) remedy(ctx context.Context, pass *Pass, item Item) (problems, webhooks, services []string) {
 	for cause := range d.findings(ctx, pass).held {
 		if cause.Fix.Object.UID == item.ref.UID && cause.Fix.ResourceVersion == item.resourceVersion {
 			problems, webhooks = append(problems, cause.Problem), append(webhooks, cause.Fix.Webhook)
+			services = append(services, strings.Fields(cause.Fix.Services)...)
 		}
 	}
-	return sortedSet(problems), webhooks
+	return sortedSet(problems), webhooks, sortedSet(services)
 }
 
 func (d deadBackends) Judge(ctx context.Context, pass *Pass, item Item) Verdict {
-	if problems, _ := d.remedy(ctx, pass, item); len(problems) > 0 {
+	if problems, _, _ := d.remedy(ctx, pass, item); len(problems) > 0 {
 		return Match("%s", strings.Join(problems, "; ")).WithGrade(Proven)
 	}
 	return Unknown("has changed since the diagnosis")
 }
 
 func (d deadBackends) Delete(ctx context.Context, target *Target) error {
-	_, dead := d.remedy(ctx, target.pass, target.item)
+	_, dead, services := d.remedy(ctx, target.pass, target.item)
+	if err := d.confirmGone(ctx, target.pass, services); err != nil {
+		return err
+	}
 	if slices.Contains(dead, "") {
 		return target.Delete(ctx, Delete{Cascade: Background})
 	}
@@ -118,11 +123,26 @@ func (d deadBackends) Delete(ctx context.Context, target *Target) error {
 	return target.Patch(ctx, patch)
 }
 
+// confirmGone looks again after a pause. Nothing records when a Service went, and an upgrade may be replacing it.
+func (d deadBackends) confirmGone(ctx context.Context, pass *Pass, services []string) error {
+	const pause = 10 * time.Second
+	if !kubeapi.Sleep(ctx, min(d.TerminatingFor, pause)) {
+		return ctx.Err()
+	}
+	for _, service := range services {
+		namespace, name, _ := strings.Cut(service, "/")
+		for _, err := range pass.List(ctx, Read{Resource: Services, Namespace: namespace, Names: Only(name)}) {
+			return cmp.Or(err, kubeapi.ErrChanged)
+		}
+	}
+	return nil
+}
+
 // leftFinalizers is all three stages of the second step.
 type leftFinalizers struct{ *Stuck }
 
 func (l leftFinalizers) Needs() (Needs, error) {
-	return Needs{Selects: []Read{{Resource: AnyResource}}, Patches: true}, l.validate()
+	return Needs{Selects: []Read{{Resource: AnyResource}}, Patches: true, RemovesFinalizers: true}, l.validate()
 }
 
 func (l leftFinalizers) Select(ctx context.Context, pass *Pass) iter.Seq2[Item, error] {

@@ -56,16 +56,13 @@ var checks = map[cleanup.Resource]check{
 	cleanup.Secrets:               inquiry.helmRevision,
 }
 
-// Resources lists what it judges. Of the Secrets, that is only Helm's.
-func (Leftover) Resources() []cleanup.Resource { return slices.Sorted(maps.Keys(checks)) }
-
 // Needs implements [cleanup.Stage].
 func (l Leftover) Needs() (cleanup.Needs, error) {
 	if l.Grace < 0 || l.HelmHistory < 0 {
 		return cleanup.Needs{}, errors.New("the grace period or the length of Helm's history is negative")
 	}
 	everything := []cleanup.Read{{Resource: cleanup.AnyResource, ClusterWide: true}}
-	whole := slices.DeleteFunc(l.Resources(), func(resource cleanup.Resource) bool { return resource == cleanup.Secrets })
+	whole := slices.DeleteFunc(slices.Sorted(maps.Keys(checks)), func(resource cleanup.Resource) bool { return resource == cleanup.Secrets })
 	return cleanup.Needs{Lists: everything, Gets: everything, Whole: whole}, validateMinGrade(l.MinGrade)
 }
 

@@ -200,5 +200,14 @@ func (q inquiry) apiService(ctx context.Context) cleanup.Verdict {
 	if !verdict.IsMatch() {
 		return verdict
 	}
+	if annotations := object.GetAnnotations(); annotations["meta.helm.sh/release-name"] != "" {
+		release := annotations["meta.helm.sh/release-name"]
+		for _, err := range q.pass.List(ctx, cleanup.Read{Resource: cleanup.Secrets, ClusterWide: true, Labels: "owner=helm,name=" + release}) {
+			if err != nil {
+				return unreadable(err)
+			}
+			return cleanup.Doubt("Helm release "+release, "%s, but its Helm release %s is still there", verdict.Reason(), release)
+		}
+	}
 	return finding(cleanup.Proven, verdict.Reason(), references.NewIndex().Wanted(q.item, ""))
 }

@@ -2,6 +2,7 @@ package orphans_test
 
 import (
 	"fmt"
+	"maps"
 	"strings"
 	"testing"
 
@@ -9,6 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/kubesweep/kubesweep/cleanup"
+	"github.com/kubesweep/kubesweep/internal/testing/kubetest"
+	"github.com/kubesweep/kubesweep/internal/testing/testcluster"
 	"github.com/kubesweep/kubesweep/orphans"
 )
 
@@ -111,4 +114,21 @@ func TestALeftoversTargetMustBeSeenToBeGone(t *testing.T) {
 	w.apply(idleDeployment + "---\n{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: a}, spec: {maxReplicas: 2, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: idle}}}")
 	w.through(hiding("deployments"))
 	w.expect("hpa", orphans.Leftover{}, pairs{"a": "kept"})
+}
+
+func TestAnAPIServiceIsJudgedWhileItsGroupIsDown(t *testing.T) {
+	t.Parallel()
+	env := kubetest.Start(t, testcluster.Options{})
+	w := &world{Env: env, t: t, ns: "default", scope: cleanup.WholeCluster(), config: env.Config}
+	w.apply("{apiVersion: v1, kind: Secret, metadata: {name: record, labels: {owner: helm, name: live}}}\n" + each(`{apiVersion: apiregistration.k8s.io/v1, kind: APIService,
+  metadata: {name: v1.%[1]s.example.com, labels: {app: a}, annotations: {meta.helm.sh/release-name: %[1]s, meta.helm.sh/release-namespace: default}},
+  spec: {group: %[1]s.example.com, version: v1, groupPriorityMinimum: 1, versionPriority: 1, service: {namespace: default, name: gone}}}`, "live", "removed"))
+	seen := pairs{}
+	kubetest.Eventually(t, "both are unavailable", func() bool {
+		latest, err := w.sweep(cleanup.Query{Resource: "apiservices", Labels: "app=a"}, orphans.Leftover{})
+		require.NoError(t, err)
+		maps.Copy(seen, latest)
+		return !strings.Contains(fmt.Sprint(seen), "not known to be unavailable")
+	})
+	assertSeen(t, pairs{"v1.live.example.com": "kept: .*is still there", "v1.removed.example.com": "deleted"}, seen)
 }

@@ -18,8 +18,8 @@ type RewriteOptions struct {
 	Registry Private
 	// PullSecrets names the Secrets to add to every Pod and Pod template.
 	PullSecrets []string
-	// Guesses also moves the values that only look like images.
-	Guesses bool
+	// IncludeGuesses also moves the values that only look like images.
+	IncludeGuesses bool
 }
 
 // Validate checks the registry and the names of the Secrets.
@@ -98,7 +98,7 @@ func (o RewriteOptions) imageEdits(text string) (edits []edit, err error) {
 		uses[image.span]++
 	}
 	for _, image := range found.images {
-		if image.Guess && !o.Guesses {
+		if image.Guess && !o.IncludeGuesses {
 			continue
 		}
 		moved, err := o.Registry.Resolve(image.Image)

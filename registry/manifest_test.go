@@ -218,7 +218,7 @@ func FuzzRewrite(f *testing.F) {
 		f.Add(change.ReplaceAllString(marked, "$1"))
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		options := registry.RewriteOptions{Registry: corp, Guesses: true}
+		options := registry.RewriteOptions{Registry: corp, IncludeGuesses: true}
 		moved, err := rewrite(text, options)
 		if err != nil {
 			return

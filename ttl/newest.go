@@ -28,8 +28,8 @@ type Siblings struct {
 	Among cleanup.Predicate
 	// Label groups by this label's value. Without it, objects are grouped by their controller.
 	Label string
-	// Group, if set, names an object's group in place of either. An error makes that object Unknown.
-	Group func(*cleanup.Pass, cleanup.Item) (string, error)
+	// GroupBy, if set, names an object's group in place of either. An error makes that object Unknown.
+	GroupBy func(*cleanup.Pass, cleanup.Item) (string, error)
 	// CountAnnotation lets objects ask for more places. The largest number in a group holds, and a
 	// value that is no number makes the group Unknown.
 	CountAnnotation string
@@ -154,8 +154,8 @@ func (n *newest) rank(ctx context.Context, pass *cleanup.Pass, item cleanup.Item
 }
 
 func (n *newest) groupOf(pass *cleanup.Pass, item cleanup.Item) (id string, _ cleanup.Verdict) {
-	if n.Group != nil {
-		id, err := n.Group(pass, item)
+	if n.GroupBy != nil {
+		id, err := n.GroupBy(pass, item)
 		if err != nil {
 			return "", cleanup.Unknown("%v", err)
 		}

@@ -1,6 +1,7 @@
 package backup
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -55,7 +56,7 @@ func (s saving) Needs() (cleanup.Needs, error) {
 		err = errors.New("the Backup has no Store")
 	}
 	deletes := needs.Deletes != "" || needs.Evicts
-	if deletes {
+	if deletes || needs.RemovesFinalizers {
 		needs.Lists = append(needs.Lists, cleanup.Read{Resource: cleanup.AnyResource})
 	}
 	// As a predicate, this shows in a dry run too.
@@ -149,6 +150,8 @@ func (b *Backup) save(ctx context.Context, target *cleanup.Target, judged cleanu
 	own := record{Action: patched, Subresource: write.Subresource, content: content{Patch: write.Patch}}
 	if write.Cascade != "" {
 		own = record{Action: deleted}
+	}
+	if endsDeletion := judged.Object().GetDeletionTimestamp() != nil && bytes.Contains(write.Patch, []byte(`"finalizers"`)); endsDeletion || write.Cascade != "" {
 		for item, err := range target.Dependants(ctx) {
 			if err == nil && item.Resource() != "events" {
 				err = add(item, record{Action: cascaded, Cause: judged.Ref().UID})

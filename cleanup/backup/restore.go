@@ -38,8 +38,8 @@ type Restore struct {
 
 	// RunName is a run's name, or "latest". If it is empty, all runs are restored.
 	RunName string
-	// Cluster chooses among the clusters of a backup that a [cleanup.Fleet] made.
-	Cluster string
+	// ClusterName chooses among the clusters of a backup that a [cleanup.Fleet] made.
+	ClusterName string
 	// Namespaces narrows the restore to these namespaces and their contents.
 	Namespaces []string
 	// Labels and Objects, each of them as KIND/NAME, narrow it to some objects, with what went with them.

@@ -132,7 +132,7 @@ func (r Restore) read() (records []record, errs []error) {
 		errs = append(errs, damage...)
 		_ = file.Close() // it was only read
 		for _, rec := range found {
-			if rec.Cluster == "" || rec.Cluster == r.Cluster {
+			if rec.Cluster == "" || rec.Cluster == r.ClusterName {
 				records = append(records, rec)
 			} else if !slices.Contains(otherClusters, rec.Cluster) {
 				otherClusters = append(otherClusters, rec.Cluster)
@@ -150,7 +150,9 @@ func (r Restore) files() (names []string, _ error) {
 	if r.From == nil {
 		return nil, errors.New("there is no backup to read")
 	}
-	if r.File != "" {
+	if r.File != "" && r.RunName != "" {
+		return nil, errors.New("choose a file or a run, not both")
+	} else if r.File != "" {
 		return []string{r.File}, nil
 	}
 	files, err := fs.ReadDir(r.From, ".")

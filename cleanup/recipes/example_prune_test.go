@@ -17,10 +17,10 @@ func ExamplePrune() {
 		return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: name, Labels: map[string]string{"app": "web"}}}
 	}
 	prune := recipes.Prune{
-		Scope: cleanup.In("shop"), Resources: []cleanup.Resource{cleanup.ConfigMaps}, Labels: "app=web",
+		Resources: []cleanup.Resource{cleanup.ConfigMaps}, Labels: "app=web",
 		Desired: []cleanup.Object{settings("v2")},
 	}
-	plan, _ := cleanuptest.Cluster{Objects: []cleanup.Object{settings("v1"), settings("v2")}}.Plan(context.Background(), prune.Pipeline())
+	plan, _ := cleanuptest.Cluster{Objects: []cleanup.Object{settings("v1"), settings("v2")}}.Plan(context.Background(), prune.Pipeline(cleanup.In("shop")))
 	fmt.Println(plan.Entries)
 	// Output: [planned ConfigMap shop/v1: labels match app=web; is not desired]
 }

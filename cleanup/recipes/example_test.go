@@ -39,7 +39,7 @@ func ExampleRancherTeardown() {
 }
 
 func ExampleWaves() {
-	waves := recipes.Waves{Resources: []cleanup.Resource{cleanup.Secrets}, Selectors: []string{"tier=app"}, Rest: true, Cascade: cleanup.Background}
+	waves := recipes.Waves{Resources: []cleanup.Resource{cleanup.Secrets}, LabelSelectors: []string{"tier=app"}, Rest: true, Cascade: cleanup.Background}
 	for _, step := range waves.Sequence(cleanup.In("shop")).Steps {
 		fmt.Println(step.Name)
 	}

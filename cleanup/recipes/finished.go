@@ -8,6 +8,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 
 	"github.com/kubesweep/kubesweep/cleanup"
+	"github.com/kubesweep/kubesweep/internal/evidence"
 	"github.com/kubesweep/kubesweep/ttl"
 )
 
@@ -59,7 +60,7 @@ func (f FinishedJobs) jobRule() cleanup.Predicate {
 		rules = append(rules, cleanup.PredicateFunc(notOfCronJob))
 	}
 	if !f.IncludeControlled {
-		rules = append(rules, unmanagedJob{cleanup.Unmanaged()})
+		rules = append(rules, evidence.Unmanaged)
 	}
 	if f.KeepLast != 0 {
 		siblings := ttl.Siblings{Resource: cleanup.Jobs, Among: cleanup.Everything(), PoolRest: true}
@@ -69,16 +70,6 @@ func (f FinishedJobs) jobRule() cleanup.Predicate {
 		rules = append(rules, ttl.KeepNewest(f.KeepLast, siblings))
 	}
 	return cleanup.All(append(rules, f.JobRules...)...)
-}
-
-// unmanagedJob makes an exception for a CronJob, which does not run a deleted Job again.
-type unmanagedJob struct{ cleanup.Predicate }
-
-func (u unmanagedJob) Judge(ctx context.Context, pass *cleanup.Pass, job cleanup.Item) cleanup.Verdict {
-	if batchOwner(job.Object(), "CronJob") != "" && len(job.Object().GetOwnerReferences()) == 1 {
-		return cleanup.Match("")
-	}
-	return u.Predicate.Judge(ctx, pass, job)
 }
 
 func notOfCronJob(_ context.Context, _ *cleanup.Pass, job cleanup.Item) cleanup.Verdict {

@@ -20,7 +20,6 @@ import (
 // Prune deletes the members of a set that should no longer exist. It leaves a member that another
 // live controller manages, and protects a Namespace or CRD that holds anything that is to stay.
 type Prune struct {
-	Scope cleanup.Scope
 	// Resources are all that the set has ever had, and not only those of Desired.
 	Resources []cleanup.Resource
 	// The members are the objects that have an owner reference to Owner, or that match the label
@@ -35,8 +34,8 @@ type Prune struct {
 	AllowEmpty bool
 }
 
-// Pipeline returns the pipeline. Its Validate reports any mistake in the Prune.
-func (p Prune) Pipeline() cleanup.Pipeline {
+// Pipeline applies the recipe to a scope. Its Validate reports any mistake in the Prune.
+func (p Prune) Pipeline(scope cleanup.Scope) cleanup.Pipeline {
 	// Owners and contents are judged too, and those of another resource stay whatever their labels are.
 	conditions := []cleanup.Predicate{cleanup.PredicateFunc(func(_ context.Context, pass *cleanup.Pass, item cleanup.Item) cleanup.Verdict {
 		if evidence.IsAmong(pass, item.Resource(), p.Resources) {
@@ -53,7 +52,7 @@ func (p Prune) Pipeline() cleanup.Pipeline {
 	surplus := cleanup.All(append(conditions, p.undesired())...)
 	predicate := cleanup.All(surplus, p.notAnothers(surplus), p.guard(surplus))
 	return cleanup.Pipeline{
-		Scope: p.Scope, Selector: cleanup.Kinds{Resources: p.Resources, Labels: p.Labels},
+		Scope: scope, Selector: cleanup.Kinds{Resources: p.Resources, Labels: p.Labels},
 		Predicate: predicate, Deleter: cleanup.Delete{Cascade: cleanup.Background},
 	}
 }

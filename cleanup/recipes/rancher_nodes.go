@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubesweep/kubesweep/cleanup"
+	"github.com/kubesweep/kubesweep/internal/evidence"
 	"github.com/kubesweep/kubesweep/internal/phrase"
 )
 
@@ -31,8 +32,7 @@ func (onDeadNode) Judge(ctx context.Context, pass *cleanup.Pass, item cleanup.It
 	}
 	var stuck []string
 	for _, pod := range pods {
-		ended := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-		if node := pod.Spec.NodeName; node != "" && !ended && !ready.Has(node) {
+		if node := pod.Spec.NodeName; node != "" && !evidence.PodEnded(pod) && !ready.Has(node) {
 			stuck = append(stuck, fmt.Sprintf("Pod %s on Node %s", pod.Name, node))
 		}
 	}
@@ -66,15 +66,6 @@ func readyNodes(ctx context.Context, pass *cleanup.Pass) (sets.Set[string], erro
 }
 
 func listAs[T cleanup.Object](ctx context.Context, pass *cleanup.Pass, read cleanup.Read) (objects []T, _ error) {
-	for item, err := range pass.List(ctx, read) {
-		if err != nil {
-			return nil, err
-		}
-		object, err := cleanup.As[T](item)
-		if err != nil {
-			return nil, err
-		}
-		objects = append(objects, object)
-	}
-	return objects, nil
+	err := evidence.Each(ctx, pass, read, func(object T) { objects = append(objects, object) })
+	return objects, err
 }

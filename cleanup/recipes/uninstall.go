@@ -14,7 +14,7 @@ import (
 
 // Uninstall removes what a manifest installed, and waits for each of these to be gone: custom
 // resources, while their controller lives; webhooks and APIServices, before their backends;
-// workloads; the rest; RBAC; CRDs; and Namespaces.
+// workloads; the rest; RBAC; CRDs; Namespaces; and PersistentVolumes, after their claims.
 //
 // It refuses if a CRD or a Namespace holds an object that is neither the manifest's nor made by one
 // of its objects. One that holds an object with a keep mark is protected. Run it with a deadline.
@@ -26,9 +26,9 @@ type Uninstall struct {
 	IncludeForeign bool
 }
 
-var uninstallSteps = []string{"custom resources", "webhooks", "workloads", "rest", "rbac", "crds", "namespaces"}
+var uninstallSteps = []string{"custom resources", "webhooks", "workloads", "rest", "rbac", "crds", "namespaces", "volumes"}
 
-func stepFor(resource cleanup.Resource) string {
+func (in *inventory) stepFor(resource cleanup.Resource) string {
 	plural, group, _ := strings.Cut(string(resource), ".")
 	switch {
 	case !kubeapi.IsBuiltIn(group):
@@ -41,8 +41,10 @@ func stepFor(resource cleanup.Resource) string {
 		return "rbac"
 	case resource == cleanup.CustomResourceDefinitions:
 		return "crds"
-	case resource == cleanup.Namespaces:
+	case resource == cleanup.Namespaces, resource == cleanup.PersistentVolumeClaims && len(in.names[cleanup.Namespaces]) > 0: // a Pod of others may hold it until then
 		return "namespaces"
+	case resource == cleanup.PersistentVolumes:
+		return "volumes"
 	}
 	return "rest"
 }
@@ -62,19 +64,25 @@ func (u Uninstall) Sequence() (cleanup.Sequence, error) {
 	})
 	contents := contents{in, u.IncludeForeign}
 	selectors := map[string][]cleanup.Selector{}
+	var clusterScoped []cleanup.Read
 	for _, resource := range slices.Sorted(maps.Keys(in.names)) {
 		const fewEnoughToName = 100
 		query := cleanup.Query{Resource: resource}
 		if names := in.names[resource]; len(names) <= fewEnoughToName {
 			query.Names = cleanup.Only(names...)
 		}
-		selectors[stepFor(resource)] = append(selectors[stepFor(resource)], query)
+		selectors[in.stepFor(resource)] = append(selectors[in.stepFor(resource)], query)
+		if slices.ContainsFunc(kubeapi.BuiltIns(), func(r *kubeapi.Resource) bool { return r.String() == string(resource) && !r.Namespaced }) && u.Namespace != "" {
+			clusterScoped = append(clusterScoped, cleanup.Read{Resource: resource, Names: query.Names})
+		}
 	}
 	if crds := in.names[cleanup.CustomResourceDefinitions]; len(crds) > 0 {
 		selectors["custom resources"] = append(selectors["custom resources"], instancesOf(crds))
 	}
 
-	sequence := cleanup.Sequence{RemoveSelf: true, Preconditions: []cleanup.Precondition{{Scope: scope, Check: in.checkNamespaces}}}
+	sequence := cleanup.Sequence{RemoveSelf: true, Preconditions: []cleanup.Precondition{
+		{Scope: scope, Check: in.checkNamespaces}, in.ofReleaseIn(u.Namespace, scope, clusterScoped),
+	}}
 	if len(selectors["crds"])+len(selectors["namespaces"]) > 0 && !u.IncludeForeign {
 		sequence.Preconditions = append(sequence.Preconditions, cleanup.Precondition{Scope: scope, Needs: listsEverything, Check: contents.check})
 	}
@@ -91,8 +99,7 @@ func (u Uninstall) Sequence() (cleanup.Sequence, error) {
 		case name == "workloads": // their Pods must have stopped before what they use is taken away
 			pipeline.Deleter = cleanup.Delete{Cascade: cleanup.Foreground}
 		case name == "crds" || name == "namespaces":
-			staying := cleanup.All(isMember, cleanup.Not(cleanup.Unmanaged(isMember)))
-			pipeline.Predicate = cleanup.All(pipeline.Predicate, cleanup.CascadeGuard(staying, judging{contents.isForeign}))
+			pipeline.Predicate = cleanup.All(pipeline.Predicate, cleanup.CascadeGuard(judging{contents.mustStay}))
 		}
 		sequence.Steps = append(sequence.Steps, cleanup.Step{Name: name, Pipeline: pipeline, SkipProtected: true})
 	}
@@ -136,4 +143,21 @@ func (in *inventory) checkNamespaces(_ context.Context, pass *cleanup.Pass) clea
 		}
 	}
 	return cleanup.Match("every object has its namespace")
+}
+
+// ofReleaseIn catches a wrong namespace, with which only the cluster-scoped half of a release would go.
+func (in *inventory) ofReleaseIn(namespace string, scope cleanup.Scope, reads []cleanup.Read) cleanup.Precondition {
+	return cleanup.Precondition{Scope: scope, Needs: cleanup.Needs{Lists: reads}, Check: func(ctx context.Context, pass *cleanup.Pass) cleanup.Verdict {
+		for _, read := range reads {
+			for item, err := range pass.List(ctx, read) {
+				if err != nil {
+					continue // the pass reports it, unless the resource is not served
+				}
+				if other := item.Object().GetAnnotations()["meta.helm.sh/release-namespace"]; other != "" && other != namespace && in.has(item.Ref()) {
+					return cleanup.Keep("%s belongs to a Helm release in namespace %s, not %s", item.Ref(), other, namespace)
+				}
+			}
+		}
+		return cleanup.Match("no object belongs to a release elsewhere")
+	}}
 }

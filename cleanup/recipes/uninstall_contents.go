@@ -10,10 +10,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"github.com/kubesweep/kubesweep/cleanup"
 	"github.com/kubesweep/kubesweep/cleanup/internal/workers"
 	"github.com/kubesweep/kubesweep/internal/evidence"
+	"github.com/kubesweep/kubesweep/internal/kubeapi"
 	"github.com/kubesweep/kubesweep/internal/phrase"
 )
 
@@ -33,8 +35,9 @@ type contents struct {
 // survey is every object of the cluster, as far as it tells whose that is.
 type survey struct {
 	objects map[types.UID]*surveyed
-	// going has the names of the CRDs and the Namespaces that are to be deleted.
-	going map[cleanup.Resource]map[string]bool
+	// going has the manifest's CRDs and Namespaces by name, and held the CRDs with an instance that stays.
+	going map[cleanup.Resource]map[string]*surveyed
+	held  map[string]bool
 	// releases are the Helm releases that the manifest's objects belong to.
 	releases map[types.NamespacedName]bool
 }
@@ -47,6 +50,8 @@ type surveyed struct {
 	release string
 	// own is true if it is the manifest's whatever its owners are.
 	own, foreign bool
+	// stays is true if it has a keep mark or a manager outside the manifest, or is owned by such an object.
+	stays bool
 }
 
 func (c contents) survey(ctx context.Context, pass *cleanup.Pass) (*survey, error) {
@@ -57,7 +62,8 @@ func (c contents) survey(ctx context.Context, pass *cleanup.Pass) (*survey, erro
 		}
 		s := &survey{
 			objects: map[types.UID]*surveyed{}, releases: map[types.NamespacedName]bool{},
-			going: map[cleanup.Resource]map[string]bool{cleanup.Namespaces: {}, cleanup.CustomResourceDefinitions: {}},
+			held:  map[string]bool{},
+			going: map[cleanup.Resource]map[string]*surveyed{cleanup.Namespaces: {}, cleanup.CustomResourceDefinitions: {}},
 		}
 		const parallelKinds = 16
 		var mu sync.Mutex
@@ -75,7 +81,7 @@ func (c contents) survey(ctx context.Context, pass *cleanup.Pass) (*survey, erro
 				mu.Unlock()
 			}
 		})
-		c.markForeign(pass, s)
+		c.classify(pass, s)
 		return s, failure
 	})
 }
@@ -86,14 +92,14 @@ func (c contents) add(ctx context.Context, pass *cleanup.Pass, s *survey, item c
 	if s.objects[ref.UID] = found; object.GetLabels()["owner"] == "helm" {
 		found.release = object.GetLabels()["name"]
 	}
-	if !c.has(ref) {
+	if found.stays = cleanup.HasKeepMark().Judge(ctx, pass, item).IsMatch(); !c.has(ref) {
 		return
 	}
 	annotations := object.GetAnnotations()
 	s.releases[types.NamespacedName{Namespace: annotations["meta.helm.sh/release-namespace"], Name: annotations["meta.helm.sh/release-name"]}] = true
 	vital := item.Resource() == cleanup.Namespaces && slices.Contains([]string{"default", "kube-system", "kube-public", "kube-node-lease"}, ref.Name)
-	if names := s.going[item.Resource()]; names != nil && !vital && cleanup.HasKeepMark().Judge(ctx, pass, item).IsKeep() {
-		names[ref.Name] = true
+	if names := s.going[item.Resource()]; names != nil && !vital {
+		names[ref.Name] = found
 	}
 }
 
@@ -112,38 +118,56 @@ func (c contents) isIncidental(item cleanup.Item) bool {
 		(labels["app.kubernetes.io/part-of"] == "kubesweep" && (object.GetAnnotations()["helm.sh/hook"] != "" || labels["app.kubernetes.io/name"] == "kubesweep-uninstall"))
 }
 
-// markForeign starts at the objects that nothing ties to the manifest, and goes on to all that they own.
-func (c contents) markForeign(pass *cleanup.Pass, s *survey) {
+// classify finds what is foreign, which is all that does not stem from the manifest's objects alone, and what stays.
+func (c contents) classify(pass *cleanup.Pass, s *survey) {
 	dependants := map[types.UID][]*surveyed{}
-	var queue []*surveyed
+	var explained, foreign, staying []*surveyed
 	for _, object := range s.objects {
-		if object.own || (object.release != "" && s.releases[types.NamespacedName{Namespace: object.ref.Namespace, Name: object.release}]) {
-			continue
-		}
-		unexplained := len(object.owners) == 0
-		for _, owner := range object.owners {
-			dependants[owner.UID] = append(dependants[owner.UID], object)
-			// The garbage collector takes what has lost its owner, as long as it knows that owner's kind.
-			if kind := kindOf(cleanup.Ref{APIVersion: owner.APIVersion, Kind: owner.Kind}); s.objects[owner.UID] == nil && c.defined[kind].Kind == "" {
-				_, err := pass.ResolveKind(kind.WithVersion(""))
-				unexplained = unexplained || err != nil
+		object.own = object.own || (object.release != "" && s.releases[types.NamespacedName{Namespace: object.ref.Namespace, Name: object.release}])
+		for _, reference := range object.owners {
+			dependants[reference.UID] = append(dependants[reference.UID], object)
+			kind := kindOf(cleanup.Ref{APIVersion: reference.APIVersion, Kind: reference.Kind})
+			if owner := s.objects[reference.UID]; owner != nil {
+				manages := ptr.Deref(reference.Controller, false) || !kubeapi.IsBuiltIn(kind.Group)
+				object.stays = object.stays || (manages && c.has(object.ref) && !c.has(owner.ref))
+			} else if _, err := pass.ResolveKind(kind.WithVersion("")); err == nil || c.defined[kind].Kind != "" {
+				explained = append(explained, object) // the garbage collector is about to take it
 			}
 		}
-		if unexplained {
-			object.foreign, queue = true, append(queue, object)
+		if object.own {
+			explained = append(explained, object)
+		}
+		if object.stays {
+			staying = append(staying, object)
 		}
 	}
-	for ; len(queue) > 0; queue = queue[1:] {
-		for _, dependant := range dependants[queue[0].ref.UID] {
-			if !dependant.foreign {
-				dependant.foreign, queue = true, append(queue, dependant)
+	// withDependants passes over the manifest's own objects, which go by their names.
+	withDependants := func(queue []*surveyed) map[*surveyed]bool {
+		found := map[*surveyed]bool{}
+		for ; len(queue) > 0; queue = queue[1:] {
+			if !found[queue[0]] {
+				found[queue[0]] = true
+				queue = append(queue, slices.DeleteFunc(slices.Clone(dependants[queue[0].ref.UID]), func(o *surveyed) bool { return o.own })...)
 			}
 		}
+		return found
+	}
+	isExplained := withDependants(explained)
+	for _, object := range s.objects {
+		if !isExplained[object] {
+			foreign = append(foreign, object)
+		}
+	}
+	for object := range withDependants(foreign) {
+		object.foreign = true
+	}
+	for object := range withDependants(staying) {
+		object.stays, s.held[string(object.resource)] = true, true
 	}
 }
 
-func (s *survey) takesAlong(object *surveyed) bool {
-	return s.going[cleanup.Namespaces][object.ref.Namespace] || s.going[cleanup.CustomResourceDefinitions][string(object.resource)]
+func (s *survey) deletes(resource cleanup.Resource, name string) bool {
+	return s.going[resource][name] != nil && !s.going[resource][name].stays
 }
 
 func (c contents) check(ctx context.Context, pass *cleanup.Pass) cleanup.Verdict {
@@ -153,7 +177,7 @@ func (c contents) check(ctx context.Context, pass *cleanup.Pass) cleanup.Verdict
 	}
 	var foreign []string
 	for _, object := range s.objects {
-		if object.foreign && s.takesAlong(object) {
+		if object.foreign && (s.deletes(cleanup.Namespaces, object.ref.Namespace) || s.deletes(cleanup.CustomResourceDefinitions, string(object.resource))) {
 			foreign = append(foreign, object.ref.String())
 		}
 	}
@@ -166,18 +190,20 @@ func (c contents) check(ctx context.Context, pass *cleanup.Pass) cleanup.Verdict
 		phrase.Count(len(foreign), "object"), phrase.Sample(foreign[:min(len(foreign), named)], len(foreign)))
 }
 
-func (c contents) isForeign(ctx context.Context, pass *cleanup.Pass, item cleanup.Item) cleanup.Verdict {
-	if c.includeForeign || c.has(item.Ref()) || c.isIncidental(item) {
-		return cleanup.Keep("may go")
-	}
-	switch s, err := c.survey(ctx, pass); {
-	case err != nil:
+// mustStay is Unknown for a foreign object, which has come since the check, so that the run is not done.
+func (c contents) mustStay(ctx context.Context, pass *cleanup.Pass, item cleanup.Item) cleanup.Verdict {
+	s, err := c.survey(ctx, pass)
+	if err != nil {
 		return cleanup.Unknown("cannot tell whose it is: %v", err)
-	case s.objects[item.Ref().UID] == nil && len(item.Object().GetOwnerReferences()) == 0,
-		s.objects[item.Ref().UID] != nil && s.objects[item.Ref().UID].foreign:
-		return cleanup.Match("the manifest has not installed it")
 	}
-	return cleanup.Keep("was made by the manifest's objects")
+	found := cmp.Or(s.objects[item.Ref().UID], &surveyed{foreign: len(item.Object().GetOwnerReferences()) == 0 && !c.has(item.Ref()) && !c.isIncidental(item)})
+	switch {
+	case found.stays:
+		return cleanup.Match("has an owner that stays")
+	case found.foreign && !c.includeForeign:
+		return cleanup.Unknown("the manifest has not installed it")
+	}
+	return cleanup.Keep("may go")
 }
 
 // needsController matches what would go with its CRD, but could not once the workloads are gone.
@@ -189,11 +215,11 @@ func (c contents) needsController(ctx context.Context, pass *cleanup.Pass, item 
 	}
 	if s, err := c.survey(ctx, pass); err != nil {
 		return cleanup.Unknown("cannot tell whose it is: %v", err)
-	} else if !s.going[cleanup.CustomResourceDefinitions][crd.Metadata.Name] {
+	} else if !s.deletes(cleanup.CustomResourceDefinitions, crd.Metadata.Name) || s.held[crd.Metadata.Name] {
 		return cleanup.Keep("its CRD stays")
 	}
-	if verdict := c.isForeign(ctx, pass, item); verdict.IsMatch() { // it is newer than the check: keep its controller
-		return cleanup.Unknown("%s", verdict.Reason())
+	if verdict := c.mustStay(ctx, pass, item); verdict.IsUnknown() { // which keeps its controller too
+		return verdict
 	}
 	return cleanup.Match("would go with its CRD, and needs its controller for that")
 }

@@ -10,8 +10,8 @@ import (
 type Waves struct {
 	// Resources names what to delete.
 	Resources []cleanup.Resource
-	// Selectors has one label selector for each wave.
-	Selectors []string
+	// LabelSelectors has one label selector for each wave.
+	LabelSelectors []string
 	// Rest adds a last wave of every object that is left.
 	Rest bool
 	// Labels is a selector that holds for all the waves.
@@ -27,7 +27,7 @@ type Waves struct {
 func (w Waves) Sequence(scope cleanup.Scope) (sequence cleanup.Sequence) {
 	var selectors []string
 	var inWave []cleanup.Predicate
-	for _, selector := range w.Selectors {
+	for _, selector := range w.LabelSelectors {
 		if selector != "" && w.Labels != "" {
 			selector += "," + w.Labels
 		}

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/kubesweep/kubesweep/cleanup"
+	"github.com/kubesweep/kubesweep/internal/evidence"
 	"github.com/kubesweep/kubesweep/internal/kubeapi"
 	"github.com/kubesweep/kubesweep/orphans"
 	"github.com/kubesweep/kubesweep/ttl"
@@ -45,7 +46,7 @@ func compile(p *problems, r *rule) *compiled {
 		conditions = slices.Insert(conditions, 0, namespacedOrAmong(r.Resources))
 	}
 	if !r.IncludeControlled {
-		conditions = append(conditions, leftToOwners)
+		conditions = append(conditions, evidence.Unmanaged)
 	}
 	c.predicate, c.deleter = cleanup.All(conditions...), c.action()
 	return c.compiled
@@ -106,6 +107,7 @@ func (c compiler) checkCombinations() {
 	refuse(c.IncludeGitOps && c.Finished == nil && c.TTL == nil, &c.IncludeGitOps, "includeGitOps needs finished or ttl")
 	refuse(c.IncludeBoundClaims && c.Orphaned == "", &c.IncludeBoundClaims, "includeBoundClaims needs orphaned")
 	refuse(c.Finished != nil && *c.Finished == finished{}, &c.Finished, "finished needs a period for succeeded, failed or evicted")
+	refuse(c.Orphaned != "" && c.selects(cleanup.PersistentVolumes), &c.Orphaned, "orphaned does not judge volumes: use orphan-scan")
 	refuse(c.Finished != nil && everything, &c.Finished, `finished needs named resources, not "*"`)
 	refuse(c.Finished != nil && c.Finished.Evicted > 0 && !c.selects(cleanup.Pods), &c.Finished, "only Pods are evicted")
 	refuse(c.KeepNewest != nil && everything, &c.KeepNewest, `keepNewest needs named resources, not "*"`)
@@ -196,6 +198,16 @@ func (c compiler) orphaned() cleanup.Predicate {
 	for _, resource := range []cleanup.Resource{cleanup.ConfigMaps, cleanup.Secrets, cleanup.PersistentVolumeClaims, cleanup.ServiceAccounts} {
 		if c.selects(resource) {
 			byResource[resource] = cleanup.Any(orphans.Unreferenced{MinGrade: grade, IncludeBoundClaims: c.IncludeBoundClaims}, ownersGone)
+		}
+	}
+	// Volumes and Helm's history hold data, and so are only found by orphan-scan's own flags.
+	for _, resource := range []cleanup.Resource{
+		cleanup.RoleBindings, cleanup.ClusterRoleBindings, cleanup.Roles, cleanup.Services, cleanup.Namespaces, "ingresses.networking.k8s.io",
+		"horizontalpodautoscalers.autoscaling", "poddisruptionbudgets.policy", "apiservices.apiregistration.k8s.io",
+		"mutatingwebhookconfigurations.admissionregistration.k8s.io", "validatingwebhookconfigurations.admissionregistration.k8s.io",
+	} {
+		if c.selects(resource) {
+			byResource[resource] = cleanup.Any(orphans.Leftover{MinGrade: grade, Grace: c.OlderThan}, ownersGone)
 		}
 	}
 	return byResource

@@ -52,16 +52,3 @@ func deployedBefore(annotation string, period time.Duration) cleanup.Predicate {
 		return cleanup.Elapsed(pass, "deployed", at, period)
 	})
 }
-
-// leftToOwners is one value, so that all rules share its reads.
-var leftToOwners = unmanaged{cleanup.Unmanaged()}
-
-// unmanaged makes an exception for a CronJob, which does not run a deleted Job again.
-type unmanaged struct{ cleanup.Predicate }
-
-func (u unmanaged) Judge(ctx context.Context, pass *cleanup.Pass, item cleanup.Item) cleanup.Verdict {
-	if owners := item.Object().GetOwnerReferences(); len(owners) == 1 && item.Resource() == cleanup.Jobs && owners[0].Kind == "CronJob" && owners[0].APIVersion == "batch/v1" {
-		return cleanup.Match("")
-	}
-	return u.Predicate.Judge(ctx, pass, item)
-}

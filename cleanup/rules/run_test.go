@@ -218,3 +218,13 @@ func TestCheckFindsWhatOnlyAClusterShows(t *testing.T) {
 	require.NoError(t, err)
 	assert.NoError(t, file.Check(t.Context(), cluster))
 }
+
+func TestOrphanedKnowsMoreKinds(t *testing.T) {
+	t.Parallel()
+	env := shared.Env(t)
+	ns := env.Namespace(t)
+	env.Apply(t, ns, object("v1", "Service", "name: unbacked", "spec: {ports: [{port: 80}], selector: {app: nothing}}"))
+	report, err := runLater(t, env.Config, parse(t, "  - {name: a, resources: [svc], olderThan: 1d, orphaned: unreferenced}"), cleanup.In(ns), aMonth)
+	require.NoError(t, err)
+	assert.Equal(t, outcomes{"unbacked": cleanup.Deleted}, kubetest.Outcomes(report.Entries))
+}

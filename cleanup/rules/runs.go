@@ -109,7 +109,7 @@ func (c compiler) keepNewest(about []cleanup.Predicate, clock ttl.Since) cleanup
 		keys = append(keys, c.expression(&k.GroupBy[i], objectVariable, c.Resources, yieldsText))
 	}
 	if keys != nil {
-		siblings.Group = func(pass *cleanup.Pass, item cleanup.Item) (id string, _ error) {
+		siblings.GroupBy = func(pass *cleanup.Pass, item cleanup.Item) (id string, _ error) {
 			for _, key := range keys {
 				texts, err := key.texts(pass, item)
 				if err != nil {

@@ -24,7 +24,7 @@ func restoreBackup() cli.Tool {
 		Arguments: "PATH [KIND/NAME ...]", Takes: cli.NamespaceFlag | cli.SelectorFlag | cli.DryRunFlag | cli.OutputFlag,
 		Flags: func(flags *flag.FlagSet) {
 			flags.StringVar(&restore.RunName, "run", "", "only the run of this `name`, or latest (default: all runs)")
-			flags.StringVar(&restore.Cluster, "cluster", "", "of a backup of several contexts, the one of this `name`")
+			flags.StringVar(&restore.ClusterName, "cluster", "", "of a backup of several contexts, the one of this `name`")
 			flags.Var(cli.List(&keyFiles), "identity", "the `file` with the private age key that decrypts the Secrets; repeats")
 		},
 		Do: func(ctx context.Context, call cli.Invocation) error {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -29,13 +30,13 @@ type stuckCommand struct {
 }
 
 func findStuck() cli.Program {
-	s := &stuckCommand{Stuck: cleanup.Stuck{For: 5 * time.Minute}}
+	s := &stuckCommand{Stuck: cleanup.Stuck{TerminatingFor: 5 * time.Minute}}
 	return cli.Program{
 		Name: "kubesweep stuck", Summary: "Says what is stuck in deletion, why, and the least harmful remedy. Exits 1 if anything is.",
 		ClusterWide: true, NamespaceUsage: "only these namespaces and what is in them (default: the whole cluster)",
 		Confirm: cli.Switch{Flag: "fix", Usage: "apply the remedies whose cause is proven, and wait to see the objects go"},
 		Flags: func(flags *flag.FlagSet) {
-			flags.Var(cli.Duration(&s.For), "min-age", "how long an object must have been terminating")
+			flags.Var(cli.Duration(&s.TerminatingFor), "min-age", "how long an object must have been terminating")
 			flags.Var(cli.List(&s.Finalizers), "finalizer", "let --fix remove these finalizers, whose controllers you know to be gone")
 		},
 		Build: s.build, Check: s.connect, Print: s.print,
@@ -46,6 +47,7 @@ func (s *stuckCommand) build(options cli.Options) (cleanup.Task, error) {
 	if s.Scope, s.fixing = options.Scope, !options.DryRun; len(options.Namespaces) > 0 {
 		s.Scope = cleanup.In(options.Namespaces...).Except(options.Excluded...)
 	}
+	s.TerminatingFor = cmp.Or(s.TerminatingFor, cleanup.Immediately)
 	if options.Labels != "" {
 		return nil, errors.New("--selector does not apply: a cause has other labels than what it holds")
 	}
@@ -66,7 +68,7 @@ func (s *stuckCommand) print(ctx context.Context, call cli.Invocation, report *c
 	if s.cluster == nil || errors.Is(report.Err(), cleanup.ErrRefused) || (len(report.Errors) > 0 && report.Counts == nil) {
 		return call.Print(report)
 	}
-	if s.fixing && len(report.Entries) > 0 {
+	if s.fixing && report.Counts[cleanup.Deleted]+report.Counts[cleanup.Patched]+report.Counts[cleanup.Terminating] > 0 {
 		deadline, _ := ctx.Deadline()
 		waiting, cancel := context.WithTimeout(ctx, min(patience, time.Until(deadline)*3/4))
 		defer cancel()
@@ -77,7 +79,7 @@ func (s *stuckCommand) print(ctx context.Context, call cli.Invocation, report *c
 	if err != nil && len(report.Errors) == 0 {
 		report.Errors = []error{err}
 	}
-	report.Warnings = diagnosis.Warnings
+	report.Warnings = slices.Compact(slices.Sorted(slices.Values(slices.Concat(report.Warnings, s.before.Warnings, diagnosis.Warnings))))
 	held := map[cleanup.Ref]bool{}
 	for i, cause := range diagnosis.Causes {
 		diagnosis.Causes[i].Command = s.commandFor(cause, call)
@@ -113,11 +115,14 @@ func (s *stuckCommand) print(ctx context.Context, call cli.Invocation, report *c
 }
 
 // commandFor makes a remedy reach the same cluster as this command.
-func (s *stuckCommand) commandFor(cause cleanup.Cause, call cli.Invocation) string {
-	if cause.Kind == "finalizer" {
-		command := fmt.Sprintf("%s --fix --min-age %s --finalizer '%s'", call.Command, s.For, strings.ReplaceAll(cause.Name, "'", `'\''`))
+func (s *stuckCommand) commandFor(cause cleanup.StuckCause, call cli.Invocation) string {
+	if cause.Type == cleanup.CauseFinalizer {
+		command := fmt.Sprintf("%s --fix --min-age %s --finalizer '%s'", call.Command, s.TerminatingFor.Truncate(time.Millisecond), strings.ReplaceAll(cause.Name, "'", `'\''`))
 		if len(call.Namespaces) > 0 {
 			command += " -n " + strings.Join(call.Namespaces, ",")
+		}
+		if len(call.Excluded) > 0 {
+			command += " --exclude-namespace '" + strings.Join(call.Excluded, ",") + "'"
 		}
 		return command
 	}
@@ -127,7 +132,7 @@ func (s *stuckCommand) commandFor(cause cleanup.Cause, call cli.Invocation) stri
 	return cause.Command
 }
 
-func printCause(out io.Writer, cause cleanup.Cause) {
+func printCause(out io.Writer, cause cleanup.StuckCause) {
 	line := func(label, text string) {
 		if text != "" {
 			fmt.Fprintf(out, "%-9s%s\n", label, cli.Escape(text))
@@ -159,7 +164,7 @@ func printCause(out io.Writer, cause cleanup.Cause) {
 // withCauses is the usual report with one more field.
 type withCauses struct {
 	report *cleanup.Report
-	causes []cleanup.Cause
+	causes []cleanup.StuckCause
 }
 
 func (w withCauses) MarshalJSON() ([]byte, error) {
@@ -167,6 +172,6 @@ func (w withCauses) MarshalJSON() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	causes, err := json.Marshal(append([]cleanup.Cause{}, w.causes...))
+	causes, err := json.Marshal(append([]cleanup.StuckCause{}, w.causes...))
 	return slices.Concat(report[:len(report)-1], []byte(`,"causes":`), causes, []byte("}")), err
 }

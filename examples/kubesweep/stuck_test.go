@@ -3,7 +3,9 @@ package main
 import (
 	"encoding/json"
 	"fmt"
+	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -23,13 +25,13 @@ import (
 // causes runs the command, and returns its exit code and what each cause holds.
 func causes(t *testing.T, env *kubetest.Env, flags ...string) (code int, held map[string][]string) {
 	result := kubesweep(t, env.Config, append([]string{"stuck --min-age 0 -o json"}, flags...)...)
-	var report struct{ Causes []cleanup.Cause }
+	var report struct{ Causes []cleanup.StuckCause }
 	require.NoError(t, json.Unmarshal([]byte(result.Stdout), &report), result.Stderr)
 	held = map[string][]string{}
 	for _, cause := range report.Causes {
 		assert.NotEmpty(t, cause.Leak)
 		for _, object := range cause.Holds {
-			held[cause.Kind+" "+cause.Name] = append(held[cause.Kind+" "+cause.Name], object.Name)
+			held[string(cause.Type)+" "+cause.Name] = append(held[string(cause.Type)+" "+cause.Name], object.Name)
 		}
 	}
 	return result.Code, held
@@ -71,6 +73,8 @@ func TestOnlyANamedFinalizerIsRemoved(t *testing.T) {
 	text := kubesweep(t, env.Config, "stuck --min-age 0 -n", ns).Stdout
 	assert.Contains(t, text, "through Widget "+ns+"/twice")
 	assert.Contains(t, text, "--finalizer 'example.com/a' -n "+ns)
+	assert.Contains(t, kubesweep(t, env.Config, "stuck --min-age 0 --exclude-namespace prod-* -n", ns).Stdout, "--exclude-namespace 'prod-*'")
+	assert.Contains(t, kubesweep(t, env.Config, "stuck -n shpo").Stderr, `namespace "shpo" does not exist`)
 	causes(t, env, "--fix -n", ns)
 	causes(t, env, "--finalizer example.com/a -n", ns)
 	assert.Len(t, env.Live(t, objects["twice"]).Finalizers, 2)
@@ -135,6 +139,17 @@ func TestAWebhookIsTakenOutOnlyOnceItsServiceIsGone(t *testing.T) {
 	assert.Equal(t, map[string][]string{"webhook guard.example.com": {ns}}, held, "its Service only has no endpoints")
 
 	remove(t, env, objects["guard"])
+	var lookUps atomic.Int32
+	upgrading := kubetest.NewProxy(t, env.Config, func(request kubetest.Request, w http.ResponseWriter, r *http.Request, forward http.Handler) {
+		if request.Resource == "services" && request.Query.Get("fieldSelector") == "metadata.name=guard" && lookUps.Add(1) == 3 { // after both diagnoses
+			objects["guard"] = env.Apply(t, ns, fmt.Sprintf(service, "guard"))["guard"]
+		}
+		forward.ServeHTTP(w, r)
+	})
+	kubesweep(t, upgrading.Config, "stuck --min-age 0 --timeout 8s --fix -n", ns)
+	require.Equal(t, objects["mixed"].GetResourceVersion(), env.Live(t, objects["mixed"]).ResourceVersion, "its Service came back")
+
+	remove(t, env, objects["guard"])
 	code, _ = causes(t, env, "--fix -n", ns)
 	assert.Zero(t, code)
 	env.AssertGone(t, namespace)
@@ -158,7 +173,7 @@ func TestDeadBackendsHoldEveryNamespace(t *testing.T) {
 	env.AssertKept(t, objects["v1.down.example.com"])
 
 	remove(t, env, objects["api"])
-	code, _ := causes(t, env, "--fix")
+	code, _ := causes(t, env, "--fix --backup", t.TempDir())
 	assert.Zero(t, code)
 	env.AssertGone(t, objects["v1.down.example.com"], namespace)
 
@@ -179,4 +194,35 @@ func TestDeadBackendsHoldEveryNamespace(t *testing.T) {
 	})
 	remove(t, env, namespace)
 	awaitCauses(t, env, map[string][]string{"conversion-webhook gadgets.example.com": {namespace.Name}}, "--fix")
+}
+
+func TestRemovingALastFinalizerSavesAndGuardsTheDependants(t *testing.T) {
+	t.Parallel()
+	env := shared.Env(t)
+	ns, folder := env.Namespace(t), t.TempDir()
+	owner := env.Apply(t, ns, `{apiVersion: example.com/v1, kind: Widget, metadata: {name: owner, finalizers: [example.com/a]}}`)["owner"]
+	dependant := &corev1.ConfigMap{ObjectMeta: kubetest.Meta(ns, "dependant")}
+	dependant.Labels = map[string]string{cleanup.KeepMark: "true"}
+	env.Own(t, owner, dependant)
+	env.Create(t, dependant)
+	remove(t, env, owner)
+
+	code, _ := causes(t, env, "--fix --finalizer example.com/a --guard-cascade --timeout 5s -n", ns)
+	assert.Equal(t, 1, code)
+	code, _ = causes(t, env, "--fix --finalizer example.com/a --backup", folder, "-n", ns)
+	assert.Zero(t, code)
+	env.AwaitGone(t, dependant)
+	assert.Equal(t, outcomes{"owner": "restored", "dependant": "restored"}, kubetest.Outcomes(kubesweep(t, env.Config, "restore -o json", folder).Entries(t)))
+}
+
+func TestANamespaceThatWaitsForAGracePeriodIsNotStuck(t *testing.T) {
+	t.Parallel()
+	env := shared.Env(t)
+	namespace := newNamespace(t, env)
+	pod := env.Apply(t, namespace.Name, `{apiVersion: v1, kind: Node, metadata: {name: calm}, status: {conditions: [{type: Ready, status: 'True'}]}}
+---
+{apiVersion: v1, kind: Pod, metadata: {name: slow}, spec: {nodeName: calm, terminationGracePeriodSeconds: 3600, containers: [{name: a, image: a}]}}`)["slow"]
+	remove(t, env, pod, namespace)
+	code, held := causes(t, env, "-n", namespace.Name)
+	assert.Zero(t, code, held)
 }

@@ -40,6 +40,9 @@ func uninstall() cli.Program {
 			if err := report.Err(); errors.Is(err, cleanup.ErrRefused) && strings.Contains(err.Error(), "would take along") {
 				return errors.Join(call.Print(report), errors.New("delete or move those, or add --include-foreign to delete them too"))
 			}
+			if report.Counts[cleanup.Undecided] > 0 {
+				report.Errors = append(report.Errors, errors.New("the uninstall is not complete: see the objects that are unknown"))
+			}
 			return call.Print(report)
 		},
 	}

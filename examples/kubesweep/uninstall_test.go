@@ -141,3 +141,45 @@ func TestUninstallChecksItsInput(t *testing.T) {
 	assert.Contains(t, hook.Stdout, "manifest.json", hook.Stderr)
 	assert.NotContains(t, hook.Stdout, "hunter2")
 }
+
+func TestUninstallSparesWhatAKeptObjectOwnsAndTheRestOfItsKind(t *testing.T) {
+	t.Parallel()
+	env := shared.Env(t)
+	objects, line := install(t, env, "kept")
+	env.Patch(t, objects["widget"], `{"metadata":{"annotations":{"helm.sh/resource-policy":"keep"}}}`)
+	child, other := kubetest.Custom("kept.example.com/v1", "Gateway", "kept", "child"), kubetest.Custom("kept.example.com/v1", "Gateway", env.Namespace(t), "other")
+	env.Own(t, objects["widget"], child)
+	for _, gateway := range []client.Object{child, other} {
+		gateway.SetFinalizers([]string{"example.com/operator"})
+		env.Create(t, gateway)
+	}
+	result := kubesweep(t, env.Config, line, "--include-foreign")
+	assert.Zero(t, result.Code, result.Stderr)
+	env.AssertKept(t, child, other, objects["gateways.kept.example.com"], objects["kept"])
+	env.AssertGone(t, objects["operator"])
+}
+
+func TestUninstallNoticesWhatIsNotItsOwn(t *testing.T) {
+	t.Parallel()
+	env := shared.Env(t)
+	objects, line := install(t, env, "wary")
+	env.Patch(t, objects["wary-role"], `{"metadata":{"annotations":{"meta.helm.sh/release-namespace":"wary"}}}`)
+	assert.Contains(t, kubesweep(t, env.Config, strings.Replace(line, "-n wary", "-n default", 1)).Stderr, "refused: ClusterRole wary-role belongs to a Helm release in namespace wary")
+
+	cycle := &corev1.ConfigMap{ObjectMeta: kubetest.Meta("wary", "cycle")}
+	env.Create(t, cycle)
+	env.Own(t, cycle, cycle)
+	require.NoError(t, env.Client.Update(t.Context(), cycle))
+	assert.Contains(t, kubesweep(t, env.Config, line).Stderr, "has not installed: ConfigMap wary/cycle")
+	remove(t, env, cycle)
+
+	late := &corev1.ConfigMap{ObjectMeta: kubetest.Meta("wary", "late")}
+	proxy := kubetest.NewProxy(t, env.Config, func(request kubetest.Request, w http.ResponseWriter, r *http.Request, forward http.Handler) {
+		if request.Verb == "delete" && request.Name == "password" {
+			env.Create(t, late)
+		}
+		forward.ServeHTTP(w, r)
+	})
+	assert.Equal(t, 1, kubesweep(t, proxy.Config, line).Code)
+	env.AssertKept(t, late, objects["wary"])
+}

@@ -45,11 +45,11 @@ func (r reconciler) Reconcile(ctx context.Context, workspace *Workspace) (ctrl.R
 		return result, err
 	}
 
-	prune := recipes.Prune{Scope: cleanup.In(workspace.Namespace), Resources: []cleanup.Resource{cleanup.ConfigMaps}, Owner: workspace, AllowEmpty: true}
+	prune := recipes.Prune{Resources: []cleanup.Resource{cleanup.ConfigMaps}, Owner: workspace, AllowEmpty: true}
 	for _, name := range workspace.Spec.Settings {
 		prune.Desired = append(prune.Desired, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}})
 	}
-	settings, jobs := prune.Pipeline(), children(cleanup.Jobs, background)
+	settings, jobs := prune.Pipeline(cleanup.In(workspace.Namespace)), children(cleanup.Jobs, background)
 	settings.Deleter = withFolder
 	keep := max(time.Duration(workspace.Spec.KeepSeconds)*time.Second, cleanup.Immediately)
 	finished := ttl.Siblings{Resource: cleanup.Jobs, Among: ttl.Finished{Succeeded: cleanup.Immediately, Failed: cleanup.Immediately}}

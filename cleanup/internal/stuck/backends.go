@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/utils/ptr"
@@ -25,7 +26,9 @@ func backendAt(object *unstructured.Unstructured, path ...string) (b backend) {
 	return b
 }
 
-func (b backend) String() string { return "Service " + b.namespace + "/" + b.name }
+func (b backend) String() string { return "Service " + b.key() }
+
+func (b backend) key() string { return b.namespace + "/" + b.name }
 
 // isGone is false for a Service that is scaled down or restarting, and for one that cannot be read.
 func (q *Inquiry) isGone(ctx context.Context, b backend) bool {
@@ -34,6 +37,9 @@ func (q *Inquiry) isGone(ctx context.Context, b backend) bool {
 
 func (q *Inquiry) hasNoEndpoints(ctx context.Context, b backend) bool {
 	if b.name == "" {
+		return false
+	}
+	if service, found := get[*corev1.Service](ctx, q, "services", b.namespace, b.name); !found || service.Spec.Type == corev1.ServiceTypeExternalName {
 		return false
 	}
 	found := q.list(ctx, kubeapi.Listing{
@@ -76,8 +82,8 @@ func (q *Inquiry) apiServices(ctx context.Context, namespace *owners.Node) (hold
 		cause, gone := q.down(ctx, Cause{Kind: APIService, Name: n.Name, Leak: "the objects that the backend stored are never cleaned up"}, n.String(), b)
 		if gone {
 			cause.Remedy, cause.Command = "install the backend again, or else delete the APIService", kubectl("delete", n)
-			if q.Now.Sub(available.Since) >= q.MinAge || q.MinAge == 0 {
-				cause.Fix = Fix{Object: n.Ref, ResourceVersion: service.GetResourceVersion()}
+			if q.Now.Sub(available.Since) >= q.MinAge {
+				cause.Fix = Fix{Object: n.Ref, ResourceVersion: service.GetResourceVersion(), Services: b.key()}
 			}
 		}
 		holds = append(holds, Hold{cause, namespace})

@@ -10,11 +10,11 @@ import (
 	"github.com/kubesweep/kubesweep/internal/phrase"
 )
 
-// pod finds out why no kubelet has confirmed that a Pod stopped. Stopping is true if one still has time to.
-func (q *Inquiry) pod(ctx context.Context, n *owners.Node) (holds []Hold, stopping bool) {
+// pod finds out why no kubelet has confirmed that a Pod stopped.
+func (q *Inquiry) pod(ctx context.Context, n *owners.Node) []Hold {
 	pod, found := q.all(ctx, "pods", n.Namespace).byName[n.Name].(*corev1.Pod)
 	if !found || pod.DeletionGracePeriodSeconds == nil || *pod.DeletionGracePeriodSeconds == 0 {
-		return nil, false
+		return nil
 	}
 	name := pod.Spec.NodeName
 	cause := Cause{Kind: Node, Name: name, Leak: "only the Pod's record would go: its containers may run on, beside their replacement and on the same volumes"}
@@ -29,15 +29,15 @@ func (q *Inquiry) pod(ctx context.Context, n *owners.Node) (holds []Hold, stoppi
 		cause.Remedy = "bring the Node back, or make sure that the machine is off and then mark it out of service"
 		cause.Command = phrase.Shell("kubectl", "taint", "node", name, corev1.TaintNodeOutOfService+"=nodeshutdown:NoExecute")
 	case pod.DeletionTimestamp.After(q.Now):
-		return nil, true
+		cause = Cause{Kind: stopping}
 	default:
-		if holds = q.webhooksAgainst(ctx, n, "DELETE"); len(holds) > 0 { // the kubelet confirms by a second DELETE
-			return holds, false
+		if holds := q.webhooksAgainst(ctx, n, "DELETE"); len(holds) > 0 { // the kubelet confirms by a second DELETE
+			return holds
 		}
 		cause.Problem = "the kubelet of Node " + name + " has not stopped its Pods in their grace period"
 		cause.Remedy, cause.Command = "read that kubelet's log for a container or a volume that hangs", phrase.Shell("kubectl", "describe", "node", name)
 	}
-	return []Hold{{cause, n}}, false
+	return []Hold{{cause, n}}
 }
 
 func isReady(node *corev1.Node) bool {

@@ -26,6 +26,8 @@ const (
 	InUse             = "in-use"
 	Dependant         = "dependant"
 	Unknown           = "unknown"
+	// stopping is a Pod in its grace period, for which all is well.
+	stopping = "stopping"
 )
 
 // Cause is one thing that holds up deletions. Equal causes are one.
@@ -42,6 +44,8 @@ type Fix struct {
 	ResourceVersion string
 	// Webhook is the one to take out. If it is empty, the object is deleted.
 	Webhook string
+	// Services must all still be gone. They are NAMESPACE/NAME, with spaces between.
+	Services string
 }
 
 // Hold is a cause, with the object at the end of the chain that it applies to.
@@ -67,8 +71,12 @@ type Inquiry struct {
 }
 
 // Holds returns the root causes of a terminating object. It has none only if the object is not
-// overdue, as a Pod in its grace period is not.
+// overdue: it is, or only waits for, a Pod in its grace period.
 func (q *Inquiry) Holds(ctx context.Context, n *owners.Node) []Hold {
+	return slices.DeleteFunc(slices.Clone(q.follow(ctx, n)), func(hold Hold) bool { return hold.Cause.Kind == stopping })
+}
+
+func (q *Inquiry) follow(ctx context.Context, n *owners.Node) []Hold {
 	if holds, seen := q.holds[n]; seen {
 		return holds
 	}
@@ -79,10 +87,9 @@ func (q *Inquiry) Holds(ctx context.Context, n *owners.Node) []Hold {
 
 	var holds []Hold
 	if n.Resource.String() == "pods" {
-		var stopping bool
-		if holds, stopping = q.pod(ctx, n); stopping {
-			q.holds[n] = nil
-			return nil
+		if holds = q.pod(ctx, n); len(holds) == 1 && holds[0].Cause.Kind == stopping {
+			q.holds[n] = holds
+			return holds
 		}
 	}
 	if n.IsNamespace() {
@@ -127,7 +134,7 @@ func (q *Inquiry) finalizer(ctx context.Context, n *owners.Node, name string) (h
 			if user.Deleted == nil {
 				holds = append(holds, Hold{inUse(n, user), n})
 			} else {
-				holds = append(holds, q.Holds(ctx, user)...)
+				holds = append(holds, q.follow(ctx, user)...)
 			}
 		}
 	}
@@ -146,7 +153,7 @@ func (q *Inquiry) finalizer(ctx context.Context, n *owners.Node, name string) (h
 func (q *Inquiry) followAll(ctx context.Context, nodes []*owners.Node, live func(*owners.Node) Cause) (holds []Hold) {
 	for _, n := range nodes {
 		if n.Deleted != nil {
-			holds = append(holds, q.Holds(ctx, n)...)
+			holds = append(holds, q.follow(ctx, n)...)
 		} else if refused := q.webhooksAgainst(ctx, n, "DELETE"); len(refused) > 0 || live == nil {
 			holds = append(holds, refused...)
 		} else {

@@ -53,13 +53,16 @@ func (q *Inquiry) webhook(ctx context.Context, n, at *owners.Node, configuration
 		return cause, true
 	}
 	fix := Fix{Object: at.Ref, ResourceVersion: configuration.GetResourceVersion()}
+	for _, other := range webhooksOf(configuration) {
+		fix.Services += backendOf(other).key() + " "
+	}
 	cause.Remedy, cause.Command = "install the backend again, or else delete the configuration", kubectl("delete", at)
 	if slices.ContainsFunc(webhooksOf(configuration), func(other admissionv1.ValidatingWebhook) bool { return !q.isGone(ctx, backendOf(other)) }) {
-		fix.Webhook, cause.Remedy = hook.Name, "install the backend again, or else take this one webhook out"
+		fix.Webhook, fix.Services, cause.Remedy = hook.Name, b.key(), "install the backend again, or else take this one webhook out"
 		cause.Command = kubectl("patch", at, "-p", fmt.Sprintf(`{"webhooks":[{"name":%q,"$patch":"delete"}]}`, hook.Name))
 	}
 	// A configuration that was just written may belong to an installation whose Service is yet to come.
-	if q.Now.Sub(configuration.GetCreationTimestamp().Time) >= q.MinAge || q.MinAge == 0 {
+	if q.Now.Sub(configuration.GetCreationTimestamp().Time) >= q.MinAge {
 		cause.Fix = fix
 	}
 	return cause, true

@@ -20,7 +20,7 @@ func (r *rewriter) declare(flags *flag.FlagSet) {
 	declareFiles(flags, &r.files, "the manifest, in YAML or JSON (default: standard input)")
 	declareRegistry(flags, &r.options.Registry)
 	flags.Var(cli.List(&r.options.PullSecrets), "pull-secret", "the names of pull secrets to add to every Pod")
-	flags.BoolVar(&r.options.Guesses, "include-guesses", false, "also move the values that only look like images")
+	flags.BoolVar(&r.options.IncludeGuesses, "include-guesses", false, "also move the values that only look like images")
 }
 
 func (r *rewriter) rewrite(_ context.Context, call cli.Invocation) error {
@@ -56,7 +56,7 @@ func (r *rewriter) rewrite(_ context.Context, call cli.Invocation) error {
 // warn names the guesses that stay, and the images that now share a name.
 func (r *rewriter) warn(call cli.Invocation, uses []registry.ImageUse) error {
 	moved := slices.DeleteFunc(uses, func(use registry.ImageUse) bool {
-		stays := use.Guess && !r.options.Guesses
+		stays := use.Guess && !r.options.IncludeGuesses
 		if name, _ := r.options.Registry.Resolve(use.Image); stays && name != use.Image {
 			warn(call, "%s: %s only looks like an image and is not moved; --include-guesses moves it", use, use.Image)
 		}

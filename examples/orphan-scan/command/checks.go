@@ -65,7 +65,7 @@ func checkNames() []string {
 func (c check) isCalled(word string) bool { return word == c.name || slices.Contains(c.aliases, word) }
 
 // chooseChecks reads --check.
-func chooseChecks(given []string, scope cleanup.Scope) (chosen []check, _ error) {
+func chooseChecks(given []string, wholeCluster bool) (chosen []check, _ error) {
 	offered, words := offeredChecks(), []string{}
 	for _, word := range given {
 		word = strings.ToLower(word)
@@ -75,7 +75,7 @@ func chooseChecks(given []string, scope cleanup.Scope) (chosen []check, _ error)
 		words = append(words, word)
 	}
 	for _, c := range offered {
-		named, inScope := slices.ContainsFunc(words, c.isCalled), !c.clusterScoped || scope.IsWholeCluster()
+		named, inScope := slices.ContainsFunc(words, c.isCalled), !c.clusterScoped || wholeCluster
 		if named && !inScope {
 			return nil, fmt.Errorf("--check %s needs -A, since they are in no namespace", c.name)
 		}

@@ -60,7 +60,7 @@ func (s *settings) build(options cli.Options) (cleanup.Task, error) {
 		return nil, fmt.Errorf("--min-grade %q: choose proven or unreferenced", s.minGrade)
 	}
 	s.leftover.MinGrade, s.leftover.TrustNamespace, s.leftover.Grace = s.unreferenced.MinGrade, s.unreferenced.TrustNamespace, s.minAge
-	checks, err := chooseChecks(s.checks, options.Scope)
+	checks, err := chooseChecks(s.checks, len(options.Namespaces) == 0)
 	switch {
 	case err != nil:
 		return nil, err

@@ -29,7 +29,7 @@ type hook struct{ recipes.Waves }
 func (h *hook) declare(flags *flag.FlagSet) {
 	flags.Var(cli.List(&h.Resources), "resource", "what to delete, such as helmreleases.helm.toolkit.fluxcd.io")
 	flags.Func("wave", "one wave's label `selector`, commas and all; repeats", func(selector string) error {
-		h.Selectors = append(h.Selectors, selector)
+		h.LabelSelectors = append(h.LabelSelectors, selector)
 		return nil
 	})
 	flags.BoolVar(&h.Rest, "all", false, "end with a wave of every object that is left")
@@ -43,11 +43,11 @@ func (h *hook) declare(flags *flag.FlagSet) {
 }
 
 func (h *hook) sequence(options cli.Options) (cleanup.Task, error) {
-	h.Labels, h.Rest = options.Labels, h.Rest || (len(h.Selectors) == 0 && options.Labels != "")
+	h.Labels, h.Rest = options.Labels, h.Rest || (len(h.LabelSelectors) == 0 && options.Labels != "")
 	switch {
 	case len(h.Resources) == 0:
 		return nil, errors.New("say what to delete with --resource")
-	case len(h.Selectors) == 0 && !h.Rest:
+	case len(h.LabelSelectors) == 0 && !h.Rest:
 		return nil, errors.New("say which objects to delete: --wave SELECTOR, or --all")
 	}
 	return h.Sequence(options.Scope), nil

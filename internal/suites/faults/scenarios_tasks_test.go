@@ -121,7 +121,7 @@ func backedUp(s *schedule) cleanup.Task {
 }
 
 func pruned(s *schedule) cleanup.Task {
-	prune := recipes.Prune{Scope: cleanup.In(s.ns), Resources: []cleanup.Resource{cleanup.ConfigMaps}, Labels: s.selector()}
+	prune := recipes.Prune{Resources: []cleanup.Resource{cleanup.ConfigMaps}, Labels: s.selector()}
 	for i := range each {
 		s.match(s.configMap("surplus", i))
 		managed := s.configMap("managed", i)
@@ -129,7 +129,7 @@ func pruned(s *schedule) cleanup.Task {
 		s.spare(managed)
 		prune.Desired = append(prune.Desired, s.spare(s.configMap("desired", i)))
 	}
-	return prune.Pipeline()
+	return prune.Pipeline(cleanup.In(s.ns))
 }
 
 func uninstalled(s *schedule) cleanup.Task {

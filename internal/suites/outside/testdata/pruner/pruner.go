@@ -16,13 +16,13 @@ import (
 type Reconciler struct{ Finalizer controller.Finalizer }
 
 func (r Reconciler) Reconcile(ctx context.Context, parent *corev1.ConfigMap) (reconcile.Result, error) {
-	prune := recipes.Prune{Scope: cleanup.In(parent.Namespace), Owner: parent, Resources: []cleanup.Resource{cleanup.Secrets}, AllowEmpty: true}
-	teardown := cleanup.Sequence{Steps: []cleanup.Step{{Name: "secrets", Pipeline: prune.Pipeline()}}}
+	prune := recipes.Prune{Owner: parent, Resources: []cleanup.Resource{cleanup.Secrets}, AllowEmpty: true}
+	teardown := cleanup.Sequence{Steps: []cleanup.Step{{Name: "secrets", Pipeline: prune.Pipeline(cleanup.In(parent.Namespace))}}}
 	if result, stop, err := r.Finalizer.Reconcile(ctx, parent, teardown); stop {
 		return result, err
 	}
 	for name := range parent.Data {
 		prune.Desired = append(prune.Desired, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name}})
 	}
-	return controller.Result(prune.Pipeline().Run(ctx, r.Finalizer.Cluster))
+	return controller.Result(prune.Pipeline(cleanup.In(parent.Namespace)).Run(ctx, r.Finalizer.Cluster))
 }
