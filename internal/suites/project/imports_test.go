@@ -1,8 +1,13 @@
 package project
 
 import (
+	"go/ast"
+	"go/parser"
+	"go/token"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -146,6 +151,30 @@ func TestTheTopLevelStaysSmall(t *testing.T) {
 	for _, entry := range entries {
 		if !strings.HasPrefix(entry.Name(), ".") {
 			assert.Contains(t, known, entry.Name())
+		}
+	}
+}
+
+// TestTheEnginesFilesReferOneWay holds package cleanup to the layers that its doc.go gives.
+func TestTheEnginesFilesReferOneWay(t *testing.T) {
+	layerOf := func(path string) int {
+		return 1 + slices.IndexFunc([]string{`^(stage|pass|select|predicate|delete)`, `^run`, `^(sequence|stuck)`}, func(pattern string) bool {
+			return regexp.MustCompile(pattern).MatchString(filepath.Base(path))
+		})
+	}
+	declaredIn, unresolved := map[string]string{}, map[string][]*ast.Ident{}
+	for _, name := range listed(t, "GoFiles")["cleanup"] {
+		file, err := parser.ParseFile(token.NewFileSet(), filepath.Join(root, "cleanup", name), nil, 0)
+		require.NoError(t, err)
+		for declared := range file.Scope.Objects { //nolint:staticcheck // names at the top level need no type checker
+			declaredIn[declared] = name
+		}
+		unresolved[name] = file.Unresolved //nolint:staticcheck // as above
+	}
+	require.Equal(t, 2, layerOf(declaredIn["Pipeline"]))
+	for name, identifiers := range unresolved {
+		for _, identifier := range identifiers {
+			assert.LessOrEqual(t, layerOf(declaredIn[identifier.Name]), layerOf(name), "%s uses %s", name, identifier.Name)
 		}
 	}
 }

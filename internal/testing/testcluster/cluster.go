@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"time"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -46,6 +47,7 @@ type Cluster struct {
 
 	env        *envtest.Environment
 	supervisor *supervisor
+	issuing    sync.Mutex // envtest's CA is not safe for concurrent use
 }
 
 // Start finds the binaries and starts a cluster. Nothing of it outlives this process, however that ends.
@@ -129,6 +131,8 @@ func (c *Cluster) RestartAPIServer() error {
 
 // User issues a client certificate for a user who has no rights until a binding names them.
 func (c *Cluster) User(name string, groups ...string) (*rest.Config, error) {
+	c.issuing.Lock()
+	defer c.issuing.Unlock()
 	user, err := c.env.AddUser(envtest.User{Name: name, Groups: groups}, &rest.Config{})
 	if err != nil {
 		return nil, err
