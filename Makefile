@@ -4,6 +4,7 @@ export KUBE_VERSION ?=
 GOLANGCI_LINT ?= golangci-lint
 # Each package starts its own control plane, so few run at once. Their tests mostly wait for it.
 # Vetting is left to lint.
+PACKAGES ?= ./...
 RACE ?= -race
 TEST_FLAGS ?= $(RACE) -vet=off -p 2 -parallel 6 -timeout 20m
 
@@ -17,7 +18,7 @@ ASSETS = $(if $(filter current,$(ETCD)),$(MAKE) --no-print-directory --silent $(
 .PHONY: test lint bench apidiff newest-client outside dist
 
 test: ## Run all tests but the end-to-end ones
-	$(ASSETS) go test $(TEST_FLAGS) ./...
+	$(ASSETS) go test $(TEST_FLAGS) $(PACKAGES)
 
 $(CURRENT_ETCD):
 	CGO_ENABLED=0 go build -C internal/tools/etcd -trimpath -o $@ .
