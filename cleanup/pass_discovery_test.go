@@ -176,3 +176,21 @@ func TestAMisspelledResourceInAPredicateIsAnError(t *testing.T) {
 	pipeline.IgnoreMissing = true
 	assert.Len(t, w.run(pipeline).Warnings, 1)
 }
+
+func TestAGroupThatIsJustVanishingIsNotDown(t *testing.T) {
+	w := newWorld(t)
+	w.configMap("free")
+	var discoveries atomic.Int32
+	w.through(func(_ kubetest.Request, rw http.ResponseWriter, r *http.Request, forward http.Handler) {
+		if r.URL.Path == "/api" || r.URL.Path == "/apis" {
+			r.Header.Set("Accept", "application/json") // as if the server had no aggregated discovery
+		}
+		if r.URL.Path == "/apis/two.example.com/v1" && discoveries.Add(1) <= 2 {
+			forward = http.NotFoundHandler()
+		}
+		forward.ServeHTTP(rw, r)
+	})
+	pipeline := w.deleteAll()
+	pipeline.Selector = cleanup.Kinds{Resources: []cleanup.Resource{cleanup.AnyResource}}
+	assert.Equal(t, outcomes{"free": cleanup.Deleted}, kubetest.Outcomes(w.run(pipeline).Entries))
+}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"time"
@@ -60,7 +61,9 @@ func (c *Client) CompleteCatalog(ctx context.Context, since time.Time) (*Catalog
 		if checked.incomplete == nil {
 			checked.incomplete = c.findMissingCRD(ctx, catalog)
 		}
-		if checked.incomplete == nil || retries.Steps == 0 || !Sleep(ctx, retries.Step()) {
+		// An older server still names a group for a moment after its last CRD has gone.
+		vanishing := retries.Duration < time.Second/2 && slices.ContainsFunc(slices.Collect(maps.Values(catalog.broken)), apierrors.IsNotFound)
+		if (checked.incomplete == nil && !vanishing) || retries.Steps == 0 || !Sleep(ctx, retries.Step()) {
 			c.catalog.Store(&checked)
 			return &checked, nil
 		}
