@@ -13,8 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 
-	"sigs.k8s.io/controller-runtime/pkg/client"
-
 	"github.com/kubesweep/kubesweep/cleanup"
 	"github.com/kubesweep/kubesweep/internal/testing/kubetest"
 	"github.com/kubesweep/kubesweep/internal/testing/testcluster"
@@ -52,9 +50,7 @@ func newWorld(t *testing.T) *world {
 	return &world{Env: env, t: t, ns: ns, scope: cleanup.In(ns), config: env.Config}
 }
 
-func (w *world) apply(documents string) map[string]client.Object {
-	return w.Apply(w.t, w.ns, documents)
-}
+func (w *world) apply(documents string) { w.Apply(w.t, w.ns, documents) }
 
 func (w *world) through(intercept kubetest.Intercept) *kubetest.Proxy {
 	proxy := kubetest.NewProxy(w.t, w.Config, intercept)

@@ -104,21 +104,12 @@ func (c compiler) keepNewest(about []cleanup.Predicate, clock ttl.Since) cleanup
 		return cleanup.Everything()
 	}
 	siblings := ttl.Siblings{Since: clock, CountAnnotation: k.CountAnnotation}
-	var keys []*expression
+	var keys groupKeys
 	for i := range k.GroupBy {
 		keys = append(keys, c.expression(&k.GroupBy[i], objectVariable, c.Resources, yieldsText))
 	}
 	if keys != nil {
-		siblings.GroupBy = func(pass *cleanup.Pass, item cleanup.Item) (id string, _ error) {
-			for _, key := range keys {
-				texts, err := key.texts(pass, item)
-				if err != nil {
-					return "", err
-				}
-				id += fmt.Sprintf("%q", texts)
-			}
-			return id, nil
-		}
+		siblings.GroupBy = &keys
 	}
 	byResource := cleanup.ByResource{}
 	for _, resource := range c.Resources {
@@ -135,4 +126,17 @@ func (c compiler) keepNewest(about []cleanup.Predicate, clock ttl.Since) cleanup
 		byResource[resource] = cleanup.Any(rankings...)
 	}
 	return byResource
+}
+
+type groupKeys []*expression
+
+func (keys *groupKeys) GroupOf(pass *cleanup.Pass, item cleanup.Item) (string, error) {
+	values := make([][]string, len(*keys))
+	for i, key := range *keys {
+		var err error
+		if values[i], err = key.texts(pass, item); err != nil {
+			return "", err
+		}
+	}
+	return fmt.Sprintf("%q", values), nil
 }

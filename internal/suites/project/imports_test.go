@@ -166,10 +166,10 @@ func TestTheEnginesFilesReferOneWay(t *testing.T) {
 	for _, name := range listed(t, "GoFiles")["cleanup"] {
 		file, err := parser.ParseFile(token.NewFileSet(), filepath.Join(root, "cleanup", name), nil, 0)
 		require.NoError(t, err)
-		for declared := range file.Scope.Objects { //nolint:staticcheck // names at the top level need no type checker
+		for declared := range file.Scope.Objects {
 			declaredIn[declared] = name
 		}
-		unresolved[name] = file.Unresolved //nolint:staticcheck // as above
+		unresolved[name] = file.Unresolved
 	}
 	require.Equal(t, 2, layerOf(declaredIn["Pipeline"]))
 	for name, identifiers := range unresolved {
