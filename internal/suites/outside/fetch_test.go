@@ -71,7 +71,8 @@ func publish(t *testing.T, user shell) (proxy, repository string) {
 	versions := filepath.Join(proxy, module, "@v")
 	require.NoError(t, os.MkdirAll(versions, 0o700))
 	archive := filepath.Join(versions, version+".zip")
-	project.run(t, "git", "archive", "--format=zip", "--prefix="+module+"@"+version+"/", "--output="+archive, "HEAD")
+	const nestedModule = ":(exclude)internal/tools/etcd" // a proxy leaves it out too
+	project.run(t, "git", "archive", "--format=zip", "--prefix="+module+"@"+version+"/", "--output="+archive, "HEAD", ".", nestedModule)
 	for name, content := range map[string]string{
 		"list":            version,
 		version + ".info": `{"Version": "` + version + `"}`,
