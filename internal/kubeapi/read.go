@@ -27,7 +27,7 @@ const (
 	// These bound the pages of a huge collection; see nextPageSize.
 	fewPages, maxPageSize, maxPageBytes = 50, 3000, 1 << 20
 	// maxReplyBytes is where a page is dropped for a smaller one, so that memory stays flat.
-	maxReplyBytes = 6 << 20
+	maxReplyBytes = 4 << 20
 	// maxResumes bounds the expired page tokens and broken replies in a row that a listing survives.
 	maxResumes = 3
 )
