@@ -73,7 +73,7 @@ func TestLargeObjectsComeInSmallPages(t *testing.T) {
 	for _, request := range proxy.Requests() {
 		limits = append(limits, request.Query.Get("limit"))
 	}
-	assert.Equal(t, []string{"500", "15", "10", "10", "10"}, limits)
+	assert.Equal(t, []string{"500", "7", "6", "6", "6", "6", "6", "6"}, limits)
 }
 
 func TestTheGuardsRequestsDoNotGrowWithNamespaces(t *testing.T) {

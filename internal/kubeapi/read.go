@@ -92,7 +92,7 @@ func (c *Client) pages(ctx context.Context, l Listing) iter.Seq2[Page, error] {
 				resumes++
 				continue
 			case errors.Is(err, errTooLarge):
-				size = max(1, size/32)
+				size = max(1, size/64)
 				continue
 			case err != nil:
 				yield(Page{}, err)

@@ -14,7 +14,7 @@ func ForEach[T any](workers int, values iter.Seq[T], work func(T)) {
 // Growing is ForEach with a bound that may rise. Its queue keeps the workers busy while the next
 // page is fetched, and is short since the values can be large.
 func Growing[T any](workers func() int, values iter.Seq[T], work func(T)) {
-	queue := make(chan T, workers())
+	queue := make(chan T, workers()/3)
 	var running sync.WaitGroup
 	defer running.Wait()
 	defer close(queue)
