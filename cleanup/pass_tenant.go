@@ -21,7 +21,7 @@ import (
 //
 // Such reads do not fail the run, and share one warning. They prove no absence. For a resource that
 // is named, and in a [Sequence], a forbidden read is a failure as any other.
-var ErrHidden = errors.New("some resources may not be read")
+var ErrHidden = errors.New("no permission to list every resource")
 
 // tenancy is what a run could and could not see. A nil one excuses nothing.
 type tenancy struct {

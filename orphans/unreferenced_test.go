@@ -32,7 +32,7 @@ func TestEveryKindOfReferenceKeeps(t *testing.T) {
 	const used, mentioned, unused = "kept: is used by ", "kept: is mentioned by ", "(deleted|terminating): nothing refers to it in Pods, .* and 2 custom kinds"
 	want := pairs{
 		"default": "kept: is in every namespace", "token": "kept: is of type kubernetes.io/service-account-token", "helm-history": "kept: is of type helm.sh/release.v1",
-		"helm-driver": "kept: is a Helm release's history", "owned": "kept: is owned by Pod pod", "data-db-0": "kept: is a claim of StatefulSet",
+		"helm-driver": "kept: is needed by Helm, as a release's history", "owned": "kept: is owned by Pod pod", "data-db-0": "kept: is a claim of StatefulSet",
 		"owner": "kept: owns Pod", "by-finished-pod": used + "Pod",
 	}
 	for kind, objects := range map[string]pairs{

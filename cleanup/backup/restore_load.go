@@ -95,7 +95,11 @@ func (r Restore) load() (chosen []*saved, byUID map[types.UID]*saved, errs []err
 	if i := slices.Index(named, false); i >= 0 && len(errs) == 0 {
 		return nil, nil, invalid("the backup has no %q: name an object as KIND/NAME", r.Objects[i])
 	}
-	if len(chosen) == 0 && len(errs) == 0 {
+	switch {
+	case len(chosen) > 0 || len(errs) > 0:
+	case len(all) == 0:
+		errs = invalid("the backup is empty")
+	default:
 		errs = invalid("none of the backup's %s fits", phrase.Count(len(all), "object"))
 	}
 	return chosen, byUID, errs

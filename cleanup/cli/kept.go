@@ -24,7 +24,7 @@ const (
 var gist = regexp.MustCompile(`^(?:[a-zA-Z][a-z']*(?: [a-z']+| [A-Z]{2,})*)(?: [A-Z][a-zA-Z]+)?(?:[ ,;:]|$)`)
 
 func (k keptReasons) add(verdict cleanup.Verdict) {
-	reason := strings.TrimRight(gist.FindString(verdict.Reason()), " ,;:")
+	reason := strings.TrimSuffix(strings.TrimRight(gist.FindString(verdict.Reason()), " ,;:"), " of")
 	switch {
 	case verdict.Grade() == cleanup.Doubtful:
 		reason = string(cleanup.Doubtful)

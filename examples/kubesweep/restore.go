@@ -1,12 +1,14 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"flag"
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 
 	"filippo.io/age"
 	"golang.org/x/text/encoding/unicode"
@@ -62,6 +64,9 @@ func restoreBackup() cli.Tool {
 	}
 }
 
+// aroundLines is the space that a pasted key picks up.
+var aroundLines = regexp.MustCompile(`(?m)^[ \t]+|[ \t\r]+$`)
+
 // readIdentities repeats neither the path nor the content in an error, since either may be a key.
 func readIdentities(path string) ([]age.Identity, error) {
 	file, err := os.Open(path)
@@ -69,7 +74,11 @@ func readIdentities(path string) ([]age.Identity, error) {
 		return nil, cli.Usagef("--identity takes a key file, and this cannot be opened: %w", errors.Unwrap(err))
 	}
 	defer func() { _ = file.Close() }()
-	identities, err := age.ParseIdentities(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), 1<<20))
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), 1<<20))
+	if err != nil {
+		return nil, cli.Usagef("--identity: the file cannot be read: %w", errors.Unwrap(err))
+	}
+	identities, err := age.ParseIdentities(bytes.NewReader(aroundLines.ReplaceAll(text, nil)))
 	if err != nil {
 		return nil, cli.Usagef("--identity: the file is not as age-keygen writes it, with a line that starts with AGE-SECRET-KEY-")
 	}

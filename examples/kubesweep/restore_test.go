@@ -36,7 +36,7 @@ func TestASweepIsUndoneAndNotRepeated(t *testing.T) {
 	assert.Contains(t, swept.Stderr, "to undo this run: kubesweep restore "+folder+" --run ")
 
 	assert.Equal(t, 1, kubesweep(t, env.Config, "restore", folder).Code, "it is encrypted")
-	restored := kubesweep(t, env.Config, "restore", folder, "--run latest --identity", kubetest.File(t, key.String()+"\r\n"))
+	restored := kubesweep(t, env.Config, "restore", folder, "--run latest --identity", kubetest.File(t, " \r\n  "+key.String()+" \r\n"))
 	require.Zero(t, restored.Code, restored.Stderr)
 	secret := &corev1.Secret{}
 	require.NoError(t, env.Client.Get(t.Context(), client.ObjectKeyFromObject(objects["password"]), secret))

@@ -16,8 +16,10 @@ import (
 )
 
 const (
-	maxBytes     = 64 << 20
-	maxDepth     = 200
+	maxBytes = 64 << 20
+	maxDepth = 200
+	// maxMarks bounds a document's values, each of which takes some hundred bytes to parse.
+	maxMarks     = 4_000_000
 	maxEmbedding = 4
 	// What aliases add may come to this much, and a multiple of the input's size.
 	aliasBytes, aliasFactor = 4 << 20, 4
@@ -29,6 +31,7 @@ var (
 	// ErrLimit is wrapped by the errors for input that is past a limit.
 	ErrLimit   = errors.New("a limit is exceeded")
 	errTooDeep = fmt.Errorf("%w: values nest more than %d deep", ErrLimit, maxDepth)
+	errTooMany = fmt.Errorf("%w: it has more than 4 million lines, commas and brackets; split it with ---", ErrLimit)
 	errAliases = fmt.Errorf("%w: aliases expand to more than 4 MiB plus four times the input's size", ErrLimit)
 
 	errTemplate = errors.New("it looks like a template: render it first, as with helm template")
@@ -81,6 +84,9 @@ func (s *source) parse(visit func(*Node) error) error {
 	for start, number := 0, 1; start < len(s.text); number++ {
 		start = len(s.text) - len(strings.TrimPrefix(s.text[start:], bom)) // concatenated files keep theirs
 		end := s.documentEnd(start)
+		if countMarks(s.text[start:end]) > maxMarks {
+			return fmt.Errorf("document %d: %w", number, errTooMany)
+		}
 		documents, err := s.parseJSON(start, end)
 		if documents == nil && err == nil {
 			documents, err = s.parseYAML(start, end)
@@ -99,6 +105,15 @@ func (s *source) parse(visit func(*Node) error) error {
 		start = end
 	}
 	return nil
+}
+
+// countMarks counts what can begin a value.
+func countMarks(text string) int {
+	marks := max(strings.Count(text, "\n"), strings.Count(text, "\r"))
+	for _, mark := range []string{",", "[", "{", "- ", "? "} {
+		marks += strings.Count(text, mark)
+	}
+	return marks
 }
 
 // documentEnd finds the next line that is a separator, or the end of one that a byte order mark follows.
@@ -135,6 +150,9 @@ func (s *source) parseYAML(start, end int) (documents []*Node, err error) {
 
 // describe leaves out the parser's messages that quote the input, which may be a Secret.
 func (s *source) describe(err error, start, end int) error {
+	if strings.Contains(err.Error(), "exceeded max depth") {
+		return errTooDeep
+	}
 	match := syntaxError.FindStringSubmatch(err.Error())
 	problem := "not valid YAML"
 	if match != nil {

@@ -78,6 +78,9 @@ func (m *Manifest) Read(r io.Reader) error {
 	if len(bytes.TrimSpace(data)) == 0 {
 		return errors.New("the manifest is empty") // as a command that failed leaves it
 	}
+	if err := yamltext.Parse(string(data), func(*yamltext.Node) error { return nil }); errors.Is(err, yamltext.ErrLimit) {
+		return err // the converter below has no such limits
+	}
 	// The reader finds separators only after \n, and files that were concatenated keep their byte order marks.
 	lines := strings.NewReplacer("\r\n\uFEFF", "\n", "\n\uFEFF", "\n", "\r\n", "\n", "\r", "\n").Replace(string(data))
 

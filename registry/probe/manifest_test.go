@@ -78,6 +78,16 @@ func TestManifestNamesWhatItCannotRead(t *testing.T) {
 	assert.ErrorContains(t, new(probe.Manifest).Read(endlessInput{}), "larger than 64 MiB")
 }
 
+func TestAManifestPastALimitIsRefused(t *testing.T) {
+	for want, text := range map[string]string{
+		"more than 4 million": "data: [" + strings.Repeat("a,", 4_000_000) + "]",
+		"nest more than 200":  "data: " + strings.Repeat("[", 100_000),
+		"aliases expand":      "a: &a " + strings.Repeat("x", 100_000) + "\nb: [" + strings.Repeat("*a,", 90) + "]",
+	} {
+		assert.ErrorContains(t, new(probe.Manifest).Read(strings.NewReader(text)), want)
+	}
+}
+
 type endlessInput struct{}
 
 func (endlessInput) Read(buffer []byte) (int, error) { return len(buffer), nil }

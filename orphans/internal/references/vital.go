@@ -26,7 +26,7 @@ func Vital(item cleanup.Item) string {
 		resource == cleanup.ServiceAccounts && inSystem:
 		return "is read by the control plane"
 	case object.GetLabels()["owner"] == "helm":
-		return "is a Helm release's history"
+		return "is needed by Helm, as a release's history"
 	case object.GetLabels()["argocd.argoproj.io/secret-type"] != "":
 		return "is found by Argo CD through its label"
 	case object.GetAnnotations()["control-plane.alpha.kubernetes.io/leader"] != "":
