@@ -193,7 +193,7 @@ func TestSecretsAreEncryptedOrLeftAlone(t *testing.T) {
 
 func TestADryRunSavesNothingAndSaysWhatWouldBeLost(t *testing.T) {
 	w := newWorld(t)
-	w.Create(t, claimOf(w.ns, ""))
+	w.Create(t, claimOf(w.ns))
 	pipeline := w.backup.Wrap(w.deleting(cleanup.PersistentVolumeClaims, "*"))
 	pipeline.Deleter = cleanup.ServerDryRun(pipeline.Deleter)
 	for _, run := range []func(context.Context, *cleanup.Cluster) (*cleanup.Report, error){pipeline.Plan, pipeline.Run} {

@@ -118,16 +118,17 @@ func TestRandomOwnerGraphsComeBackAsTheyWere(t *testing.T) {
 	}
 }
 
-func claimOf(namespace, volume string) *corev1.PersistentVolumeClaim {
+// claimOf names a volume of its own, or the binder would give it that of a parallel test.
+func claimOf(namespace string) *corev1.PersistentVolumeClaim {
 	return &corev1.PersistentVolumeClaim{ObjectMeta: kubetest.Meta(namespace, "data"), Spec: corev1.PersistentVolumeClaimSpec{
-		AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}, VolumeName: volume,
+		AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}, VolumeName: namespace,
 		Resources: corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")}},
 	}}
 }
 
 func TestANamespaceComesBack(t *testing.T) {
 	w := newWorld(t)
-	claim := claimOf(w.ns, w.ns)
+	claim := claimOf(w.ns)
 	w.Create(t, &corev1.PersistentVolume{ObjectMeta: kubetest.Meta("", w.ns), Spec: corev1.PersistentVolumeSpec{
 		AccessModes: claim.Spec.AccessModes, Capacity: claim.Spec.Resources.Requests, PersistentVolumeReclaimPolicy: corev1.PersistentVolumeReclaimRetain,
 		PersistentVolumeSource: corev1.PersistentVolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/data"}},
