@@ -23,6 +23,12 @@ const (
 // gist is a reason's plain words, up to a kind or to the first particular, such as a name or a number.
 var gist = regexp.MustCompile(`^(?:[a-zA-Z][a-z']*(?: [a-z']+| [A-Z]{2,})*)(?: [A-Z][a-zA-Z]+)?(?:[ ,;:]|$)`)
 
+// afterNumber rewrites a reason's start, marked by ^, so that it can follow any number.
+var afterNumber = strings.NewReplacer(
+	"^is ", "", "^has not been ", "not ", "^has not ", "not ", "^has no ", "without ", "^has ", "with ",
+	"^its ", "because of the ", "^it ", "where it ", "^the ", "where the ", "^an ", "where an ", "^no ", "where no ", "^", "",
+)
+
 func (k keptReasons) add(verdict cleanup.Verdict) {
 	reason := strings.TrimSuffix(strings.TrimRight(gist.FindString(verdict.Reason()), " ,;:"), " of")
 	switch {
@@ -47,8 +53,7 @@ func (k keptReasons) describe(report *cleanup.Report) string {
 			others += k[reason]
 			continue
 		}
-		// Without its verb, a reason suits any number.
-		parts = append(parts, fmt.Sprint(k[reason], " ", strings.NewReplacer("^is ", "", "^has no ", "without ", "^has ", "with ", "^", "").Replace("^"+reason)))
+		parts = append(parts, fmt.Sprint(k[reason], " ", afterNumber.Replace("^"+reason)))
 	}
 	if total != report.Counts[cleanup.Kept] || len(parts) == 0 {
 		return ""
