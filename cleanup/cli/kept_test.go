@@ -18,6 +18,9 @@ func TestAReasonReadsWellAfterANumber(t *testing.T) {
 		"has nothing to strip":                "2 with nothing to strip",
 		"its Job build has not finished":      "2 because of the Job",
 		"an upgrade is under way: Job a runs": "2 where an upgrade is under way",
+		"it was cordoned by hand":             "2 where it was cordoned by hand",
+		"the selector does not select it":     "2 where the selector does not select it",
+		"no owner is on record":               "2 where no owner is on record",
 	} {
 		kept := keptReasons{}
 		kept.add(cleanup.Keep("%s", reason))
