@@ -3,7 +3,10 @@ package cleanup_test
 import (
 	"context"
 	"fmt"
+	"io"
 	"log"
+	"net/http"
+	"net/http/httptest"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -158,4 +161,40 @@ func ExampleWarn() {
 	report, _ := everything(cleanup.Secrets, warn).Run(context.Background(), inMemory(&corev1.Secret{ObjectMeta: web()}))
 	fmt.Println(report.Entries[0].Outcome, report.RequeueAfter().Round(time.Hour))
 	// Output: warned 24h0m0s
+}
+
+func ExampleWebhook() {
+	chat := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, request *http.Request) {
+		message, _ := io.ReadAll(request.Body)
+		fmt.Println(string(message))
+	}))
+	defer chat.Close()
+
+	report, _ := everything(cleanup.Pods, cleanup.Evict{}).Run(context.Background(), inMemory(&corev1.Pod{ObjectMeta: web()}))
+	fmt.Println(cleanup.Webhook{URL: chat.URL, Slack: true}.Summarize(context.Background(), report))
+	// Output:
+	// {"text":"kubesweep: 1 deleted, 0 errors"}
+	// <nil>
+}
+
+func ExampleStuck() {
+	secret := &corev1.Secret{ObjectMeta: web()}
+	secret.Finalizers = []string{"example.com/backup"}
+	secret.DeletionTimestamp = new(metav1.NewTime(time.Now().Add(-2 * time.Hour)))
+	cluster := inMemory(secret)
+
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	stuck := cleanup.Stuck{Scope: cleanup.In("shop"), TerminatingFor: time.Hour, Finalizers: []string{"example.com/backup"}}
+	diagnosis, err := stuck.Diagnose(ctx, cluster)
+	if err != nil {
+		panic(err)
+	}
+	for _, cause := range diagnosis.Causes {
+		fmt.Println(cause.Type, cause.Name, "holds", cause.Holds[0].Ref)
+	}
+	show(stuck.Fix().Run(ctx, cluster))
+	// Output:
+	// finalizer example.com/backup holds Secret shop/web
+	// deleted Secret shop/web: strip finalizer example.com/backup
 }

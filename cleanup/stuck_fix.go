@@ -19,7 +19,8 @@ import (
 // Fix applies the remedies whose cause is proven, to each cause that holds a stuck object. It
 // deletes an APIService or takes out an admission webhook whose Service is gone, although those are
 // outside any namespace, and then removes the named finalizers where they are the root cause.
-// It never touches a Namespace's spec.finalizers. [Stuck.Await] sees the objects go.
+// It never touches a Namespace's spec.finalizers. Its steps wait, so run it with a context that has
+// a deadline. [Stuck.Await] sees the objects go.
 func (s Stuck) Fix() Sequence {
 	scope := WholeCluster().Including(s.Scope.named...).Except(s.Scope.excluded...)
 	step := func(name string, remedy interface {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -61,4 +62,12 @@ func ExampleStrandedCordon() {
 	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "server"}, Spec: corev1.NodeSpec{Unschedulable: true}}
 	fmt.Println(cluster.Judge(context.Background(), orphans.StrandedCordon{}, node))
 	// Output: keep: cordoned at an unrecorded time; Pending with nowhere else to go: shop/web; no upgrade Job is on record for it, so a person may have cordoned it <nil>
+}
+
+func ExampleLeftover() {
+	autoscaler := &autoscalingv2.HorizontalPodAutoscaler{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web"}}
+	autoscaler.Spec.ScaleTargetRef = autoscalingv2.CrossVersionObjectReference{APIVersion: "apps/v1", Kind: "Deployment", Name: "web"}
+	verdict, err := cleanuptest.Cluster{}.Judge(context.Background(), orphans.Leftover{}, autoscaler)
+	fmt.Printf("%s (%s) %v\n", verdict, verdict.Grade(), err)
+	// Output: match: its Deployment shop/web is gone (proven) <nil>
 }

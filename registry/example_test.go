@@ -59,3 +59,38 @@ mirrors:
 	// https://mirror.example/v2 [hub/library/busybox]
 	// https://registry-1.docker.io/v2 [library/busybox]
 }
+
+func ExampleReadManifest() {
+	manifest, err := registry.ReadManifest(strings.NewReader(`kind: Pod
+metadata: {name: manager}
+spec:
+  containers:
+    - image: example/manager:v1 # comments stay
+      args: [--engine-image=example/engine:v1]
+`))
+	if err != nil {
+		log.Fatal(err)
+	}
+	private := registry.Private{Address: "corp.example"}
+	images, err := private.List(manifest.Uses)
+	if err != nil {
+		log.Fatal(err)
+	}
+	for _, image := range images {
+		fmt.Println("copy", image.Image, image.Destination)
+	}
+	moved, err := manifest.Rewrite(registry.RewriteOptions{Registry: private})
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Print(string(moved))
+	// Output:
+	// copy example/engine:v1 corp.example/example/engine:v1
+	// copy example/manager:v1 corp.example/example/manager:v1
+	// kind: Pod
+	// metadata: {name: manager}
+	// spec:
+	//   containers:
+	//     - image: corp.example/example/manager:v1 # comments stay
+	//       args: [--engine-image=corp.example/example/engine:v1]
+}
