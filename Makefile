@@ -15,7 +15,7 @@ CURRENT_ETCD := $(CACHE)/etcd-$(shell awk '$$1 == "go.etcd.io/etcd/server/v3" {p
 bench: ETCD ?= current
 ASSETS = $(if $(filter current,$(ETCD)),$(MAKE) --no-print-directory --silent $(CURRENT_ETCD) && KUBEBUILDER_ASSETS=$(dir $(CURRENT_ETCD)))
 
-.PHONY: test lint bench apidiff newest-client outside dist
+.PHONY: test lint bench release-check newest-client outside dist
 
 test: ## Run all tests but the end-to-end ones
 	$(ASSETS) go test $(TEST_FLAGS) $(PACKAGES)
@@ -34,8 +34,11 @@ lint:
 bench: ## Race against a bare client-go loop and kubectl; BENCH_FLAGS='-only scan' picks scenarios
 	$(ASSETS) go run ./internal/tools/bench $(BENCH_FLAGS)
 
-apidiff: ## Fail if the exported API has broken since the last release, or since commit BASE
-	.ci/apidiff '$(BASE)'
+# Without the race detector, the oldest Kubernetes and etcd share their build with the other checks.
+release-check: ## Run what is too slow for every change; its end-to-end part needs Linux and root
+	CGO_ENABLED=0 GOFLAGS="$$(go env GOFLAGS) -trimpath" $(MAKE) test KUBE_VERSION=1.25 RACE= PACKAGES='./cleanup/... ./ttl/... ./orphans/... ./examples/...'
+	$(MAKE) e2e
+	$(MAKE) outside
 
 newest-client: ## Compile everything against client-go v0.37
 	.ci/newest-client

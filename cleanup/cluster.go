@@ -22,8 +22,9 @@ const catalogMaxAge = time.Minute
 type Cluster struct {
 	api      *kubeapi.Client
 	identity self.Identity
-	// name is set while a Fleet runs.
-	name string
+	// name and allowance are set while a Fleet runs.
+	name      string
+	allowance *allowance
 }
 
 // Connect prepares a connection. It sends no request.

@@ -25,7 +25,7 @@ func (d Delete) Needs() (Needs, error) {
 	if d.GracePeriod < 0 {
 		return Needs{}, fmt.Errorf("the grace period %s is negative", d.GracePeriod)
 	}
-	return Needs{Deletes: d.Cascade}, nil
+	return Needs{Deletes: d.Cascade, rehearse: d.Delete}, nil
 }
 
 // Delete implements [Deleter].
@@ -51,7 +51,9 @@ func (c chain) Needs() (Needs, error) {
 	if len(c) == 0 {
 		return Needs{}, errors.New("a Then has no deleters")
 	}
-	return NeedsOf(c...)
+	needs, err := NeedsOf(c...)
+	needs.rehearse = c.Delete
+	return needs, err
 }
 
 func (c chain) Delete(ctx context.Context, target *Target) error {
@@ -63,48 +65,62 @@ func (c chain) Delete(ctx context.Context, target *Target) error {
 	return nil
 }
 
-// ServerDryRun sends a Deleter's writes as dry runs: the server checks permissions, preconditions
-// and admission, and changes nothing. What it accepts is reported as [Planned].
+// ServerDryRun makes the whole run a dry run on the server, wherever it stands among the Deleters:
+// the server checks permissions, preconditions and admission, and changes nothing. What it accepts
+// is reported as [Planned]. Nothing is saved, and no warning is posted.
 //
-// A Deleter of your own is not called, unless it is wrapped in [DryRunSafe]. If it deletes, a plain
-// DELETE is checked in its place.
+// A Deleter of your own is not called, unless it is wrapped in [DryRunSafe]. The Deleter that it
+// wraps is checked in its place, or else a plain DELETE if it deletes.
 func ServerDryRun(deleter Deleter) Deleter { return serverDryRun{deleter} }
 
 type serverDryRun struct{ deleter Deleter }
 
-func (s serverDryRun) Needs() (Needs, error) { return NeedsOf(s.deleter) }
+func (s serverDryRun) Needs() (Needs, error) {
+	needs, err := NeedsOf(s.deleter)
+	needs.ServerDryRun = true
+	return needs, err
+}
 
 func (s serverDryRun) Delete(ctx context.Context, target *Target) error {
-	defer func(before bool) { target.dryRun = before }(target.dryRun)
-	target.dryRun = true
+	if !target.dryRun {
+		return errUndeclared("ServerDryRun")
+	}
 	return target.call(ctx, s.deleter)
+}
+
+func errUndeclared(what string) error {
+	return fmt.Errorf("a Deleter wraps a %s, and does not return its Needs", what)
 }
 
 // DryRunSafe declares that a Deleter changes nothing but through its [Target], or asks [Target.DryRun] first, so that
 // [ServerDryRun] may call it.
-func DryRunSafe(deleter Deleter) Deleter { return dryRunSafe{chain{deleter}} }
+func DryRunSafe(deleter Deleter) Deleter { return dryRunSafe{deleter} }
 
-type dryRunSafe struct{ chain }
+type dryRunSafe struct{ Deleter }
 
-func (d dryRunSafe) Delete(ctx context.Context, target *Target) error {
-	return d.chain[0].Delete(ctx, target)
+func (d dryRunSafe) Needs() (Needs, error) {
+	needs, err := NeedsOf(d.Deleter)
+	if err == nil {
+		needs.rehearse = d.Delete
+	}
+	return needs, err
 }
 
-// call runs a Deleter, but in a dry run only one that is known to have no side effects. It goes by
-// concrete types: a caller's Deleter that embeds one of ours would inherit any method or need.
+// call runs a Deleter, or in a dry run what it declares to be free of side effects.
 func (t *Target) call(ctx context.Context, deleter Deleter) error {
-	switch deleter.(type) {
-	case Delete, *Delete, Evict, *Evict, Escalate, *Escalate, Scale, *Scale, Set, *Set, Strip, *Strip, Warn, *Warn, chain, serverDryRun, dryRunSafe:
-		return deleter.Delete(ctx, t)
-	}
 	if !t.dryRun {
 		return deleter.Delete(ctx, t)
 	}
-	t.result.note("a Deleter that may have side effects was not run")
-	t.result.advance(skipped)
 	needs, err := deleter.Needs()
-	if err != nil || needs.Deletes == "" {
+	switch {
+	case err != nil:
 		return err
+	case needs.rehearse != nil:
+		return needs.rehearse(ctx, t)
+	}
+	t.result.note("a Deleter that may have side effects was not run")
+	if t.result.advance(skipped); needs.Deletes == "" {
+		return nil
 	}
 	return t.Delete(ctx, Delete{Cascade: needs.Deletes})
 }

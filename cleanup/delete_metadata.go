@@ -43,7 +43,7 @@ func (s Strip) Needs() (Needs, error) {
 			return Needs{}, err
 		}
 	}
-	return Needs{Patches: true, RemovesFinalizers: len(s.Finalizers) > 0 || s.AllFinalizers, Applies: PredicateFunc(s.applies)}, nil
+	return Needs{Patches: true, RemovesFinalizers: len(s.Finalizers) > 0 || s.AllFinalizers, Applies: PredicateFunc(s.applies), rehearse: s.Delete}, nil
 }
 
 func (s Strip) applies(_ context.Context, pass *Pass, item Item) Verdict {
@@ -72,11 +72,12 @@ func (s Strip) Delete(ctx context.Context, target *Target) error {
 }
 
 func (m metadataPatch) send(ctx context.Context, target *Target) error {
-	patch, err := json.Marshal(map[string]metadataPatch{"metadata": m})
-	if err != nil {
-		return err
-	}
-	return target.Patch(ctx, patch)
+	return target.Patch(ctx, m.encode())
+}
+
+func (m metadataPatch) encode() []byte {
+	patch, _ := json.Marshal(map[string]metadataPatch{"metadata": m}) // it holds only strings and switches
+	return patch
 }
 
 // metadataPatch is a merge patch, in which a null value removes its key.
@@ -124,7 +125,7 @@ func (s Set) Needs() (Needs, error) {
 	if _, invalidLabels := labels.ValidatedSelectorFromSet(s.Labels); err == nil {
 		err = invalidLabels
 	}
-	return Needs{Patches: true, Applies: metadataRule(nil, func(object Object) Verdict {
+	return Needs{Patches: true, rehearse: s.Delete, Applies: metadataRule(nil, func(object Object) Verdict {
 		if _, changed := s.patch(object); len(changed) > 0 {
 			return Match("set %s", strings.Join(changed, ", "))
 		}

@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 	"time"
-
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
 // Evict is the Deleter that evicts Pods, and so honours their PodDisruptionBudgets. A budget's
@@ -18,7 +16,7 @@ type Evict struct {
 // Needs implements [Stage].
 func (e Evict) Needs() (Needs, error) {
 	_, err := Delete{Background, e.GracePeriod}.Needs()
-	return Needs{Evicts: true}, err
+	return Needs{Evicts: true, rehearse: e.Delete}, err
 }
 
 // Delete implements [Deleter].
@@ -33,16 +31,13 @@ func (s Scale) Needs() (Needs, error) {
 	if s.Replicas < 0 {
 		return Needs{}, fmt.Errorf("cannot scale to %d replicas", s.Replicas)
 	}
-	return Needs{Subresources: []string{"scale"}, Whole: []Resource{AnyResource}, Applies: PredicateFunc(s.applies)}, nil
+	return Needs{
+		Subresources: []string{"scale"}, Whole: []Resource{AnyResource}, Applies: PredicateFunc(s.applies), scalesTo: &s.Replicas, rehearse: s.Delete,
+	}, nil
 }
 
 func (s Scale) applies(_ context.Context, _ *Pass, item Item) Verdict {
-	object, err := As[*unstructured.Unstructured](item)
-	if err != nil {
-		return Unknown("%v", err)
-	}
-	// A custom resource may keep the number elsewhere. The patch then shows whether anything changed.
-	switch replicas, found, _ := unstructured.NestedInt64(object.Object, "spec", "replicas"); {
+	switch replicas, found := replicasOf(item); { // if none is found, the patch shows whether anything changed
 	case !found:
 		return Match("scale to %d", s.Replicas)
 	case replicas == int64(s.Replicas):

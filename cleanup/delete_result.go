@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
 	"github.com/kubesweep/kubesweep/internal/kubeapi"
@@ -23,6 +24,8 @@ type writeResult struct {
 	version string
 	// sideEffects holds those that have run.
 	sideEffects []*sideEffect
+	// saved has the resourceVersions that the Savers have had, of the object and its dependants.
+	saved map[types.UID]string
 	// notified and announced say that a warning has gone to its owner, and when its Event was created.
 	notified  bool
 	announced time.Time
@@ -56,7 +59,7 @@ func (w *writeResult) gone() bool { return w.effect >= foundGone }
 func (w *writeResult) nextAttempt() writeResult {
 	return writeResult{
 		changed: w.changed, uncertain: w.uncertain, version: w.version,
-		sideEffects: w.sideEffects, notified: w.notified, announced: w.announced,
+		sideEffects: w.sideEffects, saved: w.saved, notified: w.notified, announced: w.announced,
 	}
 }
 

@@ -22,7 +22,6 @@ func NotYet(after time.Duration, format string, args ...any) error {
 type notYet struct { //nolint:errname // it is an answer, not an error
 	after  time.Duration
 	reason string
-	warned bool
 }
 
 func (n *notYet) Error() string { return n.reason }
@@ -59,8 +58,8 @@ func (s *sideEffect) Delete(ctx context.Context, target *Target) error {
 	if err := target.confirmCurrent(ctx); err != nil || target.result.gone() {
 		return err
 	}
-	if cascade := target.pass.needs.cascade(); cascade != "" { // a backup comes first
-		if err := target.announce(ctx, Write{Cascade: cascade}); err != nil {
+	if cascade := target.pass.needs.cascade(); cascade != "" { // the guard and the backup come first
+		if _, err := target.prepare(ctx, Write{Cascade: cascade.narrowedBy(target.verdict.cascade)}); err != nil {
 			return err
 		}
 	}
@@ -68,6 +67,7 @@ func (s *sideEffect) Delete(ctx context.Context, target *Target) error {
 		return err
 	}
 	target.result.sideEffects, target.expires = append(target.result.sideEffects, s), time.Time{}
+	target.item = newItem(target.item.resource, target.item.object) // time has passed, so a Namespace is looked into again
 	return nil
 }
 
@@ -109,7 +109,9 @@ func (e Escalate) Needs() (Needs, error) {
 	if e.After <= 0 || len(e.Finalizers) == 0 {
 		return Needs{}, errors.New("an Escalate needs a positive After and the finalizers to remove")
 	}
-	return NeedsOf[Stage](Delete{Cascade: e.Cascade}, Strip{Finalizers: e.Finalizers})
+	needs, err := NeedsOf[Stage](Delete{Cascade: e.Cascade}, Strip{Finalizers: e.Finalizers})
+	needs.rehearse = e.Delete
+	return needs, err
 }
 
 // Delete implements [Deleter].

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 	"time"
 
@@ -29,9 +30,13 @@ type Target struct {
 	dryRun  bool
 
 	cluster string
-	// before is the hook of the Deleter that has delegated last.
-	before *writeHook
-	result *writeResult
+	result  *writeResult
+	// before has the hooks of the Deleters that have delegated.
+	before []func(context.Context, Write) error
+	// judged is the whole object as it was before the first write, once a Saver has needed it.
+	judged Item
+	// heir, if set, is made the object's owner in place of a deletion, so that its own takes both.
+	heir *Ref
 }
 
 // Item returns the object as it was judged, or as the last write left it.
@@ -52,6 +57,9 @@ func (t *Target) Note(format string, args ...any) { t.result.note(fmt.Sprintf(fo
 // Delete deletes the object. One that is terminating already gets no second request, which could
 // change its cascade.
 func (t *Target) Delete(ctx context.Context, how Delete) error {
+	if heir := t.heir; heir != nil && !t.dryRun {
+		return metadataPatch{Owners: []metav1.OwnerReference{{APIVersion: heir.APIVersion, Kind: heir.Kind, Name: heir.Name, UID: heir.UID}}}.send(ctx, t)
+	}
 	return t.write(ctx, verbDelete, Write{Cascade: how.Cascade.narrowedBy(t.verdict.cascade)}, func(w kubeapi.Write) (Object, error) {
 		if _, err := how.Needs(); err != nil {
 			return nil, err
@@ -133,8 +141,12 @@ func (t *Target) reread(ctx context.Context) lookup {
 
 // Patch applies a JSON merge patch. Since it is conditional, it can safely replace a whole list.
 func (t *Target) Patch(ctx context.Context, mergePatch []byte) error {
-	return t.write(ctx, verbPatch, Write{Patch: mergePatch}, func(w kubeapi.Write) (Object, error) {
-		object, err := t.pass.api.Patch(ctx, w, mergePatch)
+	return t.patch(ctx, Write{Patch: mergePatch})
+}
+
+func (t *Target) patch(ctx context.Context, intent Write) error {
+	return t.write(ctx, verbPatch, intent, func(w kubeapi.Write) (Object, error) {
+		object, err := t.pass.api.Patch(ctx, w, intent.Patch)
 		if err == nil && !t.dryRun {
 			t.result.changed = true
 			t.result.advance(patched)
@@ -165,37 +177,29 @@ func (t *Target) PatchSubresource(ctx context.Context, subresource string, merge
 	})
 }
 
-// write sends a request that returns the object, or nil if the object is gone.
-func (t *Target) write(ctx context.Context, verb string, intent Write, send func(kubeapi.Write) (Object, error)) error {
-	if t.result.err != nil || t.result.gone() {
-		return t.result.err
+// Delegate is for a Deleter that wraps another. It runs that one, as far as a dry run may, and
+// calls before ahead of each real write. If that fails, the write is not sent.
+func (t *Target) Delegate(ctx context.Context, deleter Deleter, before func(context.Context, Write) error) error {
+	defer func(outer int) { t.before = t.before[:outer] }(len(t.before))
+	t.before = append(t.before, before)
+	return t.call(ctx, deleter)
+}
+
+// Full returns [Target.Item] with spec and status. It needs no further permission. An error may
+// say that the object has changed or gone: return it, and the object is judged again.
+func (t *Target) Full(ctx context.Context) (Item, error) {
+	// Read even if the item looks full: a cache may have dropped fields, and a Go type drops unknown ones.
+	return t.pass.readWhole(ctx, t.item)
+}
+
+// Dependants yields, with spec and status, all that a deletion of the object can delete or orphan.
+// It ends at its first error. For its Role's sake, the Deleter must declare that it lists [AnyResource].
+func (t *Target) Dependants(ctx context.Context) iter.Seq2[Item, error] {
+	how := impact{cascade: Background}
+	taken := t.pass.takingsOf(ctx, plainGuard, t.item, how)
+	nodes, err := taken.toSave(how)
+	if t.expires = earliest(t.expires, taken.expires); err != nil {
+		return onlyError(err)
 	}
-	ref, resource, subresource := t.item.ref, t.item.resource, intent.Subresource
-	if t.result.err = t.pass.permit(grant{verb, subresourceOf(resource, subresource), ref.Namespace, ref.Name}); t.result.err != nil {
-		return t.result.err
-	}
-	if t.result.err = t.announce(ctx, intent); t.result.err != nil {
-		return t.result.err
-	}
-	object, err := send(kubeapi.Write{
-		Resource: resource, Namespace: ref.Namespace, Name: ref.Name, UID: ref.UID, ResourceVersion: t.item.resourceVersion,
-		Subresource: subresource, Whole: verb == verbPatch && subresource == "" && t.pass.wantsFull(resource), DryRun: t.dryRun,
-		Expired: func() bool {
-			return !t.expires.IsZero() && (t.pass.clock.Now().After(t.expires) || t.outages != t.pass.api.Outages())
-		},
-	})
-	switch {
-	case errors.Is(err, kubeapi.ErrAbsent):
-		t.result.advance(foundGone)
-	case err != nil:
-		t.result.err = err
-	case t.dryRun:
-		t.result.advance(accepted)
-	case object == nil:
-		t.result.advance(removed)
-	default:
-		t.item = newItem(resource, object)
-		t.result.version = t.item.resourceVersion
-	}
-	return t.result.err
+	return t.pass.readNodes(ctx, nodes)
 }

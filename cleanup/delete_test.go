@@ -58,7 +58,7 @@ func TestGoneMeansGone(t *testing.T) {
 	w.configMap("finalizer", held(hold))
 	proxy := w.through(nil)
 
-	pipeline := w.deleteAll()
+	pipeline := unguarded(w.deleteAll())
 	pipeline.Selector = cleanup.Kinds{Resources: []cleanup.Resource{"cm", "wd", "sa", "Pod"}}
 	report := w.run(pipeline)
 
@@ -155,7 +155,7 @@ func TestAHarmlessChangeIsJudgedAfresh(t *testing.T) {
 	victim := w.configMap("victim")
 	proxy := w.through(beforeFirstWrite(func() { w.Patch(t, victim, `{"data":{"a":"b"}}`) }))
 
-	assert.Equal(t, outcomes{"victim": cleanup.Deleted}, kubetest.Outcomes(w.run(w.deleteAll()).Entries))
+	assert.Equal(t, outcomes{"victim": cleanup.Deleted}, kubetest.Outcomes(w.run(unguarded(w.deleteAll())).Entries))
 	assert.Equal(t, map[string]int{"list configmaps": 2, "delete configmaps": 2}, proxy.Counts())
 	assert.Equal(t, "metadata.name=victim", proxy.Requests()[2].Query.Get("fieldSelector"))
 }
@@ -247,7 +247,7 @@ func TestThenWritesOnItsOwnVersion(t *testing.T) {
 	w := newWorld(t)
 	victim := w.configMap("victim", held(hold))
 	proxy := w.through(nil)
-	pipeline := w.deleteAll()
+	pipeline := unguarded(w.deleteAll())
 	pipeline.Deleter = cleanup.Then(pipeline.Deleter, cleanup.Strip{Finalizers: []string{hold}})
 
 	assert.Equal(t, outcomes{"victim": cleanup.Deleted}, kubetest.Outcomes(w.run(pipeline).Entries))
@@ -314,15 +314,17 @@ func TestAServerDryRunHasNoSideEffects(t *testing.T) {
 	proxy := w.through(nil)
 	pipeline, calls := w.deleteAll(), 0
 	own := embedding{pipeline.Deleter, &calls}
-	for _, deleter := range []cleanup.Deleter{own, cleanup.Then(own), embedding{cleanup.DryRunSafe(own), &calls}} {
+	for _, deleter := range []cleanup.Deleter{own, cleanup.Then(own), embedding{cleanup.DryRunSafe(pipeline.Deleter), &calls}} {
 		pipeline.Deleter = cleanup.ServerDryRun(deleter)
-		assert.Contains(t, w.run(pipeline).Entries[0].Reason, "the server would accept it; a Deleter that may have side effects was not run")
+		assert.Contains(t, w.run(pipeline).Entries[0].Reason, "the server would accept it")
 	}
+	pipeline.Deleter = cleanup.ServerDryRun(deleterFunc{cleanup.Needs{Deletes: cleanup.Background}, own.Delete})
+	assert.Contains(t, w.run(pipeline).Entries[0].Reason, "the server would accept it; a Deleter that may have side effects was not run")
 	assert.Zero(t, calls)
 
 	pipeline.Deleter = cleanup.ServerDryRun(cleanup.DryRunSafe(own))
 	w.run(pipeline)
 	assert.Equal(t, 1, calls)
-	assert.Len(t, proxy.Writes(), 4)
+	assert.Len(t, proxy.Writes(), 5)
 	w.AssertKept(t, victim)
 }

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -25,8 +24,8 @@ const (
 )
 
 // Warn is a Deleter that gives notice. At an object's first match it records an Event and the
-// annotation warning.kubesweep.io/NAME, and the outcome is [Warned]. The wrapped Deleter acts only
-// when the object still matches after the whole period.
+// annotation warning.kubesweep.io/NAME, and the outcome is [Warned]. None of the pipeline's
+// Deleters, inside the Warn or around it, acts unless the object still matches after the whole period.
 //
 // A run that finds the object kept or protected removes the annotation. So the pipeline must see
 // such objects: it takes a label selector in its Predicate, not in its Selector. An annotation that
@@ -62,14 +61,14 @@ func (w Warn) Needs() (Needs, error) {
 	needs, err := NeedsOf(w.Deleter)
 	switch {
 	case err != nil:
-	case w.Period <= 0 || needs.warn != nil:
+	case w.Period <= 0 || needs.Warn != nil:
 		err = errors.New("a Warn needs a positive Period, and cannot wrap another")
 	case len(validation.IsQualifiedName(w.key())) > 0:
 		err = fmt.Errorf("the warning's name %q: use 1 to 63 letters, digits and inner '-', '_' or '.'", w.Name)
 	case w.OwnerKey != "":
 		err = validateKey(w.OwnerKey)
 	}
-	needs.warn = &w
+	needs.Warn = &w
 	return needs, err
 }
 
@@ -90,8 +89,6 @@ func (w Warn) due(item Item) time.Time {
 	return later(found.Due, found.Warned.Add(w.Period))
 }
 
-func later(a, b time.Time) time.Time { return slices.MaxFunc([]time.Time{a, b}, time.Time.Compare) }
-
 func (w Warn) ownerOf(item Item) string {
 	return cmp.Or(item.object.GetLabels()[w.OwnerKey], item.object.GetAnnotations()[w.OwnerKey])
 }
@@ -100,36 +97,27 @@ func describeDue(due time.Time) string {
 	return "due at " + due.UTC().Format(time.RFC3339) + "; " + howToKeep
 }
 
-// Delete implements [Deleter].
+// Delete implements [Deleter]. The run calls it once the period has passed.
 func (w Warn) Delete(ctx context.Context, target *Target) error {
-	due := w.due(target.item)
-	if due.IsZero() {
-		var err error
-		if due, err = w.give(ctx, target); err != nil || target.result.gone() {
-			return err
-		}
-	} else if !target.Now().Before(due) {
-		if err := target.call(ctx, w.Deleter); err != nil || target.result.gone() || target.item.terminating() {
-			return err
-		}
-		return w.withdraw(ctx, target) // the object stays, and the next change needs a warning of its own
+	if target.pass.needs.Warn == nil {
+		return errUndeclared("Warn")
 	}
-	return &notYet{after: due.Sub(target.pass.liveNow()), reason: describeDue(due), warned: true}
+	return target.call(ctx, w.Deleter)
 }
 
 // give tells people first, so that the annotation proves that they were told.
-func (w Warn) give(ctx context.Context, target *Target) (due time.Time, err error) {
+func (w Warn) give(ctx context.Context, target *Target) (err error) {
 	item, result, now := target.item, target.result, target.pass.liveNow()
 	reason := joinNotes(target.verdict.Reason(), describeDue(now.Add(w.Period)))
 	if w.Notify != nil && !result.notified && !target.dryRun {
 		if err := w.Notify(ctx, w.ownerOf(item), []Entry{{Ref: item.ref, Outcome: Warned, Reason: reason}}); err != nil {
-			return due, fmt.Errorf("%w: %w", errNotDelivered, err)
+			return fmt.Errorf("%w: %w", errNotDelivered, err)
 		}
 		result.notified = true
 	}
 	if result.announced.IsZero() {
 		if result.announced, err = target.pass.api.CreateEvent(ctx, warningEvent(item.ref, reason), target.dryRun); err != nil {
-			return due, err
+			return err
 		}
 	}
 	now = target.pass.liveNow()
@@ -137,18 +125,25 @@ func (w Warn) give(ctx context.Context, target *Target) (due time.Time, err erro
 		now = later(now, result.announced)
 	}
 	now = now.UTC().Truncate(time.Second).Add(time.Second)
-	due = now.Add(w.Period)
+	due := now.Add(w.Period)
 	text, err := json.Marshal(warning{warningVersion, item.ref.UID, w.Revision, now, due, howToKeep})
-	if err != nil {
-		return due, err
+	if err == nil {
+		err = w.record(ctx, target, new(string(text)))
 	}
-	return due, metadataPatch{Annotations: map[string]*string{w.key(): new(string(text))}}.send(ctx, target)
+	if err != nil || result.gone() {
+		return err
+	}
+	if !target.dryRun {
+		result.advance(warned)
+	}
+	return &notYet{after: due.Sub(target.pass.liveNow()), reason: describeDue(due)}
 }
 
 var errNotDelivered = errors.New("the warning was not delivered, so its period has not started")
 
-func (w Warn) withdraw(ctx context.Context, target *Target) error {
-	return metadataPatch{Annotations: map[string]*string{w.key(): nil}}.send(ctx, target)
+// record sets the annotation, or with nil withdraws the warning.
+func (w Warn) record(ctx context.Context, target *Target, text *string) error {
+	return target.patch(ctx, Write{Patch: metadataPatch{Annotations: map[string]*string{w.key(): text}}.encode(), notice: true})
 }
 
 func warningEvent(about Ref, message string) *corev1.Event {

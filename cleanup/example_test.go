@@ -38,7 +38,7 @@ func ExamplePipeline_Run() {
 func ExamplePipeline_Permissions() {
 	permissions, err := cleanup.Pipeline{
 		Scope:     cleanup.In("ci"),
-		Selector:  cleanup.Query{Resource: cleanup.Jobs},
+		Selector:  cleanup.Query{Resource: cleanup.ConfigMaps},
 		Predicate: cleanup.OlderThan(24 * time.Hour),
 		Deleter:   cleanup.Delete{Cascade: cleanup.Background},
 	}.Permissions()
@@ -55,9 +55,9 @@ func ExamplePipeline_Permissions() {
 	//   namespace: ci
 	// rules:
 	// - apiGroups:
-	//   - batch
+	//   - ""
 	//   resources:
-	//   - jobs
+	//   - configmaps
 	//   verbs:
 	//   - delete
 	//   - list

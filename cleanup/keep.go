@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"github.com/kubesweep/kubesweep/internal/kubeapi"
 )
 
 // KeepMark protects the object that has it, as a label or an annotation, with any value but
@@ -67,5 +67,5 @@ func validateIgnoredKeepMark(key string) error {
 }
 
 func isVitalNamespace(item Item) bool {
-	return (item.ref.Name == metav1.NamespaceDefault || isSystemNamespace(item.ref.Name)) && item.resource.IsNamespace()
+	return item.resource.IsNamespace() && kubeapi.IsVitalNamespace(item.ref.Name)
 }

@@ -2,6 +2,7 @@ package cleanup_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"testing"
@@ -280,5 +281,27 @@ func TestASequenceRemovesItsOwnRolesAndAccount(t *testing.T) {
 		assert.Equal(t, map[cleanup.Outcome]int{cleanup.Deleted: 1, cleanup.Terminating: 2}, report.Counts, kind)
 		assert.Empty(t, report.Warnings)
 		w.AwaitGone(t, own...)
+	}
+}
+
+func TestOnlyARefusalLetsAProgramGoByNames(t *testing.T) {
+	w := newWorld(t)
+	w.add(&rbacv1.Role{ObjectMeta: kubetest.Meta(w.ns, "other")})
+	pipeline := unguarded(w.deleteAll())
+	pipeline.Selector = cleanup.Query{Resource: cleanup.Roles}
+	for want, failure := range map[cleanup.Outcome]*apierrors.StatusError{
+		cleanup.Undecided: apierrors.NewInternalError(errors.New("broken")), cleanup.Planned: apierrors.NewForbidden(rbacv1.Resource("rolebindings"), "", errors.New("no")),
+	} {
+		config := kubetest.NewProxy(t, w.Config, func(request kubetest.Request, out http.ResponseWriter, r *http.Request, forward http.Handler) {
+			if r.Header.Del("Impersonate-User"); request.Resource == "rolebindings" {
+				kubetest.WriteStatus(out, failure)
+				return
+			}
+			forward.ServeHTTP(out, r)
+		}).Config
+		config.Impersonate.UserName = "system:serviceaccount:" + w.ns + ":sweeper"
+		plan, err := pipeline.Plan(t.Context(), kubetest.Connect(t, config))
+		assert.Equal(t, outcomes{"other": want}, kubetest.Outcomes(plan.Entries))
+		assert.Equal(t, want == cleanup.Undecided, err != nil, err)
 	}
 }

@@ -185,3 +185,9 @@ func (w *world) asLeastPrivileged(task interface {
 	w.cluster = kubetest.Connect(w.t, config)
 	return config
 }
+
+// unguarded is for the tests that count the requests of something else than the guard.
+func unguarded(pipeline cleanup.Pipeline) cleanup.Pipeline {
+	pipeline.SkipCascadeGuard = true
+	return pipeline
+}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"reflect"
+	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -52,13 +53,24 @@ type Item struct {
 	cascade Cascade
 	// hasNoKeepMark is set by a Group, to look for keep marks once for all its rules.
 	hasNoKeepMark bool
+	// contents is evidence of what a Namespace or CRD holds. It is read for this one look at the object.
+	contents *sync.Map
 }
 
 func newItem(resource *kubeapi.Resource, object Object) Item {
-	return Item{object: object, resource: resource, resourceVersion: object.GetResourceVersion(), ref: Ref{
+	item := Item{object: object, resource: resource, resourceVersion: object.GetResourceVersion(), ref: Ref{
 		APIVersion: resource.GroupVersionKind().GroupVersion().String(), Kind: resource.Kind,
 		Namespace: object.GetNamespace(), Name: object.GetName(), UID: object.GetUID(),
 	}}
+	if holdsObjects(resource) {
+		item.contents = new(sync.Map)
+	}
+	return item
+}
+
+// holdsObjects is true of Namespaces and CRDs.
+func holdsObjects(resource *kubeapi.Resource) bool {
+	return !resource.Namespaced && (resource.IsNamespace() || nameOf(resource) == CustomResourceDefinitions)
 }
 
 // Object returns the object, which must not be changed. It holds metadata only, unless a stage

@@ -33,6 +33,8 @@ type Pass struct {
 	enumerated atomic.Bool // Resources was called
 	confined   atomic.Bool // a list of all namespaces was forbidden
 	resolved   sync.Map    // Resource → *kubeapi.Resource
+	// readingContents bounds how many Namespaces and CRDs are looked into at once.
+	readingContents chan struct{}
 	*passState
 }
 
@@ -41,6 +43,9 @@ type passState struct {
 	evidence     sync.Map // the caller's key → *evidence[T]
 	deleting     sync.Map // types.UID → true
 	readingAhead sync.Map // kubeapi.Listing → *readAhead
+	forbidden    sync.Map // grant → the error of a list of dependants, which is not asked for again
+	// firstNamespace is where dependants were first looked for.
+	firstNamespace atomic.Pointer[string]
 }
 
 // passSettings is what a pass needs to know of the run that opens it.
@@ -56,6 +61,8 @@ type passSettings struct {
 	// shared, if set, is the state of other passes that this one joins.
 	shared        *passState
 	ignoreMissing bool
+	// unguarded and previews are the pipeline's SkipCascadeGuard and Preview.
+	unguarded, previews bool
 	// namesChecked is true after a run's first pass: a kind that is missing later was removed, not misspelled.
 	namesChecked bool
 }
@@ -69,6 +76,8 @@ type problems interface {
 // openPass starts a pass, and finds the mistakes in the stages' needs that take a cluster to show.
 func openPass(ctx context.Context, cluster *Cluster, settings passSettings) (*Pass, error) {
 	pass, began := &Pass{passSettings: settings, api: cluster.api, passState: cmp.Or(settings.shared, &passState{})}, settings.clock.Now()
+	const parallelContents = 4
+	pass.readingContents = make(chan struct{}, parallelContents)
 	pass.now = sync.OnceValue(func() time.Time {
 		const worthAWarning = 10 * time.Second
 		lead := cluster.api.ClockLead()
@@ -96,7 +105,12 @@ func (p *Pass) Deleting(uid types.UID) bool {
 
 // List reads evidence, page by page. Keep marks and exclusions do not narrow it. It ends at its
 // first error, and what came before an error proves no absence.
+//
+// [AnyResource] reads every resource that is [APIResource.Stored], after a new discovery.
 func (p *Pass) List(ctx context.Context, read Read) iter.Seq2[Item, error] {
+	if read.Resource == AnyResource {
+		return p.listEveryKind(ctx, read)
+	}
 	return func(yield func(Item, error) bool) {
 		resource, err := p.resolveRead(read)
 		if err != nil {
@@ -170,50 +184,10 @@ func (p *Pass) listings(read Read, resource *kubeapi.Resource) iter.Seq[kubeapi.
 	}
 }
 
-// listEach runs one resource's listings, and goes on after an error. A pass that reads every kind
-// in several namespaces first tries to see them all in one page, as it can for most kinds.
+// listEach runs one resource's listings, and goes on after an error.
 func (p *Pass) listEach(ctx context.Context, listings []kubeapi.Listing) iter.Seq2[Item, error] {
-	return func(yield func(Item, error) bool) {
-		if objects, complete := p.listAtOnce(ctx, listings); complete {
-			for _, listing := range listings {
-				p.tenancy.noteListed(listing.Namespace)
-			}
-			for _, object := range objects {
-				if !yield(newItem(listings[0].Resource, object), nil) {
-					return
-				}
-			}
-			return
-		}
-		for _, listing := range listings {
-			for item, err := range p.list(ctx, listing) {
-				if !yield(item, err) {
-					return
-				}
-			}
-		}
-	}
-}
-
-func (p *Pass) listAtOnce(ctx context.Context, listings []kubeapi.Listing) (objects []kubeapi.Object, complete bool) {
-	if len(listings) < 2 || p.confined.Load() || !slices.Contains(resourcesOf(p.needs.reads()), AnyResource) {
-		return nil, false
-	}
-	namespaces := map[string]bool{}
-	for _, listing := range listings {
-		if namespaces[listing.Namespace] = true; listing.Whole || listing.Name != "" || p.permit(listGrant(listing)) != nil {
-			return nil, false
-		}
-	}
-	wide := listings[0]
-	wide.Namespace = ""
-	for page, err := range p.api.Pages(ctx, wide) {
-		if apierrors.IsForbidden(err) {
-			p.confined.Store(true)
-		}
-		return slices.DeleteFunc(page.Objects, func(object kubeapi.Object) bool { return !namespaces[object.GetNamespace()] }), err == nil && page.IsLast()
-	}
-	return nil, false
+	undeclared := func(listing kubeapi.Listing) bool { return p.permit(listGrant(listing)) != nil }
+	return p.listTogether(ctx, listings, slices.Contains(resourcesOf(p.needs.reads()), AnyResource) && !slices.ContainsFunc(listings, undeclared), p.list)
 }
 
 func (p *Pass) list(ctx context.Context, listing kubeapi.Listing) iter.Seq2[Item, error] {

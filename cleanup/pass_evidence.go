@@ -21,9 +21,14 @@ const evidenceMaxAge = time.Minute
 // As with a context's values, the key should be of an unexported type. The result is read
 // concurrently, so it must not be changed.
 func Evidence[K comparable, T any](ctx context.Context, pass *Pass, key K, gather func(context.Context) (T, error)) (T, error) {
-	stored, found := pass.evidence.Load(key)
+	return evidenceIn(ctx, pass, &pass.evidence, key, evidenceMaxAge, gather)
+}
+
+// evidenceIn is [Evidence] that lasts no longer than a lifetime from the end of its gathering.
+func evidenceIn[K comparable, T any](ctx context.Context, pass *Pass, store *sync.Map, key K, lifetime time.Duration, gather func(context.Context) (T, error)) (T, error) {
+	stored, found := store.Load(key)
 	if !found {
-		stored, _ = pass.evidence.LoadOrStore(key, new(evidence[T]))
+		stored, _ = store.LoadOrStore(key, new(evidence[T]))
 	}
 	e, ok := stored.(*evidence[T])
 	if !ok {
@@ -34,11 +39,9 @@ func Evidence[K comparable, T any](ctx context.Context, pass *Pass, key K, gathe
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.expires.IsZero() || !pass.clock.Now().Before(e.renewAt) || e.outages != pass.api.Outages() {
-		e.renew(ctx, pass, gather)
+		e.renew(ctx, pass, lifetime, gather)
 	}
-	if deadline, ok := ctx.Value(expiryKey{}).(*expiry); ok {
-		deadline.noLaterThan(e.expires)
-	}
+	expireBy(ctx, e.expires)
 	return e.value, e.err
 }
 
@@ -50,7 +53,7 @@ type evidence[T any] struct {
 	err              error
 }
 
-func (e *evidence[T]) renew(ctx context.Context, pass *Pass, gather func(context.Context) (T, error)) {
+func (e *evidence[T]) renew(ctx context.Context, pass *Pass, lifetime time.Duration, gather func(context.Context) (T, error)) {
 	began := pass.clock.Now()
 	e.outages = pass.api.Outages()
 	ctx, deadline := trackExpiry(context.WithValue(ctx, judgementKey{}, nil)) // what a gathering judges is no part of an explanation
@@ -72,7 +75,7 @@ func (e *evidence[T]) renew(ctx context.Context, pass *Pass, gather func(context
 	if took > evidenceMaxAge {
 		pass.problems.warn("reading the other objects that a verdict depends on took over a minute, so a reference made meanwhile may have been missed")
 	}
-	life := max(deadline.time().Sub(ended), took/10)
+	life := max(min(deadline.time().Sub(ended), lifetime), took/10)
 	// Renewing a little early leaves the objects that were just judged time to be written.
 	e.renewAt, e.expires = ended.Add(life-life/6), ended.Add(life)
 }
@@ -92,6 +95,12 @@ type (
 func trackExpiry(ctx context.Context) (context.Context, *expiry) {
 	deadline := new(expiry)
 	return context.WithValue(ctx, expiryKey{}, deadline), deadline
+}
+
+func expireBy(ctx context.Context, at time.Time) {
+	if deadline, ok := ctx.Value(expiryKey{}).(*expiry); ok {
+		deadline.noLaterThan(at)
+	}
 }
 
 func (e *expiry) noLaterThan(at time.Time) {

@@ -67,7 +67,7 @@ func TestLargeObjectsComeInSmallPages(t *testing.T) {
 	})
 	proxy := w.through(nil)
 
-	assert.Equal(t, objects, w.plan(w.deleteAll()).Counts[cleanup.Planned])
+	assert.Equal(t, objects, w.plan(unguarded(w.deleteAll())).Counts[cleanup.Planned])
 
 	var limits []string
 	for _, request := range proxy.Requests() {
@@ -88,7 +88,7 @@ func TestTheGuardsRequestsDoNotGrowWithNamespaces(t *testing.T) {
 
 	proxy := w.through(nil)
 	assert.Equal(t, map[cleanup.Outcome]int{cleanup.Protected: 3}, w.plan(pipeline).Counts)
-	assert.Equal(t, 1, proxy.Counts()["list limitranges"])
+	assert.Equal(t, 2, proxy.Counts()["list limitranges"], "in the first match's namespace, and then in all")
 
 	w.asLeastPrivileged(pipeline)
 	assert.Equal(t, map[cleanup.Outcome]int{cleanup.Protected: 3}, w.plan(pipeline).Counts, "who may not list all namespaces lists each")

@@ -41,7 +41,7 @@ func TestEvidenceIsSharedAndNotNarrowedByMarks(t *testing.T) {
 	w.configMaps(50)
 	w.secret("marked", labelled(cleanup.KeepMark, "true"))
 	proxy := w.through(nil)
-	pipeline := w.deleteAll()
+	pipeline := unguarded(w.deleteAll())
 	pipeline.Predicate = counting(cleanup.Read{Resource: cleanup.Secrets})
 
 	assert.Equal(t, "found 1", w.plan(pipeline).Entries[49].Reason)
@@ -62,7 +62,7 @@ func TestEvidenceHasAMaximumAge(t *testing.T) {
 		clock.Step(40 * time.Second)
 		return cleanup.Match("yes")
 	})
-	pipeline := w.deleteAll()
+	pipeline := unguarded(w.deleteAll())
 	pipeline.Predicate, pipeline.Clock, pipeline.Workers = cleanup.All(counting(cleanup.Read{Resource: cleanup.Secrets}), slowly), clock, 1
 
 	w.plan(pipeline)

@@ -58,7 +58,7 @@ func TestPermissionsOfCustomResourcesNeedTheirFullName(t *testing.T) {
 }
 
 func TestNamedAndUnnamedRulesStayApart(t *testing.T) {
-	pipeline := world{ns: "ci"}.deleteAll()
+	pipeline := unguarded(world{ns: "ci"}.deleteAll())
 	pipeline.Selector = cleanup.Union(cleanup.Query{Resource: "cm", Names: cleanup.Only("b", "a")}, cleanup.Query{Resource: "sa"}, cleanup.Query{Resource: "svc"})
 	pipeline.Predicate = counting(cleanup.Read{Resource: cleanup.ConfigMaps})
 	rights, err := pipeline.Permissions()

@@ -127,7 +127,7 @@ func (n not) Needs() (Needs, error) { return NeedsOf(n.predicate) }
 func (n not) Judge(ctx context.Context, pass *Pass, item Item) Verdict {
 	verdict := judge(ctx, pass, n.predicate, item)
 	switch {
-	case verdict.grade == Doubtful:
+	case verdict.IsKeep() && verdict.grade != "" && !verdict.protects:
 		return verdict
 	case verdict.unset:
 		return Verdict{reason: verdict.reason}

@@ -107,7 +107,7 @@ func TestTypedTakesACustomResourcesOwnType(t *testing.T) {
 	}
 	w.secret("secret")
 	proxy := w.through(nil)
-	pipeline := w.deleteAll()
+	pipeline := unguarded(w.deleteAll())
 	pipeline.Selector = cleanup.Kinds{Resources: []cleanup.Resource{widgets, cleanup.Secrets}}
 	pipeline.Predicate = cleanup.Typed(widgets, func(_ context.Context, _ *cleanup.Pass, w *widget) cleanup.Verdict {
 		if w.Size > 5 {

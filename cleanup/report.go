@@ -36,7 +36,7 @@ const (
 	Undecided Outcome = "unknown"
 	// Failed is a match whose write failed.
 	Failed Outcome = "failed"
-	// Kept did not match. It has an entry only if it is [Doubtful], is left to its controller, or
+	// Kept did not match. It has an entry only if it has a [Grade], is left to its controller, or
 	// had matched earlier in the run or in the plan.
 	Kept Outcome = "kept"
 )
@@ -55,7 +55,8 @@ type Entry struct {
 	// Rule names the rule of a [Group], and Cluster the cluster of a [Fleet].
 	Rule    string `json:"rule,omitempty"`
 	Cluster string `json:"cluster,omitempty"`
-	// Dependants is what would go with a planned object, if the pipeline asks for a preview.
+	// Dependants is filled in if the pipeline asks for a preview. It is what would go with a planned
+	// object, or leads to the dependants for whose sake one is protected.
 	Dependants []Dependant `json:"dependants,omitempty"`
 }
 
@@ -77,15 +78,15 @@ type Report struct {
 	Errors []error
 	// Warnings holds what deserves a look but is no failure.
 	Warnings []string
-	// DryRun is true for a plan.
+	// DryRun is true for a plan, and after a [ServerDryRun].
 	DryRun bool
 
 	// nextDue is how long until the first kept object comes due, or zero.
 	nextDue time.Duration
 	// spared holds the protected objects that the program itself runs on.
 	spared []Entry
-	// written holds the objects that the run changed.
-	written sets.Set[types.UID]
+	// written holds the objects that the run changed, and toWrite those that a plan would.
+	written, toWrite sets.Set[types.UID]
 	// cascades holds the objects that the run deletes or plans to.
 	cascades map[types.UID]Cascade
 	// handled holds what a step need not do again: for good, or while it has that resourceVersion.
@@ -142,7 +143,7 @@ func (r *Report) Err() error { return errors.Join(r.Errors...) }
 func newReport(dryRun bool) *Report {
 	return &Report{
 		Counts: map[Outcome]int{}, DryRun: dryRun,
-		written: sets.New[types.UID](), cascades: map[types.UID]Cascade{}, handled: map[stepObject]string{},
+		written: sets.New[types.UID](), toWrite: sets.New[types.UID](), cascades: map[types.UID]Cascade{}, handled: map[stepObject]string{},
 	}
 }
 
@@ -198,6 +199,7 @@ func (r *Report) addTotals(later *Report) {
 	r.postponed, r.postponedPlanned = r.postponed+later.postponed, r.postponedPlanned+later.postponedPlanned
 	r.spared = append(r.spared, later.spared...)
 	maps.Copy(r.written, later.written)
+	maps.Copy(r.toWrite, later.toWrite)
 	maps.Copy(r.cascades, later.cascades)
 	maps.Copy(r.handled, later.handled)
 }
@@ -209,11 +211,12 @@ func appendNew(reasons []string, reason string) []string {
 	return append(reasons, reason)
 }
 
-// Dependant is an object that would go with another: one that it owns, holds as a Namespace, or
-// defines as a CRD. An object with several owners is listed once, under the last to go. All that
+// Dependant is an object that would go with another, as docs/cascades.md lists them. An object with several owners is listed once, under the last to go. All that
 // lies more than 16 levels deep is listed at that level.
 type Dependant struct {
 	Ref
+	// Reason says why it must stay, beneath an entry that is protected for its sake.
+	Reason     string      `json:"reason,omitempty"`
 	Dependants []Dependant `json:"dependants,omitempty"`
 }
 

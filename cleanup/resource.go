@@ -69,16 +69,21 @@ type APIResource struct {
 	Namespaced bool
 	// BuiltIn is false for custom resources and aggregated APIs.
 	BuiltIn bool
-	Verbs   []string
+	// Stored is false for Events, and for what is computed and cannot be deleted, as metrics are.
+	Stored bool
+	Verbs  []string
 }
 
 func describeResource(r *kubeapi.Resource) APIResource {
-	return APIResource{Resource: nameOf(r), Kind: r.GroupVersionKind(), Namespaced: r.Namespaced, BuiltIn: kubeapi.IsBuiltIn(r.Group), Verbs: slices.Clone(r.Verbs)}
+	return APIResource{
+		Resource: nameOf(r), Kind: r.GroupVersionKind(), Namespaced: r.Namespaced,
+		BuiltIn: kubeapi.IsBuiltIn(r.Group), Stored: r.IsStored(), Verbs: slices.Clone(r.Verbs),
+	}
 }
 
 // Read describes a read. A stage declares it in its [Needs] and hands it to the [Pass].
 type Read struct {
-	// Resource may be [AnyResource] in a declaration.
+	// Resource may be [AnyResource] in a declaration and in [Pass.List].
 	Resource Resource
 	// Names narrows the read, and the generated permission, to these objects.
 	Names Names

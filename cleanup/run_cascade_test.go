@@ -193,7 +193,7 @@ func TestWhatGoesWithAnotherObjectIsNotCalledProtected(t *testing.T) {
 	owner := w.configMap("owner", in(other))
 	w.configMap("grandchild", in(other), keep, w.ownedBy(w.configMap("child", in(other), keep, w.ownedBy(owner))))
 	w.configMap("safe", in(other), keep)
-	pipeline := w.deleteAll()
+	pipeline := unguarded(w.deleteAll())
 	pipeline.Scope, pipeline.Wait = cleanup.WholeCluster(), kubetest.Patience
 	pipeline.Selector = cleanup.Union(cleanup.Query{Resource: cleanup.ConfigMaps, Fields: "metadata.namespace=" + w.ns},
 		cleanup.Query{Resource: cleanup.ConfigMaps, Fields: "metadata.namespace=" + other}, cleanup.Query{Resource: cleanup.Namespaces, Names: cleanup.Only(w.ns)})
@@ -217,7 +217,7 @@ func TestTheGuardFollowsAnOwnerKindInLowerCase(t *testing.T) {
 	pipeline.Predicate = cleanup.CascadeGuard()
 	assert.Equal(t, outcomes{"owner": cleanup.Protected}, kubetest.Outcomes(w.run(pipeline).Entries))
 
-	w.run(w.deleteAll())
+	w.run(unguarded(w.deleteAll()))
 	w.AwaitGone(t, precious)
 }
 

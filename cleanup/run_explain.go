@@ -28,7 +28,7 @@ func (e Explanation) String() string {
 	draw = func(j Judgement, indent string) {
 		line := j.Verdict.String()
 		if len(j.Parts) > 0 && j.Predicate != "" {
-			line, _, _ = strings.Cut(line, ":")
+			line = j.Verdict.decision.String()
 		}
 		if j.Predicate != "" {
 			line += " (" + j.Predicate + ")"

@@ -16,7 +16,7 @@ import (
 //
 // Rules that select with [Query] or [Kinds] share their lists, and judge each object in their
 // order. An object that all of them keep is counted and observed once, and one that a rule deletes
-// is not shown to the later ones. Rules with equal scopes share their evidence.
+// is not shown to the later ones, unless that rule is refused. Rules with equal scopes share their evidence.
 type Group struct {
 	Rules []Rule
 	// Limit covers all the rules together.
@@ -32,7 +32,20 @@ type Rule struct {
 	Pipeline Pipeline
 }
 
-func (Group) isTask() {}
+func (g Group) limit() Limit { return g.Limit }
+
+func (g Group) lookAhead(ctx context.Context, cluster *Cluster) *Report {
+	if !g.Limit.set {
+		return newReport(true)
+	}
+	g, _ = g.Wrap(Pipeline.unobserved).(Group)
+	g.Observers = nil
+	plan := g.execute(ctx, cluster, true)
+	if g.Limit.check(len(plan.toWrite)) == nil {
+		dropRefusals(plan.Errors) // a rule that is over its own limit stops no other
+	}
+	return plan
+}
 
 func (r Rule) prefix() string { return fmt.Sprintf("rule %q", r.Name) }
 
@@ -102,7 +115,12 @@ func (g Group) execute(ctx context.Context, cluster *Cluster, dryRun bool) *Repo
 			others = append(others, s)
 		}
 	}
-	lists.run(ctx)
+	lists.run(ctx, nil)
+	for _, s := range sweeps {
+		if claimed := s.pending(); s.Limit.check(len(claimed)) != nil {
+			lists.after(s).run(ctx, claimed.Intersection(s.claimed))
+		}
+	}
 	for _, s := range others {
 		s.firstPass(ctx)
 	}
@@ -113,7 +131,7 @@ func (g Group) execute(ctx context.Context, cluster *Cluster, dryRun bool) *Repo
 			pending = pending.Union(s.pending())
 		}
 	}
-	report := newReport(dryRun)
+	report := newReport(!slices.ContainsFunc(sweeps, func(s *sweep) bool { return !s.record.dryRun }))
 	overLimit := g.Limit.check(len(pending))
 	if overLimit != nil {
 		report.Errors = []error{refused(overLimit)}
@@ -122,6 +140,9 @@ func (g Group) execute(ctx context.Context, cluster *Cluster, dryRun bool) *Repo
 		s.sharedLimit, s.dryRun = Limit{}, dryRun || overLimit != nil
 		own := s.conclude(ctx, errs[i])
 		own.Errors = append(own.Errors, notifyFinish(ctx, g.Rules[i].Pipeline.Observers, own)...)
+		if errors.Is(own.Err(), ErrRefused) {
+			clear(own.toWrite)
+		}
 		report.append(own, g.Rules[i].prefix())
 	}
 	return report
@@ -132,7 +153,7 @@ func (g Group) prepare(ctx context.Context, cluster *Cluster, dryRun bool) (swee
 		return nil, err
 	}
 	for _, rule := range g.Rules {
-		s := &sweep{Pipeline: rule.Pipeline, cluster: cluster, dryRun: dryRun, rule: rule.Name, sharedLimit: g.Limit, shared: &passState{}}
+		s := &sweep{Pipeline: rule.Pipeline, cluster: cluster, dryRun: dryRun, rule: rule.Name, sharedLimit: g.Limit, shared: &passState{}, claimed: sets.New[types.UID]()}
 		s.Observers = slices.Concat(s.Observers, g.Observers)
 		if err := s.prepare(ctx); err != nil {
 			return nil, err

@@ -2,9 +2,12 @@ package cleanup
 
 import (
 	"context"
+	"iter"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubesweep/kubesweep/cleanup/internal/workers"
 	"github.com/kubesweep/kubesweep/internal/kubeapi"
@@ -57,53 +60,67 @@ func (l *sharedList) canWidenTo(other kubeapi.Listing) bool {
 		(own.Namespace == other.Namespace || own.Namespace == "" || other.Namespace == "")
 }
 
-func (l sharedLists) run(ctx context.Context) {
-	if len(l) == 0 {
+// after leaves the readers that follow a rule.
+func (l sharedLists) after(rule *sweep) (rest sharedLists) {
+	for _, list := range l {
+		i := slices.IndexFunc(list.readers, func(reader listReader) bool { return reader.sweep == rule })
+		if later := slices.DeleteFunc(slices.Clone(list.readers[i+1:]), func(reader listReader) bool { return reader.sweep == rule }); i >= 0 && len(later) > 0 {
+			rest = append(rest, &sharedList{list.listing, later})
+		}
+	}
+	return rest
+}
+
+// run shows the objects to their readers: all of them, or only some that an earlier rule has counted.
+func (l sharedLists) run(ctx context.Context, only sets.Set[types.UID]) {
+	if len(l) == 0 || (only != nil && len(only) == 0) {
 		return
 	}
-	type work struct {
-		list *sharedList
-		item Item
-	}
-	queue := make(chan work, parallelKinds)
-	go func() {
-		defer close(queue)
-		workers.ForEach(parallelKinds, slices.Values(l), func(list *sharedList) {
-			for item, err := range listItems(ctx, list.readers[0].cluster.api, list.listing) {
-				if err == nil {
-					queue <- work{list, item}
-					continue
-				}
-				for _, reader := range list.readers {
-					if err := reader.pass.listFailed(ctx, list.listing, err); err != nil {
-						reader.excuses(ctx, err)
-					}
-				}
-				return
-			}
-			for _, reader := range list.readers {
-				reader.pass.tenancy.noteListed(reader.namespace)
-			}
-		})
-	}()
 	var readers []listReader
 	for _, list := range l {
 		readers = append(readers, list.readers...)
 	}
 	fewest := slices.MinFunc(readers, func(a, b listReader) int { return a.workers() - b.workers() })
-	workers.Growing(fewest.workers, func(yield func(work) bool) {
-		for next := range queue {
-			yield(next)
+	workers.Growing(fewest.workers, func(yield func(listedItem) bool) {
+		for next := range workers.Merge(ctx, l, readShared) {
+			if only == nil || only.Has(next.ref.UID) {
+				yield(next)
+			}
 		}
-	}, func(next work) { next.list.judge(ctx, next.item) })
+	}, func(next listedItem) { next.list.judge(ctx, next.Item, only != nil) })
+}
+
+type listedItem struct {
+	Item
+	list *sharedList
+}
+
+// readShared yields no errors: it tells each reader.
+func readShared(ctx context.Context, list *sharedList) iter.Seq2[listedItem, error] {
+	return func(yield func(listedItem, error) bool) {
+		for item, err := range listItems(ctx, list.readers[0].cluster.api, list.listing) {
+			if err != nil {
+				for _, reader := range list.readers {
+					if err := reader.pass.listFailed(ctx, list.listing, err); err != nil {
+						reader.excuses(ctx, err)
+					}
+				}
+			}
+			if err != nil || !yield(listedItem{item, list}, nil) {
+				return
+			}
+		}
+		for _, reader := range list.readers {
+			reader.pass.tenancy.noteListed(reader.namespace)
+		}
+	}
 }
 
 // judge shows an object to each rule that selects it. Of the plain Keeps only one is recorded: that
 // which comes due first, and only if no rule had anything else to say.
-func (l *sharedList) judge(ctx context.Context, item Item) {
+func (l *sharedList) judge(ctx context.Context, item Item, reported bool) {
 	var keeper, last *sweep
 	var kept result
-	reported := false
 	item.hasNoKeepMark = keepMarkOn(item.object, nil) == ""
 	for _, reader := range l.readers {
 		if ctx.Err() != nil {
@@ -123,8 +140,13 @@ func (l *sharedList) judge(ctx context.Context, item Item) {
 		}
 		reported = true
 		reader.accept(ctx, item, res)
-		onlyDeletes := reader.needs.Deletes != "" && !reader.needs.Patches && res.instead == nil && !res.unwarned
+		onlyDeletes := reader.needs.Deletes != "" && !reader.needs.Patches && res.action == callDeleter
 		if (onlyDeletes && (res.outcome == "" || res.outcome == Terminating)) || reader.pass.Deleting(item.ref.UID) {
+			if reader.Limit.set {
+				reader.record.mu.Lock()
+				reader.claimed.Insert(item.ref.UID)
+				reader.record.mu.Unlock()
+			}
 			return
 		}
 	}

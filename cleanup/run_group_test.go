@@ -24,7 +24,7 @@ func TestAGroupSharesListsAndEvidence(t *testing.T) {
 	stays := w.configMap("stays")
 	var gathered atomic.Int32
 	rule := func(name, labels string, predicate cleanup.Predicate) cleanup.Rule {
-		pipeline := w.deleteAll()
+		pipeline := unguarded(w.deleteAll())
 		pipeline.Selector = cleanup.Query{Resource: cleanup.ConfigMaps, Labels: labels}
 		pipeline.Predicate = cleanup.PredicateFunc(func(ctx context.Context, pass *cleanup.Pass, item cleanup.Item) cleanup.Verdict {
 			_, err := cleanup.Evidence(ctx, pass, "key", func(context.Context) (int32, error) { return gathered.Add(1), nil })

@@ -31,6 +31,8 @@ type sweep struct {
 	beforeWrite func() error
 	// shared is for the first pass. Later ones must see fresh evidence.
 	shared *passState
+	// claimed has the objects that a rule with a limit has kept from the later rules of its group.
+	claimed sets.Set[types.UID]
 	// sharedLimit is a sequence's limit, and earlier is what it has done so far.
 	sharedLimit Limit
 	earlier     *Report
@@ -38,6 +40,8 @@ type sweep struct {
 	again bool
 	// includeSelf lifts self-preservation, and selfGoesLast says that a later sweep will.
 	includeSelf, selfGoesLast bool
+	// heir, if set, is made the objects' owner in place of their deletion.
+	heir *Ref
 	// kindsWereServed is true once the selected kinds were seen. One that goes later has no objects.
 	namesChecked, kindsWereServed bool
 
@@ -64,6 +68,7 @@ func (s *sweep) prepare(ctx context.Context) (err error) {
 	if s.needs, err = s.Pipeline.needs(); err != nil {
 		return err
 	}
+	s.needs.ownPatches = s.needs.ownPatches || s.heir != nil
 	if s.cluster == nil {
 		return invalid(errors.New("there is no cluster"))
 	}
@@ -73,7 +78,7 @@ func (s *sweep) prepare(ctx context.Context) (err error) {
 	if s.earlier == nil {
 		s.earlier = newReport(s.dryRun)
 	}
-	s.record = newRecorder(ctx, origin{s.step, s.rule, s.cluster.name}, s.dryRun, s.Observers)
+	s.record = newRecorder(ctx, origin{s.step, s.rule, s.cluster.name}, s.dryRun || s.needs.ServerDryRun, s.Observers)
 	s.record.now = func() time.Time { return s.clock().Now().Add(-s.cluster.api.ClockLead()) }
 	s.record.cascade, s.record.rechecksPatched = s.needs.cascade(), s.needs.Applies != nil
 	return nil
@@ -95,7 +100,7 @@ func (s *sweep) accept(ctx context.Context, item Item, res result) {
 		s.record.recordNonMatch(ctx, res)
 	default:
 		if res := new(res); s.record.track(res) {
-			s.write(ctx, item, res, s.dryRun || s.Limit.set || s.sharedLimit.set || (res.unwarned && s.needs.warn.Notify != nil))
+			s.act(ctx, item, res, s.dryRun || s.Limit.set || s.sharedLimit.set || (res.action == giveWarning && s.needs.Warn.Notify != nil))
 		}
 	}
 }
@@ -122,7 +127,7 @@ func (s *sweep) conclude(ctx context.Context, err error) *Report {
 		if err := s.cluster.api.Outage(); err != nil {
 			s.record.fail(err)
 		}
-	} else if s.Wait > 0 && !s.dryRun && err == nil && s.pass != nil {
+	} else if s.Wait > 0 && !s.record.dryRun && !s.dryRun && err == nil && s.pass != nil {
 		s.wait(ctx)
 	}
 
@@ -131,7 +136,7 @@ func (s *sweep) conclude(ctx context.Context, err error) *Report {
 		dropRefusals(report.Errors)
 	}
 	if s.Preview && s.dryRun && s.pass != nil {
-		preview(ctx, s.pass, report)
+		s.preview(ctx, report)
 	}
 	return report
 }
@@ -250,7 +255,7 @@ func (s *sweep) excuses(ctx context.Context, err error) bool {
 // workers are few under a rate limit, where more would only queue while their evidence ages. By
 // default there are more while some sleep on a Retry-After.
 func (s *sweep) workers() int {
-	const queueSeconds = 4
+	const queueSeconds = 1
 	wanted := cmp.Or(s.Workers, defaultWorkers)
 	if qps := float64(s.cluster.api.QPS()); qps > 0 {
 		return int(min(float64(wanted), math.Ceil(queueSeconds*qps)))

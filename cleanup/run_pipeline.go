@@ -12,8 +12,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/clock"
-
-	"github.com/kubesweep/kubesweep/internal/phrase"
 )
 
 const (
@@ -35,11 +33,25 @@ type Task interface {
 	// Wrap returns a copy of the task in which a function has changed every pipeline.
 	Wrap(func(Pipeline) Pipeline) Task
 
-	// isTask keeps other types out, so that the interface can grow.
-	isTask()
+	// limit is that of the whole task.
+	limit() Limit
+	// lookAhead plans without telling an observer, as far as it takes to know whether Run would be refused.
+	lookAhead(context.Context, *Cluster) *Report
 }
 
-func (Pipeline) isTask() {}
+func (p Pipeline) limit() Limit { return p.Limit }
+
+func (p Pipeline) lookAhead(ctx context.Context, cluster *Cluster) *Report {
+	if !p.Limit.set {
+		return newReport(true)
+	}
+	return sweep{Pipeline: p.unobserved(), cluster: cluster, dryRun: true}.run(ctx)
+}
+
+func (p Pipeline) unobserved() Pipeline {
+	p.Observers, p.Preview = nil, false
+	return p
+}
 
 // Pipeline selects objects, judges each, and acts on those that match. The first four fields are
 // required. It logs to the context's logr.Logger, with kept objects at V(1).
@@ -65,7 +77,10 @@ type Pipeline struct {
 	// IgnoreKeepMarks names keep marks by key, for a tool that has set them itself, as a Helm hook
 	// may ignore "helm.sh/resource-policy". [KeepMark] cannot be ignored.
 	IgnoreKeepMarks []string
-	// ReleaseFrom is an owner that is about to go. A match that has a keep mark is then not
+	// SkipCascadeGuard lets a write take along dependants that have a keep mark or are in an excluded
+	// namespace. Otherwise the object is protected for their sake: see docs/cascades.md.
+	SkipCascadeGuard bool
+	// ReleaseFrom is an owner that is about to go. A match that a keep mark saves is then not
 	// protected, which would hold the owner: it loses its reference to that owner, and stays.
 	ReleaseFrom metav1.Object
 	// Preview makes Plan fill in each planned entry's Dependants. It needs to list every kind.
@@ -74,29 +89,6 @@ type Pipeline struct {
 	Observers []Observer
 	// Clock tells predicates the time. It is the real clock if nil. See [Pass.Now].
 	Clock clock.PassiveClock
-}
-
-// Limit bounds how many objects a run may write. The zero Limit is no bound.
-type Limit struct {
-	objects int
-	set     bool
-}
-
-// AtMost is a limit of n objects, not counting their dependants. AtMost(0) allows none.
-func AtMost(n int) Limit { return Limit{objects: n, set: true} }
-
-func (l Limit) check(objects int) error {
-	if l.set && objects > l.objects {
-		return fmt.Errorf("%s would be deleted or changed, and the limit is %d", phrase.Count(objects, "object"), l.objects)
-	}
-	return nil
-}
-
-func (l Limit) validate() error {
-	if l.objects < 0 {
-		return fmt.Errorf("the limit %d is negative", l.objects)
-	}
-	return nil
 }
 
 // Permissions implements [Task].
@@ -113,7 +105,9 @@ func (p Pipeline) grants() (grants, error) {
 	if err != nil {
 		return nil, err
 	}
-	return needs.grants(p.Scope, Read.guess)
+	declared, err := needs.grants(p.Scope, Read.guess)
+	required, useful := needs.dependantGrants(p.Scope, !p.SkipCascadeGuard)
+	return slices.Concat(declared, required, useful), err
 }
 
 // Wrap implements [Task].
@@ -192,11 +186,11 @@ func (p Pipeline) needs() (Needs, error) {
 	if !needs.writes() {
 		return Needs{}, invalid(errors.New("the Deleter neither deletes nor patches, by its Needs"))
 	}
-	if needs.warn != nil && slices.ContainsFunc(needs.Selects, func(read Read) bool { return read.Labels != "" }) {
+	if needs.Warn != nil && slices.ContainsFunc(needs.Selects, func(read Read) bool { return read.Labels != "" }) {
 		return Needs{}, invalid(errors.New("a pipeline that warns must see the objects that stop matching: move its label selector into the Predicate"))
 	}
-	needs.releases = p.ReleaseFrom != nil
-	if p.Preview {
+	needs.ownPatches, needs.strict = p.ReleaseFrom != nil, needs.strict || p.Preview
+	if p.Preview || (len(needs.Savers) > 0 && (needs.cascade() != "" || needs.RemovesFinalizers)) {
 		needs.Lists = append(needs.Lists, Read{Resource: AnyResource})
 	}
 	return needs, invalid(needs.validate())
@@ -206,7 +200,7 @@ func (p Pipeline) openPass(ctx context.Context, cluster *Cluster, needs Needs, r
 	pass, err := openPass(ctx, cluster, passSettings{
 		scope: p.Scope, needs: needs, clock: p.clock(), problems: record, runBegan: record.started,
 		ignoredGroups: p.IgnoreAPIGroups, ignoreMissing: p.IgnoreMissing, namesChecked: namesChecked,
-		ignoredKeepMarks: p.IgnoreKeepMarks, shared: shared,
+		ignoredKeepMarks: p.IgnoreKeepMarks, shared: shared, unguarded: p.SkipCascadeGuard, previews: p.Preview && record.dryRun,
 	})
 	if err != nil {
 		return nil, err

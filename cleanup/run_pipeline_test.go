@@ -196,7 +196,7 @@ func TestRequestsFollowPagesAndMatches(t *testing.T) {
 	w := newWorld(t)
 	w.configMaps(1100)
 	proxy := w.through(nil)
-	pipeline := w.deleteAll()
+	pipeline := unguarded(w.deleteAll())
 
 	pipeline.Predicate = always(cleanup.Unknown("cannot tell"))
 	report := w.plan(pipeline)

@@ -11,6 +11,8 @@ import (
 	"github.com/go-logr/logr"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kubesweep/kubesweep/cleanup/internal/owners"
 )
 
 const (
@@ -31,22 +33,17 @@ type result struct {
 	outages int64     // how many there had been before it
 	// spared is true for an object that the program itself runs on.
 	spared bool
-	// ties is set for a protected object, and goesWith once it proves to go with another.
-	ties     *ties
+	// node is set for a protected object and in a preview, and goesWith once it proves to go with another.
+	node     *owners.Node
 	goesWith string
-	// instead, if set, takes the Deleter's place, and says why.
-	instead *substitute
-	// unwarned is true if the write will only be a warning, to that owner.
-	unwarned bool
-	owner    string
-}
-
-// substitute is a small patch that the run makes on its own account.
-type substitute struct {
-	why   string
-	patch func(context.Context, *Target) error
-	// outcome, if set, is reported in place of Patched.
-	outcome Outcome
+	// action is the write that it gets, and aside what is to be said of that whatever the outcome is.
+	action action
+	impact impact
+	aside  string
+	// staysProtected is true if that write only withdraws the warning of a protected object.
+	staysProtected bool
+	// owner is who is to be warned.
+	owner string
 }
 
 func (r *result) isPostponed() bool {
@@ -54,17 +51,18 @@ func (r *result) isPostponed() bool {
 }
 
 func (r *result) entry(origin origin) Entry {
-	notes := []string{r.verdict.Reason(), r.goesWith, r.note}
-	if r.instead != nil {
-		notes = append(notes, r.instead.why)
-	}
-	if r.unwarned && r.outcome == Planned {
+	notes := []string{r.verdict.Reason(), r.goesWith, r.note, r.aside}
+	if r.action == giveWarning && r.outcome == Planned {
 		notes = append(notes, "it gets a warning first")
+	}
+	var causes []Dependant
+	if r.outcome == Protected && r.verdict.causes != nil {
+		causes = *r.verdict.causes
 	}
 	reason := joinNotes(append(notes, r.write.notes...)...)
 	return Entry{
 		Ref: r.ref, Outcome: r.outcome, Reason: reason, Grade: r.verdict.grade, Reader: r.verdict.reader,
-		Step: origin.step, Rule: origin.rule, Cluster: origin.cluster,
+		Step: origin.step, Rule: origin.rule, Cluster: origin.cluster, Dependants: causes,
 	}
 }
 
@@ -143,7 +141,9 @@ func (r *recorder) settle(ctx context.Context, res *result, outcome Outcome, not
 	if res.write.brokeOff(outcome) {
 		r.addFailure(errBrokenOff.Error(), fmt.Errorf("%s: %w", res.ref, errBrokenOff), 1)
 	}
-	res.outcome, res.note = res.write.amend(outcome, note)
+	if res.outcome, res.note = res.write.amend(outcome, note); res.staysProtected && (res.outcome == Planned || res.outcome == Patched) {
+		res.outcome = Protected
+	}
 	r.announce(ctx, res)
 }
 
@@ -226,8 +226,11 @@ func (r *recorder) report() *Report {
 		if res.write.changed || res.write.uncertain {
 			report.written.Insert(res.ref.UID)
 		}
-		if r.cascade != "" && res.goesWith == "" && res.instead == nil && !res.unwarned && slices.Contains([]Outcome{Planned, Terminating, Deleted}, res.outcome) {
+		if r.cascade != "" && res.goesWith == "" && res.action == callDeleter && slices.Contains([]Outcome{Planned, Terminating, Deleted}, res.outcome) {
 			report.cascades[res.ref.UID] = r.cascade.narrowedBy(res.verdict.cascade)
+		}
+		if (res.outcome == Planned && res.goesWith == "") || res.staysProtected {
+			report.toWrite.Insert(res.ref.UID)
 		}
 		if r.step != "" && (res.verdict.IsMatch() || res.outcome == Protected) {
 			report.handled[stepObject{r.step, res.ref.UID}] = ""

@@ -16,9 +16,6 @@ import (
 	"github.com/kubesweep/kubesweep/internal/phrase"
 )
 
-// maxRounds bounds how often an object whose write does not go through is judged afresh.
-const maxRounds = 5
-
 // revisit selects and judges some objects afresh, and acts on those that still match.
 func (s *sweep) revisit(ctx context.Context, pending []*result) error {
 	if err := s.nextPass(ctx); err != nil {
@@ -30,11 +27,13 @@ func (s *sweep) revisit(ctx context.Context, pending []*result) error {
 		unseen[res.ref.UID] = res
 	}
 	selection := func() iter.Seq2[Item, error] { return reselect(ctx, s.pass, s.Selector, refsIn(unseen)) }
-	if slices.ContainsFunc(pending, func(res *result) bool { return !res.expires.IsZero() && errors.Is(res.write.err, kubeapi.ErrChanged) }) {
+	if slices.ContainsFunc(pending, func(res *result) bool {
+		return (!res.expires.IsZero() || (res.impact != impact{} && !s.SkipCascadeGuard)) && errors.Is(res.write.err, kubeapi.ErrChanged)
+	}) {
 		// Evidence takes time to gather, in which a busy object changes again. So it is gathered first.
 		s.each(ctx, selection, func(item Item) {
 			if unseen[item.ref.UID] != nil {
-				s.judge(ctx, item)
+				s.decide(ctx, item)
 			}
 		})
 	}
@@ -51,7 +50,7 @@ func (s *sweep) revisit(ctx context.Context, pending []*result) error {
 				fresh.outcome, fresh.note = Terminating, heldBy(item)
 			}
 			*res = fresh
-			s.write(ctx, item, res, false)
+			s.act(ctx, item, res, false)
 		}
 	})
 

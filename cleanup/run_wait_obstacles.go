@@ -2,6 +2,7 @@ package cleanup
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -19,6 +20,17 @@ func newInquiry(pass *Pass) *stuck.Inquiry {
 	return &stuck.Inquiry{API: pass.api, Catalog: pass.catalog(), Now: pass.liveNow(), Graph: owners.NewGraph(), Unread: map[*kubeapi.Resource]error{}}
 }
 
+// readInto adds the metadata of every kind in some namespaces to an inquiry.
+func readInto(ctx context.Context, pass *Pass, inquiry *stuck.Inquiry, namespaces []string) {
+	for item, err := range pass.survey(ctx, listingsOf(pass.kindsIn(namespaces)), namespaces) {
+		if failed, isFailure := errors.AsType[listError](err); isFailure {
+			inquiry.Unread[failed.listing.Resource] = err
+		} else {
+			inquiry.Graph.Add(item.resource, item.object)
+		}
+	}
+}
+
 // findObstacles says what holds the remaining objects: what each waits for, and the root causes
 // that [Stuck] would give.
 //
@@ -27,7 +39,7 @@ func newInquiry(pass *Pass) *stuck.Inquiry {
 func findObstacles(ctx context.Context, pass *Pass, remaining []Item) map[types.UID]string {
 	inquiry := newInquiry(pass)
 	if namespaces := surroundings(pass, remaining); len(namespaces) > 0 {
-		inquiry.Read(ctx, collectable(pass, namespaces), namespaces)
+		readInto(ctx, pass, inquiry, namespaces)
 	}
 	unread, obstacles := len(inquiry.Unread), map[types.UID]string{}
 	for _, item := range remaining {

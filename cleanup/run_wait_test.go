@@ -135,7 +135,7 @@ func TestAWaitPollsWithTheSelectorsLabels(t *testing.T) {
 		}
 		forward.ServeHTTP(rw, r)
 	})
-	pipeline := w.deleteAll()
+	pipeline := unguarded(w.deleteAll())
 	pipeline.Selector, pipeline.Wait = cleanup.Query{Resource: cleanup.ConfigMaps, Labels: "wave=1"}, kubetest.Patience
 	pipeline.Observers = []cleanup.Observer{cleanup.ObserverFunc(func(_ context.Context, seen cleanup.Observation) {
 		if seen.Name == "cm-0" && seen.Outcome == cleanup.Terminating {

@@ -1,7 +1,6 @@
 package cleanup
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -20,7 +19,7 @@ import (
 // While nothing does, it sends no list request.
 //
 // If it may not watch, it logs that and runs as a Periodic. The pipeline's Limit holds for each
-// period, and after a refusal nothing is written until the next full run.
+// period, whatever fails in it, and after a refusal nothing is written until the next one.
 type Watch struct {
 	// Pipeline selects with [Query], [Kinds] or a [Union] of those.
 	Pipeline Pipeline
@@ -60,63 +59,81 @@ func (w Watch) Start(ctx context.Context) error {
 		return err
 	}
 	log := logr.FromContextOrDiscard(ctx)
+	var current period
 	for backoff := time.Second; ; {
-		began := time.Now()
-		err := w.runPeriod(ctx)
-		if time.Since(began) > 2*backoff {
-			backoff = time.Second
+		if !time.Now().Before(current.ends) {
+			current = period{time.Now().Add(wait.Jitter(w.Every, periodicJitter)), w.Pipeline.Limit}
 		}
+		began := time.Now()
+		missed, err := w.runAndWatch(ctx, &current, backoff)
 		switch {
 		case ctx.Err() != nil:
 			return nil //nolint:nilerr // being stopped is how a watch ends
 		case errors.Is(err, errCannotWatch):
 			log.Info("cannot watch, so objects are only noticed by the periodic run", "every", w.Every.String(), "reason", err.Error())
+			if current.left != w.Pipeline.Limit { // it has written in this period
+				kubeapi.Sleep(ctx, time.Until(current.ends))
+			}
 			return w.periodic(w.Pipeline).Start(ctx)
 		case err != nil:
 			log.Error(err, "cleanup failed")
+			if !missed && time.Since(began) > time.Minute { // the watch has worked for a while
+				backoff = time.Second
+			}
 			kubeapi.Sleep(ctx, min(backoff, w.Every))
-			backoff = min(2*backoff, w.Every)
+		}
+		if backoff = min(2*backoff, w.Every); err == nil && !missed {
+			backoff = time.Second
 		}
 	}
 }
 
+// period is the time for which a limit holds, and what is left of that limit.
+type period struct {
+	ends time.Time
+	left Limit
+}
+
 var errCannotWatch = errors.New("the selector does more than list")
 
-// runPeriod is one full run, and the small ones that follow it until the period or a watch ends.
-func (w Watch) runPeriod(ctx context.Context) error {
+// runAndWatch is one full run, and the small ones that follow it until the period or a watch ends.
+// If a run may have missed objects, which only a full one mends, it goes on for just the backoff.
+func (w Watch) runAndWatch(ctx context.Context, current *period, backoff time.Duration) (missed bool, _ error) {
 	watching, stop := context.WithCancelCause(ctx)
 	var watches sync.WaitGroup
 	defer watches.Wait()
 	defer stop(nil)
 	queue := newDueQueue()
 	if err := w.startWatches(watching, &watches, stop, queue); err != nil {
-		return err
+		return true, err
 	}
 
-	pipeline := w.Pipeline
+	pipeline, ends := w.Pipeline, current.ends
 	pipeline.Observers = append(slices.Clone(pipeline.Observers), ObserverFunc(queue.observe))
-	report, err := w.periodic(pipeline).runOnce(ctx)
-	period, cancel := context.WithTimeout(watching, wait.Jitter(w.Every, periodicJitter))
-	defer cancel()
 	for {
-		if err != nil && !errors.Is(err, ErrRefused) && report.Counts[Failed] == 0 {
-			return cmp.Or(context.Cause(watching), err) // objects may have gone unseen, which only a full run mends
-		} else if err != nil && ctx.Err() == nil {
+		pipeline.Limit = current.left
+		report, err := w.periodic(pipeline).runOnce(ctx)
+		if current.left.set {
+			current.left.objects = max(0, current.left.objects-len(report.written))
+		}
+		if err != nil && ctx.Err() == nil {
 			logr.FromContextOrDiscard(ctx).Error(err, "cleanup failed")
 		}
 		if errors.Is(err, ErrRefused) {
-			<-period.Done()
+			stop(nil)
+			kubeapi.Sleep(ctx, time.Until(current.ends))
+			return false, nil
 		}
-		if pipeline.Limit.set {
-			pipeline.Limit.objects -= len(report.written)
+		if err != nil && report.Counts[Failed] == 0 && !missed {
+			missed, ends = true, earliest(ends, time.Now().Add(backoff))
 		}
 		queue.retry(report)
-		batch := queue.await(period)
-		if batch == nil {
-			return context.Cause(watching)
+		awaiting, cancel := context.WithDeadline(watching, ends)
+		batch := queue.await(awaiting)
+		if cancel(); batch == nil {
+			return missed, context.Cause(watching)
 		}
 		pipeline.Selector = narrowed{w.Pipeline.Selector, batch}
-		report, err = w.periodic(pipeline).runOnce(ctx)
 	}
 }
 

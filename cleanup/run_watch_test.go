@@ -37,7 +37,7 @@ func (w world) startWatch(watch cleanup.Watch) (logged func() string) {
 func TestAWatchWakesForTheObjectThatIsDue(t *testing.T) {
 	w := newWorld(t)
 	first := w.configMap("first", labelled("go", "now"))
-	watch := cleanup.Watch{Pipeline: w.deleteAll(), Every: time.Hour}
+	watch := cleanup.Watch{Pipeline: unguarded(w.deleteAll()), Every: time.Hour}
 	watch.Pipeline.Predicate = cleanup.Any(cleanup.Labels("go=now"), cleanup.All(cleanup.Labels("go=soon"), cleanup.OlderThan(3*time.Second)))
 	proxy := kubetest.NewProxy(t, w.asLeastPrivileged(watch), nil)
 	watch.Cluster = kubetest.Connect(t, proxy.Config)

@@ -9,6 +9,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/kubesweep/kubesweep/internal/kubeapi"
 )
 
 // Scope is where a pipeline may write. The zero Scope is invalid.
@@ -98,16 +100,12 @@ func (s Scope) coversNamespace(namespace string) bool {
 	if namespace == "" || s.excludes(namespace) {
 		return false
 	}
-	return slices.Contains(s.named, namespace) || (s.reach != namedNamespaces && !isSystemNamespace(namespace))
+	return slices.Contains(s.named, namespace) || (s.reach != namedNamespaces && !slices.Contains(kubeapi.SystemNamespaces(), namespace))
 }
 
 func (s Scope) excludes(namespace string) bool {
 	_, excluded := firstGlob(s.excluded, namespace)
 	return excluded && namespace != ""
-}
-
-func isSystemNamespace(name string) bool {
-	return name == metav1.NamespaceSystem || name == metav1.NamespacePublic || name == "kube-node-lease"
 }
 
 func validateNamespace(name string) error {

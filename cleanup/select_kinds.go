@@ -12,9 +12,6 @@ import (
 	"github.com/kubesweep/kubesweep/internal/kubeapi"
 )
 
-// parallelKinds is how many resources are listed at once. Most are small, and take one round trip.
-const parallelKinds = 16
-
 // Kinds selects across resources, found by discovery and read in parallel. A broken API group or
 // a forbidden resource is reported, and the rest goes on. For a tenant, see [ErrHidden].
 type Kinds struct {
@@ -65,7 +62,7 @@ func (k Kinds) each(ctx context.Context, pass *Pass, selection func(context.Cont
 				return
 			}
 		}
-		inParallel(ctx, resources, func(ctx context.Context, resource *kubeapi.Resource) iter.Seq2[Item, error] {
+		workers.Merge(ctx, resources, func(ctx context.Context, resource *kubeapi.Resource) iter.Seq2[Item, error] {
 			return selection(ctx, Query{Resource: pinned(resource), Labels: k.Labels})
 		})(yield)
 	}
@@ -112,36 +109,6 @@ func (k Kinds) find(pass *Pass, excluded exclusions) (resources []*kubeapi.Resou
 		}
 	}
 	return resources, append(errs, pass.discoveryGaps(excluded.mention)...)
-}
-
-// inParallel merges the selections of several resources.
-func inParallel(ctx context.Context, resources []*kubeapi.Resource, selection func(context.Context, *kubeapi.Resource) iter.Seq2[Item, error]) iter.Seq2[Item, error] {
-	type result struct {
-		item Item
-		err  error
-	}
-	return func(yield func(Item, error) bool) {
-		ctx, cancel := context.WithCancel(ctx)
-		results := make(chan result, parallelKinds)
-		go func() {
-			defer close(results)
-			workers.ForEach(parallelKinds, slices.Values(resources), func(resource *kubeapi.Resource) {
-				for item, err := range selection(ctx, resource) {
-					results <- result{item, err}
-				}
-			})
-		}()
-		defer func() {
-			cancel()
-			for range results { //nolint:revive // draining lets the cancelled lists end
-			}
-		}()
-		for next := range results {
-			if !yield(next.item, next.err) {
-				return
-			}
-		}
-	}
 }
 
 // exclusions are the parsed entries of Kinds.Except.

@@ -233,7 +233,7 @@ func TestKindsSurvivesABrokenGroupAndAForbiddenKind(t *testing.T) {
 	previewed := w.deleteAll()
 	previewed.Preview = true
 	_, err := previewed.Plan(t.Context(), w.cluster)
-	assert.ErrorContains(t, err, "the cascade preview is incomplete: list secrets")
+	assert.ErrorContains(t, err, "the cascade preview is incomplete: finding dependants takes the right to list every resource, and it is forbidden to list secrets")
 
 	missing := w.deleteAll()
 	missing.Selector, missing.IgnoreMissing = cleanup.Query{Resource: "pods.vault.example.com"}, true
@@ -271,7 +271,7 @@ func TestAnExpiredPageTokenResumesCandidatesButNotEvidence(t *testing.T) {
 		}
 		forward.ServeHTTP(rw, r)
 	})
-	assert.Equal(t, map[cleanup.Outcome]int{cleanup.Planned: 510}, w.plan(w.deleteAll()).Counts)
+	assert.Equal(t, map[cleanup.Outcome]int{cleanup.Planned: 510}, w.plan(unguarded(w.deleteAll())).Counts)
 
 	pipeline := w.deleteAll()
 	pipeline.Selector, pipeline.Predicate = cleanup.Query{Resource: cleanup.Secrets}, counting(cleanup.Read{Resource: cleanup.ConfigMaps})

@@ -56,6 +56,7 @@ const (
 	planning sequenceMode = iota
 	blocking
 	advancing
+	lookingAhead
 )
 
 // Validate implements [Task].
@@ -69,7 +70,7 @@ func (q Sequence) Validate() error {
 	for i, step := range q.Steps {
 		needs, err := step.Pipeline.needs()
 		switch {
-		case needs.warn != nil:
+		case needs.Warn != nil:
 			err = errors.New("a step cannot warn, since the later ones would not wait")
 		case step.Name == "" || slices.ContainsFunc(q.Steps[:i], func(earlier Step) bool { return earlier.Name == step.Name }):
 			err = errors.New("a step needs a name of its own")
@@ -108,7 +109,8 @@ func (q Sequence) Permissions() (Permissions, error) {
 		if err != nil {
 			return Permissions{}, err
 		}
-		all = append(all, granted...)
+		required, useful := part.needs.dependantGrants(part.Scope, !part.SkipCascadeGuard)
+		all = slices.Concat(all, granted, required, useful)
 	}
 	if q.RemoveSelf {
 		all = all.toSetOwners()
@@ -134,7 +136,8 @@ func (q Sequence) parts() (parts []part) {
 	return parts
 }
 
-// Plan checks the preconditions and plans every step against the cluster as it is now.
+// Plan checks the preconditions and plans the steps against the cluster as it is now, up to one
+// at which Run is sure to stop.
 func (q Sequence) Plan(ctx context.Context, cluster *Cluster) (*Report, error) {
 	return finish(ctx, q.Observers, q.execute(ctx, cluster, planning))
 }
@@ -159,7 +162,7 @@ func (q Sequence) execute(ctx context.Context, cluster *Cluster, mode sequenceMo
 		return failedReport(mode == planning, err)
 	}
 	review := sync.OnceValue(func() error { return reviewAccess(ctx, cluster, needed) })
-	if mode == blocking { // a review is a POST, and a dry run sends none
+	if mode == blocking || mode == lookingAhead { // a review is a POST, and a dry run sends none
 		err = review()
 	}
 	if err == nil {
@@ -173,8 +176,11 @@ func (q Sequence) execute(ctx context.Context, cluster *Cluster, mode sequenceMo
 	}
 	run := sequenceRun{Sequence: q, cluster: cluster, mode: mode, report: newReport(mode == planning)}
 	run.report.Warnings = record.warnings
-	if mode == planning {
+	switch {
+	case mode == planning || (mode == lookingAhead && q.hasLimit()):
 		return run.plan(ctx)
+	case mode == lookingAhead:
+		return run.report
 	}
 
 	var refusal *Report
@@ -209,4 +215,8 @@ func (r *Report) inStep(step Step) *Report {
 
 func inStep(step Step, err error) error { return fmt.Errorf("step %q: %w", step.Name, err) }
 
-func (Sequence) isTask() {}
+func (q Sequence) limit() Limit { return q.Limit }
+
+func (q Sequence) lookAhead(ctx context.Context, cluster *Cluster) *Report {
+	return q.execute(ctx, cluster, lookingAhead)
+}

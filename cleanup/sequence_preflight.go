@@ -23,24 +23,8 @@ type Precondition struct {
 	Needs Needs
 	// Check lets the sequence go on with a Match. A Keep refuses it, and Unknown stops it as a failure.
 	Check func(context.Context, *Pass) Verdict
-}
-
-// Absent is the precondition that a read finds nothing. The read must name its namespace or be
-// cluster-wide. The reason says what finding something would mean.
-func Absent(read Read, reason string) Precondition {
-	scope := Scope{}
-	if read.Namespace != "" || read.ClusterWide {
-		scope = WholeCluster()
-	}
-	return Precondition{Scope: scope, Needs: Needs{Lists: []Read{read}}, Check: func(ctx context.Context, pass *Pass) Verdict {
-		for item, err := range pass.List(ctx, read) {
-			if err != nil {
-				return Unknown("%v", err)
-			}
-			return Keep("%s exists: %s", item.ref, reason)
-		}
-		return Match("there are no such %s", read.Resource)
-	}}
+	// Refusal, if set, lets errors.Is tell this precondition's refusal from others.
+	Refusal error
 }
 
 func (c Precondition) validate() error {
@@ -66,7 +50,7 @@ func (c Precondition) check(ctx context.Context, cluster *Cluster, ignoredGroups
 	}
 	switch failedReads := record.report().Err(); {
 	case verdict.IsKeep():
-		return refused(errors.New(verdict.Reason()))
+		return refused(tagged{errors.New(verdict.Reason()), cmp.Or(c.Refusal, ErrRefused)})
 	case verdict.IsUnknown():
 		return fmt.Errorf("a precondition could not be checked: %s", verdict.Reason())
 	case failedReads != nil:
@@ -109,7 +93,8 @@ func (q Sequence) preflight(ctx context.Context, cluster *Cluster, mode sequence
 				missing = append(missing, err)
 			}
 		}
-		granted = append(granted, pass.grants...)
+		required, _ := part.needs.dependantGrants(part.Scope, !part.SkipCascadeGuard)
+		granted = slices.Concat(granted, pass.grants, required)
 	}
 	for _, err := range missing {
 		if !deletesCRDs {
@@ -137,12 +122,16 @@ func (q Sequence) checkPreconditions(ctx context.Context, cluster *Cluster) erro
 // planForLimits returns the plan if it is over a limit. Its other errors will come up again in
 // their own step, and must not stop the earlier ones.
 func (q Sequence) planForLimits(ctx context.Context, cluster *Cluster, mode sequenceMode) *Report {
-	if q.Limit.set || slices.ContainsFunc(q.Steps, func(step Step) bool { return step.Pipeline.Limit.set }) {
+	if q.hasLimit() {
 		if plan := (sequenceRun{Sequence: q, cluster: cluster, mode: mode, report: newReport(false)}).plan(ctx); errors.Is(plan.Err(), ErrRefused) {
 			return plan
 		}
 	}
 	return nil
+}
+
+func (q Sequence) hasLimit() bool {
+	return q.Limit.set || slices.ContainsFunc(q.Steps, func(step Step) bool { return step.Pipeline.Limit.set })
 }
 
 // PermissionError lists all that a [Sequence] needs and may not do. It is an [ErrRefused].
@@ -166,7 +155,7 @@ func (e *PermissionError) Unwrap() error { return ErrRefused }
 func reviewAccess(ctx context.Context, cluster *Cluster, needed grants) (failure error) {
 	var mu sync.Mutex
 	var missing grants
-	workers.ForEach(parallelKinds, slices.Values(needed), func(g grant) {
+	workers.ForEach(workers.ParallelKinds, slices.Values(needed), func(g grant) {
 		resource, subresource, _ := strings.Cut(g.resource.Resource, "/")
 		allowed, err := cluster.api.Allowed(ctx, authorizationv1.ResourceAttributes{
 			Verb: g.verb, Group: g.resource.Group, Resource: resource, Subresource: subresource, Namespace: g.namespace, Name: g.name,

@@ -7,8 +7,6 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubesweep/kubesweep/internal/phrase"
 )
@@ -127,23 +125,27 @@ func stoppedAt(step Step, done *Report, rest []Step) error {
 	return fmt.Errorf("step %q is %w%s, so these were not started: %s", step.Name, errStepNotDone, left, phrase.Some(names))
 }
 
-// plan plans every step. Ahead of a run it only checks the limits, and tells no observer.
+// plan plans the steps. Ahead of a run it only checks the limits, and tells no observer.
 func (r sequenceRun) plan(ctx context.Context) *Report {
-	for _, step := range r.Steps {
+	for i, step := range r.Steps {
 		s := r.sweepFor(step)
 		s.dryRun, s.sharedLimit = true, Limit{}
 		if r.mode != planning {
-			s.Observers, s.Preview = nil, false
+			s.Pipeline = s.unobserved()
 		}
-		r.report.absorb(step.runOnce(ctx, s))
-	}
-	planned := sets.New[types.UID]() // one object can be in several steps
-	for _, entry := range r.report.Entries {
-		if entry.Outcome == Planned {
-			planned.Insert(entry.UID)
+		found, changedBefore := step.runOnce(ctx, s), len(r.report.toWrite) > 0
+		r.report.absorb(found)
+		// An earlier step may settle what is unknown now, but takes no keep mark off.
+		stuck := step.remaining(found) - found.Counts[Planned] - found.Counts[Terminating]
+		if changedBefore {
+			stuck -= found.Counts[Undecided] + found.Counts[Failed]
+		}
+		if rest := r.Steps[i+1:]; stuck > 0 && len(rest) > 0 && r.mode == planning {
+			r.report.Errors = append(r.report.Errors, stoppedAt(step, found, rest))
+			break
 		}
 	}
-	if err := r.Limit.check(len(planned)); err != nil {
+	if err := r.Limit.check(len(r.report.toWrite)); err != nil {
 		r.report.Errors = append(r.report.Errors, refused(err))
 	}
 	return r.report

@@ -3,15 +3,15 @@ package cleanup
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
 
 	rbacv1 "k8s.io/api/rbac/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kubesweep/kubesweep/cleanup/internal/owners"
 )
 
 // removeSelf deletes the matches that the program runs on, one at a time, and last those that its
@@ -30,30 +30,40 @@ func (r sequenceRun) removeSelf(ctx context.Context) {
 	})
 
 	var first, dependants []Entry
-	ownersOf := map[types.UID][]types.UID{}
+	heirs := map[types.UID]Ref{}
 	for _, entry := range own {
 		if owner, found := r.ownerFor(entry, own); found && r.setOwner(ctx, entry, owner) {
-			dependants, ownersOf[entry.UID] = append(dependants, entry), []types.UID{owner.UID}
+			dependants, heirs[entry.UID] = append(dependants, entry), owner
 		} else {
 			first = append(first, entry)
 		}
 	}
 
 	for i, entry := range slices.Concat(first, dependants) {
-		cause, taken := deletionsIn(r.report).taking(entry.Ref, ties{owners: ownersOf[entry.UID]})
-		if !taken || ownersOf[entry.UID] == nil {
+		cause, taken := r.goesWith(entry, heirs[entry.UID])
+		if !taken || heirs[entry.UID].UID == "" {
 			if done := r.stepOf(entry).runOnce(ctx, r.sweepOfOwn(entry)); i == 0 || !isDenied(done.Err()) {
 				r.report.absorb(done)
 				continue
 			}
 		}
 		if taken {
-			entry.Outcome, entry.Reason = Terminating, fmt.Sprintf("%s, and goes with %s", entry.Reason, cause.Ref)
+			entry.Outcome, entry.Reason = Terminating, fmt.Sprintf("%s, and goes with %s", entry.Reason, cause)
 			r.report.absorb(&Report{Entries: []Entry{entry}, Counts: map[Outcome]int{Terminating: 1}})
 		} else {
 			r.report.warn(entry.String() + " is left: the program has deleted its own right to delete it")
 		}
 	}
+}
+
+// goesWith finds the deletion that takes an entry along: its new owner's, or its Namespace's.
+func (r sequenceRun) goesWith(entry Entry, heir Ref) (Ref, bool) {
+	for _, other := range r.report.Entries {
+		if r.report.cascades[other.UID] != "" && (other.UID == heir.UID || (owners.Ref(other.Ref).IsNamespace() && other.Name == entry.Namespace)) {
+			return other.Ref, true
+		}
+	}
+	return Ref{}, false
 }
 
 func (r sequenceRun) stepOf(entry Entry) Step {
@@ -69,10 +79,10 @@ func (r sequenceRun) sweepOfOwn(entry Entry) sweep {
 // ownerFor picks the object whose deletion is to take the entry along: the first cluster-scoped
 // one, or else the first in the entry's namespace.
 func (r sequenceRun) ownerFor(entry Entry, own []Entry) (Ref, bool) {
-	// The garbage collector must not take the place of a Deleter that does more than delete.
+	// A Deleter that also patches may count on the object being terminating.
 	eligible := func(e Entry) bool {
-		deleter, plain := r.stepOf(e).Pipeline.Deleter.(Delete)
-		return plain && deleter.Cascade.takesDependants() && e.Kind != "Namespace" && slices.Contains(accessKinds(), e.Kind)
+		needs, _ := r.stepOf(e).Pipeline.Deleter.Needs() // Validate has checked them
+		return needs.Deletes.takesDependants() && !needs.Patches && e.Kind != "Namespace" && slices.Contains(accessKinds(), e.Kind)
 	}
 	for _, namespace := range []string{"", entry.Namespace} {
 		if i := slices.IndexFunc(own, func(e Entry) bool { return e.Namespace == namespace && eligible(e) }); i >= 0 {
@@ -85,23 +95,8 @@ func (r sequenceRun) ownerFor(entry Entry, own []Entry) (Ref, bool) {
 // setOwner reports whether the entry still matches, and now has that owner and no other.
 func (r sequenceRun) setOwner(ctx context.Context, entry Entry, owner Ref) bool {
 	s := r.sweepOfOwn(entry)
-	s.Deleter, s.Observers = ownerSetter{owner}, nil
+	s.heir, s.Observers = &owner, nil
 	return r.stepOf(entry).runOnce(ctx, s).Counts[Patched] == 1
-}
-
-type ownerSetter struct{ owner Ref }
-
-// Needs also declares a deletion, so that the object is judged as for one.
-func (ownerSetter) Needs() (Needs, error) { return Needs{Patches: true, Deletes: Background}, nil }
-
-func (o ownerSetter) Delete(ctx context.Context, target *Target) error {
-	patch, err := json.Marshal(map[string]map[string][]metav1.OwnerReference{"metadata": {
-		"ownerReferences": {{APIVersion: o.owner.APIVersion, Kind: o.owner.Kind, Name: o.owner.Name, UID: o.owner.UID}},
-	}})
-	if err != nil {
-		return err
-	}
-	return target.Patch(ctx, patch)
 }
 
 // toSetOwners adds the patches of removeSelf. A run does not insist on them.

@@ -73,7 +73,7 @@ func TestASequenceIsCheckedBeforeItsFirstWrite(t *testing.T) {
 	w.secret("blocker")
 	proxy := w.through(nil)
 	absent := func(resource cleanup.Resource) []cleanup.Precondition {
-		return []cleanup.Precondition{cleanup.Absent(cleanup.Read{Resource: resource, Namespace: w.ns}, "it is in use")}
+		return []cleanup.Precondition{kubetest.NoneIn(w.ns, resource)}
 	}
 	for want, test := range map[string]struct {
 		change   func(*cleanup.Sequence)

@@ -43,6 +43,17 @@ type Deleter interface {
 	Delete(context.Context, *Target) error
 }
 
+// Saver keeps a copy of what a write is about to change or take. Package backup has one.
+type Saver interface {
+	// Foresee is asked about each match, in a dry run too. The error says why saving would fail. A
+	// verdict other than Match keeps the object, and a Match's reason is added to its entry.
+	Foresee(item Item, deletes bool, dependants []Ref) (Verdict, error)
+	// Save is called concurrently, ahead of each real write but a warning's. It gets the object as it
+	// was judged, and those of its dependants that it has not had yet, all with spec and status.
+	// If it fails, the write is not sent.
+	Save(ctx context.Context, write Write, object Item, dependants iter.Seq2[Item, error]) error
+}
+
 // Needs is what a stage reads and writes. The pipeline's permissions are generated from it, and
 // a [Pass] or [Target] refuses whatever it does not declare.
 type Needs struct {
@@ -69,12 +80,23 @@ type Needs struct {
 	// that a plan does not list them.
 	Applies Predicate
 
+	// ServerDryRun, Warn and Savers hold for every write of the run, however deep the Deleter is that
+	// declares them. So a Deleter that wraps another must return that one's needs too.
+	ServerDryRun bool
+	Warn         *Warn
+	Savers       []Saver
+
 	// compared are the resources that predicates compare items with.
 	compared []Resource
-	// releases is true if the pipeline patches objects that have a keep mark.
-	releases bool
-	// warn is set if the Deleter gives notice.
-	warn *Warn
+	// ownPatches is true if the run patches objects on its own account.
+	ownPatches bool
+	// strict is true if a predicate or the preview must see every dependant.
+	strict bool
+	// scalesTo is set if the Deleter sets the replicas.
+	scalesTo *int32
+	// rehearse, if set, takes the Deleter's place in a server dry run. It is a value and no method,
+	// so a caller's Deleter that embeds one of ours passes on ours, and is not called itself.
+	rehearse func(context.Context, *Target) error
 }
 
 // NeedsOf validates stages and merges their needs, for a stage that is built from others.
@@ -87,6 +109,9 @@ func NeedsOf[S Stage](stages ...S) (Needs, error) {
 		needs, err := stage.Needs()
 		if err != nil {
 			return Needs{}, err
+		}
+		if all.Warn != nil && needs.Warn != nil {
+			return Needs{}, errors.New("a pipeline takes one Warn")
 		}
 		all = all.And(needs)
 	}
@@ -103,16 +128,21 @@ func (n Needs) And(other Needs) Needs {
 		Whole:         slices.Concat(n.Whole, other.Whole),
 		Deletes:       n.Deletes, compared: slices.Concat(n.compared, other.compared),
 		Patches: n.Patches || other.Patches, Evicts: n.Evicts || other.Evicts, RemovesFinalizers: n.RemovesFinalizers || other.RemovesFinalizers,
-		Subresources: sortedSet(n.Subresources, other.Subresources), warn: cmp.Or(n.warn, other.warn),
+		Subresources: sortedSet(n.Subresources, other.Subresources), scalesTo: cmp.Or(n.scalesTo, other.scalesTo), strict: n.strict || other.strict,
+		ServerDryRun: n.ServerDryRun || other.ServerDryRun, Warn: cmp.Or(n.Warn, other.Warn), Savers: slices.Concat(n.Savers, other.Savers),
 	}
 	if n.Deletes == "" || other.Deletes.takesDependants() {
 		both.Deletes = other.Deletes
 	}
 	switch {
+	case !n.writes() && !other.writes():
+		if both.Applies, both.rehearse = n.Applies, n.rehearse; n.rehearse == nil {
+			both.rehearse = other.rehearse
+		}
 	case !other.writes():
-		both.Applies = n.Applies
+		both.Applies, both.rehearse = n.Applies, n.rehearse
 	case !n.writes():
-		both.Applies = other.Applies
+		both.Applies, both.rehearse = other.Applies, other.rehearse
 	case n.Applies != nil && other.Applies != nil:
 		both.Applies = Any(n.Applies, other.Applies)
 	}
@@ -181,7 +211,7 @@ func (n Needs) grants(scope Scope, resolve resolver) (grants, error) {
 					if verbs[0] != verbSelect {
 						continue
 					}
-					if n.warn != nil {
+					if n.Warn != nil {
 						all = append(all, grant{verbCreate, schema.GroupResource{Resource: "events"}, namespace, ""})
 					}
 					if n.Evicts && (read.Resource == AnyResource || nameOf(resource) == Pods) {
@@ -200,7 +230,7 @@ func (n Needs) grants(scope Scope, resolve resolver) (grants, error) {
 	if n.Deletes != "" {
 		onSelected = append(onSelected, verbDelete)
 	}
-	if n.Patches || n.releases || n.warn != nil {
+	if n.Patches || n.ownPatches || n.Warn != nil {
 		onSelected = append(onSelected, verbPatch)
 	}
 	err := cmp.Or(add(n.Selects, onSelected...), add(n.Lists, verbList), add(n.Gets, verbGet))

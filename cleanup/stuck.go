@@ -156,7 +156,7 @@ func (s Stuck) diagnose(ctx context.Context, pass *Pass) findings {
 	if inquiry.MinAge = s.TerminatingFor; s.TerminatingFor == Immediately {
 		inquiry.MinAge = -forever // the two clocks may differ
 	}
-	inquiry.Read(ctx, collectable(pass, s.Scope.namespaces()), s.Scope.namespaces())
+	readInto(ctx, pass, inquiry, s.Scope.namespaces())
 	for _, name := range s.Scope.named {
 		inquiry.ReadNamespace(ctx, name)
 	}

@@ -20,6 +20,8 @@ type Verdict struct {
 	unset bool
 	// protects and reported are true for the Keeps that get an entry, beside the doubtful.
 	protects, reported bool
+	// causes, in a preview, leads to the dependants that the guard protects an object for.
+	causes *[]Dependant
 }
 
 type decision int
@@ -29,6 +31,10 @@ const (
 	keep
 	match
 )
+
+func (d decision) String() string {
+	return [...]string{undecided: "unknown", keep: "keep", match: "match"}[d]
+}
 
 // Grade says how strong the evidence is that an object was left behind. Most verdicts have none.
 type Grade string
@@ -74,12 +80,13 @@ func Unknown(format string, args ...any) Verdict {
 	return Verdict{reason: fmt.Sprintf(format, args...)}
 }
 
-// WithGrade grades a Match, where [Doubtful] makes it a [Doubt]. Other verdicts stay as they are.
+// WithGrade grades a Match or a Keep, where [Doubtful] makes it a [Doubt]. A graded Keep is a finding
+// that is too weak to act on: it gets an entry, and [Not] leaves it as it is. Unknown stays as it is.
 func (v Verdict) WithGrade(grade Grade) Verdict {
 	if v.IsMatch() && grade == Doubtful {
 		return Doubt("", "%s", v.reason)
 	}
-	if v.IsMatch() {
+	if !v.IsUnknown() && v.grade != Doubtful {
 		v.grade = grade
 	}
 	return v
@@ -111,12 +118,12 @@ func (v Verdict) Until() time.Time { return v.until }
 func (v Verdict) Grade() Grade { return v.grade }
 
 // String reads like "keep: still running".
-func (v Verdict) String() string {
-	return [...]string{undecided: "unknown", keep: "keep", match: "match"}[v.decision] + ": " + v.Reason()
-}
+func (v Verdict) String() string { return v.decision.String() + ": " + v.Reason() }
 
 // isNotableKeep reports whether a Keep gets an entry.
-func (v Verdict) isNotableKeep() bool { return v.grade == Doubtful || v.protects || v.reported }
+func (v Verdict) isNotableKeep() bool {
+	return v.IsKeep() && (v.grade != "" || v.protects || v.reported)
+}
 
 // earliest returns the earlier of two times, where zero means never.
 func earliest(a, b time.Time) time.Time {
@@ -125,6 +132,8 @@ func earliest(a, b time.Time) time.Time {
 	}
 	return a
 }
+
+func later(a, b time.Time) time.Time { return slices.MaxFunc([]time.Time{a, b}, time.Time.Compare) }
 
 // Cascade says what becomes of a deleted object's dependants. There is no default, because the
 // server's own differs by kind: a Job would leave its Pods behind.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -87,7 +86,7 @@ func (s StrandedCordon) Judge(ctx context.Context, pass *cleanup.Pass, item clea
 	switch blame := upgrades.of(node).blame(node, since, trusted); {
 	case !blame.IsMatch():
 		return cleanup.Keep("%s; %s", report, blame.Reason())
-	case !isReady(node):
+	case !kubeapi.IsReady(node):
 		return cleanup.Keep("%s; %s, but the Node is not Ready", report, blame.Reason())
 	default:
 		return cleanup.Match("%s; %s", report, blame.Reason())
@@ -122,12 +121,6 @@ func describeCordon(now, since time.Time, dated bool) string {
 		text += " or earlier"
 	}
 	return text
-}
-
-func isReady(node *corev1.Node) bool {
-	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-	})
 }
 
 // Uncordon is the Deleter that makes a Node schedulable. It changes nothing but spec.unschedulable:

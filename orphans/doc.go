@@ -10,7 +10,7 @@
 // # What is only likely
 //
 // [Unreferenced] finds the ConfigMaps, Secrets, claims and ServiceAccounts that nothing in the
-// API names. It grades each, and keeps as doubtful those that a program may read by a name or label
+// API names. It grades each, matches only the proven unless asked, and keeps as doubtful those that a program may read by a name or label
 // of its own. [NoVolume] keeps the claims that hold data.
 //
 // [Leftover] grades other kinds in the same way: bindings, Services, autoscalers, webhooks, volumes

@@ -99,7 +99,7 @@ func TestGrades(t *testing.T) {
 
 			seen := pairs{}
 			report, err := cleanup.Pipeline{
-				Scope: cleanup.In(ns), Selector: targets, Predicate: orphans.Unreferenced{}, Deleter: cleanup.Delete{Cascade: cleanup.Background},
+				Scope: cleanup.In(ns), Selector: targets, Predicate: orphans.Unreferenced{MinGrade: cleanup.Unreferenced}, Deleter: cleanup.Delete{Cascade: cleanup.Background},
 				Observers: []cleanup.Observer{cleanup.ObserverFunc(func(_ context.Context, o cleanup.Observation) {
 					seen[o.Name] = cmp.Or(string(o.Verdict.Grade()), "used") + " " + o.Verdict.Reason()
 				})},
@@ -120,7 +120,7 @@ func TestGradesThatNeedAnotherCluster(t *testing.T) {
 		"ConfigMap, metadata: {namespace: a, name: x, annotations: {argocd.argoproj.io/tracking-id: 'shop:/ConfigMap:a/x'}}": "deployed by Argo CD",
 		"ConfigMap, metadata: {namespace: a, name: x, managedFields: [{manager: db-operator}]}":                              "written by db-operator",
 	} {
-		for _, predicate := range []cleanup.Predicate{orphans.Unreferenced{}, cleanup.Not(orphans.Unreferenced{MinGrade: cleanup.Proven})} {
+		for _, predicate := range []cleanup.Predicate{orphans.Unreferenced{MinGrade: cleanup.Unreferenced}, cleanup.Not(orphans.Unreferenced{MinGrade: cleanup.Proven})} {
 			verdict, err := cleanuptest.Cluster{}.Judge(t.Context(), predicate, kubetest.Parse(t, "{apiVersion: v1, kind: "+object+"}")[0])
 			require.NoError(t, err)
 			assert.Equal(t, cleanup.Doubtful, verdict.Grade(), object)
@@ -136,7 +136,7 @@ func TestOrdinalsNeedNotStartAtZero(t *testing.T) {
 	set := kubetest.Parse(t, `{apiVersion: apps/v1, kind: StatefulSet, metadata: {namespace: a, name: db},
   spec: {replicas: 2, ordinals: {start: 3}, volumeClaimTemplates: [{metadata: {name: d}}]}}`)[0]
 	for name, want := range map[string]cleanup.Grade{"d-db-0": cleanup.Doubtful, "d-db-3": "", "d-db-4": "", "d-db-5": cleanup.Doubtful} {
-		verdict, err := cleanuptest.Cluster{Objects: []cleanup.Object{set}}.Judge(t.Context(), orphans.Unreferenced{}, kubetest.Custom("v1", "PersistentVolumeClaim", "a", name))
+		verdict, err := cleanuptest.Cluster{Objects: []cleanup.Object{set}}.Judge(t.Context(), orphans.Unreferenced{MinGrade: cleanup.Unreferenced}, kubetest.Custom("v1", "PersistentVolumeClaim", "a", name))
 		require.NoError(t, err)
 		assert.True(t, verdict.IsKeep(), name)
 		assert.Equal(t, want, verdict.Grade(), name)

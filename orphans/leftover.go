@@ -3,7 +3,6 @@ package orphans
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -37,24 +36,15 @@ type Leftover struct {
 	HelmHistory int
 }
 
-// check is how one resource is judged.
-type check func(inquiry, context.Context) cleanup.Verdict
+// The readers of a [cleanup.Doubt] that a setting settles: IncludeVolumes, HelmHistory and TrustNamespace.
+const (
+	ReaderOfData     = "whoever needs its data"
+	ReaderOfHistory  = "helm rollback"
+	ReaderOutOfSight = references.OutOfSight
+)
 
-var checks = map[cleanup.Resource]check{
-	cleanup.RoleBindings:          dangling{targets: bindingTargets, handled: true}.check(),
-	cleanup.ClusterRoleBindings:   dangling{targets: bindingTargets, handled: true}.check(),
-	references.Ingresses:          dangling{targets: ingressTargets, handled: true}.check(),
-	references.Autoscalers:        dangling{targets: scaleTarget}.check(),
-	references.MutatingWebhooks:   dangling{targets: backendTargets}.check(),
-	references.ValidatingWebhooks: dangling{targets: backendTargets}.check(),
-	references.APIServices:        inquiry.apiService,
-	cleanup.PersistentVolumes:     inquiry.volume,
-	cleanup.Services:              inquiry.service,
-	references.DisruptionBudgets:  inquiry.budget,
-	cleanup.Roles:                 inquiry.role,
-	cleanup.Namespaces:            inquiry.namespace,
-	cleanup.Secrets:               inquiry.helmRevision,
-}
+// check is how one resource is judged.
+type check = func(inquiry, context.Context) cleanup.Verdict
 
 // Needs implements [cleanup.Stage].
 func (l Leftover) Needs() (cleanup.Needs, error) {
@@ -62,24 +52,33 @@ func (l Leftover) Needs() (cleanup.Needs, error) {
 		return cleanup.Needs{}, errors.New("the grace period or the length of Helm's history is negative")
 	}
 	everything := []cleanup.Read{{Resource: cleanup.AnyResource, ClusterWide: true}}
-	whole := slices.DeleteFunc(slices.Sorted(maps.Keys(checks)), func(resource cleanup.Resource) bool { return resource == cleanup.Secrets })
+	var whole []cleanup.Resource
+	for _, check := range leftoverChecks {
+		if check.Resource != cleanup.Secrets {
+			whole = append(whole, check.Resource)
+		}
+	}
 	return cleanup.Needs{Lists: everything, Gets: everything, Whole: whole}, validateMinGrade(l.MinGrade)
 }
 
 // Judge implements [cleanup.Predicate].
 func (l Leftover) Judge(ctx context.Context, pass *cleanup.Pass, item cleanup.Item) cleanup.Verdict {
-	object, check := item.Object(), checks[item.Resource()]
+	object, i := item.Object(), slices.IndexFunc(leftoverChecks, func(check Check) bool { return check.Resource == item.Resource() })
 	switch owners := object.GetOwnerReferences(); {
-	case check == nil:
+	case i < 0:
 		return cleanup.Unknown("is a %s, whose purpose cannot be told", item.Ref().Kind)
 	case len(owners) > 0:
 		return cleanup.Keep("is owned by %s %s", owners[0].Kind, owners[0].Name)
 	case strings.HasPrefix(object.GetName(), "system:") || object.GetLabels()["kubernetes.io/bootstrapping"] != "":
 		return cleanup.Keep("is part of Kubernetes")
 	}
-	verdict := check(inquiry{l, pass, item}, ctx)
-	if verdict.IsMatch() && verdict.Grade() != cleanup.Proven && l.MinGrade == cleanup.Proven {
-		return cleanup.Keep("%s, but nothing proves that it was left behind", verdict.Reason())
+	return atLeast(l.MinGrade, leftoverChecks[i].leftover(inquiry{l, pass, item}, ctx))
+}
+
+// atLeast keeps a finding that is only unreferenced, unless that grade was asked for. It is still reported.
+func atLeast(minimum cleanup.Grade, verdict cleanup.Verdict) cleanup.Verdict {
+	if verdict.IsMatch() && verdict.Grade() == cleanup.Unreferenced && minimum != cleanup.Unreferenced {
+		return cleanup.Keep("%s, but nothing proves that it was left behind", verdict.Reason()).WithGrade(cleanup.Unreferenced)
 	}
 	return verdict
 }

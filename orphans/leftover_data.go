@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,6 +14,7 @@ import (
 
 	"github.com/kubesweep/kubesweep/cleanup"
 	"github.com/kubesweep/kubesweep/internal/evidence"
+	"github.com/kubesweep/kubesweep/internal/managed"
 	"github.com/kubesweep/kubesweep/orphans/internal/references"
 )
 
@@ -25,8 +26,11 @@ func (q inquiry) volume(ctx context.Context) cleanup.Verdict {
 	var reason string
 	claim := ptr.Deref(volume.Spec.ClaimRef, corev1.ObjectReference{})
 	if volume.Status.Phase == corev1.VolumeReleased && claim.Name != "" {
-		if wait, recent := q.inGrace("Released", ptr.Deref(volume.Status.LastPhaseTransitionTime, volume.CreationTimestamp).Time); recent {
+		since := releasedAt(volume)
+		if wait, recent := q.inGrace("Released", since); recent {
 			return wait
+		} else if since.IsZero() && q.Grace > 0 {
+			return cleanup.Unknown("is Released, but there is no record of when")
 		}
 		reason = "is Released by the claim " + claim.Namespace + "/" + claim.Name
 	} else if lost, err := isOnLostNode(ctx, q.pass, volume); err != nil {
@@ -48,13 +52,26 @@ func (q inquiry) volume(ctx context.Context) cleanup.Verdict {
 		}
 	}
 	if !q.IncludeVolumes {
-		data = references.Doubt{Reader: "whoever needs its data", Reason: "it may hold data"}
+		data = references.Doubt{Reader: ReaderOfData, Reason: "it may hold data"}
 	}
 	index, err := indexFor(ctx, q.pass, q.item)
 	if err != nil {
 		return unreadable(err)
 	}
 	return finding(cleanup.Proven, reason, claimed, index.Wanted(q.item, ""), data)
+}
+
+// releasedAt falls back on the last write to the status, since Kubernetes before 1.29 records no transition.
+func releasedAt(volume *corev1.PersistentVolume) (at time.Time) {
+	if transition := volume.Status.LastPhaseTransitionTime; transition != nil {
+		return transition.Time
+	}
+	for _, entry := range volume.ManagedFields {
+		if entry.Subresource == "status" && entry.Time != nil {
+			at = evidence.Latest(at, entry.Time.Time)
+		}
+	}
+	return at
 }
 
 type nodeNamesKey struct{}
@@ -88,36 +105,22 @@ func isOnLostNode(ctx context.Context, pass *cleanup.Pass, volume *corev1.Persis
 	return !slices.ContainsFunc(names, func(name string) bool { return nodes[name] }), err
 }
 
-type (
-	helmKey struct{ namespace string }
-	// revision is one of a Helm release's Secrets, as its labels describe it.
-	revision struct {
-		number int
-		status string
-	}
-)
-
-func revisionOf(secret cleanup.Object) (release string, _ revision, _ bool) {
-	labels := secret.GetLabels()
-	number, err := strconv.Atoi(labels["version"])
-	return labels["name"], revision{number, labels["status"]},
-		err == nil && labels["owner"] == "helm" && secret.GetName() == fmt.Sprintf("sh.helm.release.v1.%s.v%d", labels["name"], number)
-}
+type helmKey struct{ namespace string }
 
 func (q inquiry) helmRevision(ctx context.Context) cleanup.Verdict {
-	release, own, isRevision := revisionOf(q.item.Object())
+	own, isRevision := managed.AsHelmRecord(q.item.Object())
 	if !isRevision {
 		return cleanup.Keep("is no Helm revision")
-	} else if own.status != "superseded" && own.status != "failed" {
+	} else if own.Status != "superseded" && own.Status != "failed" {
 		return cleanup.Keep("is a current Helm revision")
 	}
 	key := helmKey{q.item.Ref().Namespace}
-	releases, err := cleanup.Evidence(ctx, q.pass, key, func(ctx context.Context) (map[string][]revision, error) {
-		releases := map[string][]revision{}
+	releases, err := cleanup.Evidence(ctx, q.pass, key, func(ctx context.Context) (map[string][]managed.HelmRecord, error) {
+		releases := map[string][]managed.HelmRecord{}
 		read := cleanup.Read{Resource: cleanup.Secrets, Namespace: key.namespace, Labels: "owner=helm"}
 		return releases, evidence.Each(ctx, q.pass, read, func(secret cleanup.Object) {
-			if release, found, isRevision := revisionOf(secret); isRevision {
-				releases[release] = append(releases[release], found)
+			if found, isRevision := managed.AsHelmRecord(secret); isRevision {
+				releases[found.Release] = append(releases[found.Release], found)
 			}
 		})
 	})
@@ -125,24 +128,24 @@ func (q inquiry) helmRevision(ctx context.Context) cleanup.Verdict {
 		return unreadable(err)
 	}
 
-	newest, newer, replaced := own, 0, own.status == "failed"
-	for _, other := range releases[release] {
-		if other.number > own.number {
-			newer, replaced = newer+1, replaced || other.status == "deployed" || other.status == "superseded"
+	newest, newer, replaced := own, 0, own.Status == "failed"
+	for _, other := range releases[own.Release] {
+		if other.Revision > own.Revision {
+			newer, replaced = newer+1, replaced || other.Status == "deployed" || other.Status == "superseded"
 		}
-		if other.number > newest.number {
+		if other.Revision > newest.Revision {
 			newest = other
 		}
 	}
 	const currentAndRollback = 2
-	reason := fmt.Sprintf("is a %s revision of Helm release %s, which has %d newer", own.status, release, newer)
+	reason := fmt.Sprintf("is a %s revision of Helm release %s, which has %d newer", own.Status, own.Release, newer)
 	switch {
-	case !slices.Contains([]string{"deployed", "superseded", "failed"}, newest.status):
-		return cleanup.Keep("belongs to a Helm release that is %s", newest.status)
+	case !slices.Contains([]string{"deployed", "superseded", "failed"}, newest.Status):
+		return cleanup.Keep("belongs to a Helm release that is %s", newest.Status)
 	case newer < cmp.Or(q.HelmHistory, currentAndRollback) || !replaced:
 		return cleanup.Keep("is a recent Helm revision")
 	case q.HelmHistory == 0:
-		return cleanup.Doubt("helm rollback", "%s, but a rollback could return to it", reason)
+		return cleanup.Doubt(ReaderOfHistory, "%s, but a rollback could return to it", reason)
 	}
 	return finding(cleanup.Proven, reason)
 }

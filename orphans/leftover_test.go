@@ -5,11 +5,13 @@ import (
 	"maps"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/kubesweep/kubesweep/cleanup"
+	"github.com/kubesweep/kubesweep/cleanup/cleanuptest"
 	"github.com/kubesweep/kubesweep/internal/testing/kubetest"
 	"github.com/kubesweep/kubesweep/internal/testing/testcluster"
 	"github.com/kubesweep/kubesweep/orphans"
@@ -42,8 +44,8 @@ func TestLeftoverBindingsAndRoles(t *testing.T) {
 			"other-namespace | Role | bound | {kind: ServiceAccount, name: here, namespace: default}",
 			"one-left | Role | bound | {kind: ServiceAccount, name: gone}, {kind: ServiceAccount, name: here}",
 			"user | ClusterRole | view | {kind: User, name: a}"))
-	w.expect(cleanup.Roles, orphans.Leftover{MinGrade: cleanup.Proven}, pairs{"bound": "kept: is bound", "unbound": "kept: nothing binds it, but nothing proves"})
-	w.expect(cleanup.Roles, orphans.Leftover{}, pairs{"bound": "kept: is bound", "unbound": "deleted: nothing binds it"})
+	w.expect(cleanup.Roles, orphans.Leftover{}, pairs{"bound": "kept: is bound", "unbound": "kept: nothing binds it, but nothing proves"})
+	w.expect(cleanup.Roles, orphans.Leftover{MinGrade: cleanup.Unreferenced}, pairs{"bound": "kept: is bound", "unbound": "deleted: nothing binds it"})
 	w.expect(cleanup.RoleBindings, orphans.Leftover{}, pairs{
 		"no-role": "deleted: its Role .*/gone is gone", "no-account": "deleted", "other-namespace": "deleted: its ServiceAccount default/here", "one-left": "kept", "user": "kept",
 	})
@@ -59,8 +61,8 @@ func TestLeftoverServicesAndWhatPointsAtWorkloads(t *testing.T) {
 			"lost | apps/v1 | Deployment | gone", "fine | apps/v1 | Deployment | idle", "unserved | absent.example.com/v1 | Rollout | a") +
 		each("{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: %s}, spec: {defaultBackend: {service: {name: %s, port: {%s}}}}}",
 			"lost | gone | number: 80", "fine | manual | number: 80", "action | redirect | name: use-annotation"))
-	w.expect(cleanup.Services, orphans.Leftover{}, pairs{"unbacked": "deleted", "scaled-down": "kept: selects Deployment", "manual": "kept", "balanced": "kept: .*load balancer"})
-	w.expect("pdb", orphans.Leftover{}, pairs{"none": "deleted", "some": "kept", "all": "kept"})
+	w.expect(cleanup.Services, orphans.Leftover{MinGrade: cleanup.Unreferenced}, pairs{"unbacked": "deleted", "scaled-down": "kept: selects Deployment", "manual": "kept", "balanced": "kept: .*load balancer"})
+	w.expect("pdb", orphans.Leftover{MinGrade: cleanup.Unreferenced}, pairs{"none": "deleted", "some": "kept", "all": "kept"})
 	w.expect("hpa", orphans.Leftover{}, pairs{"lost": "deleted", "fine": "kept", "unserved": "unknown"})
 	w.expect("ingresses", orphans.Leftover{}, pairs{"lost": "deleted", "fine": "kept", "action": "kept"})
 }
@@ -106,7 +108,7 @@ func TestLeftoversOutsideNamespaces(t *testing.T) {
 	expect("validatingwebhookconfigurations", orphans.Leftover{}, pairs{"dead": "deleted", "down": "kept", "remote": "kept"})
 	expect("pv", orphans.Leftover{}, pairs{"released": "kept: .*may hold data", "lost": "kept: .*may hold data", "spare": "kept", "local": "kept"})
 	expect("pv", orphans.Leftover{IncludeVolumes: true}, pairs{"released": "terminating", "lost": "terminating", "spare": "kept", "local": "kept"})
-	expect("ns", orphans.Leftover{}, pairs{"leftover-empty": "terminating", "leftover-full": "kept: holds Secret"})
+	expect("ns", orphans.Leftover{MinGrade: cleanup.Unreferenced}, pairs{"leftover-empty": "terminating", "leftover-full": "kept: holds Secret"})
 }
 
 func TestALeftoversTargetMustBeSeenToBeGone(t *testing.T) {
@@ -131,4 +133,17 @@ func TestAnAPIServiceIsJudgedWhileItsGroupIsDown(t *testing.T) {
 		return !strings.Contains(fmt.Sprint(seen), "not known to be unavailable")
 	})
 	assertSeen(t, pairs{"v1.live.example.com": "kept: .*is still there", "v1.removed.example.com": "deleted"}, seen)
+}
+
+func TestAVolumeAgesFromItsReleaseAndNeverFromItsCreation(t *testing.T) {
+	statusWritten := func(at time.Time) string {
+		return "managedFields: [{manager: a, subresource: status, time: '" + at.UTC().Format(time.RFC3339) + "'}]"
+	}
+	for metadata, want := range map[string]string{"": "^unknown", statusWritten(time.Now()): "^keep: has not been Released for long", statusWritten(time.Now().Add(-2 * time.Hour)): "^match"} {
+		volume := kubetest.Parse(t, "{apiVersion: v1, kind: PersistentVolume, metadata: {name: a, creationTimestamp: '2020-01-01T00:00:00Z', "+metadata+"},"+
+			"spec: {claimRef: {namespace: a, name: gone}}, status: {phase: Released}}")[0]
+		verdict, err := cleanuptest.Cluster{}.Judge(t.Context(), orphans.Leftover{Grace: time.Hour, IncludeVolumes: true}, volume)
+		require.NoError(t, err)
+		assert.Regexp(t, want, verdict.String())
+	}
 }

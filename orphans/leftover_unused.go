@@ -2,13 +2,13 @@ package orphans
 
 import (
 	"context"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 
 	"github.com/kubesweep/kubesweep/cleanup"
 	"github.com/kubesweep/kubesweep/internal/evidence"
+	"github.com/kubesweep/kubesweep/internal/kubeapi"
 	"github.com/kubesweep/kubesweep/orphans/internal/references"
 )
 
@@ -93,7 +93,7 @@ func (q inquiry) role(ctx context.Context) cleanup.Verdict {
 // namespace looks a second time, since whatever was created after the index would go with it.
 func (q inquiry) namespace(ctx context.Context) cleanup.Verdict {
 	name := q.item.Ref().Name
-	if slices.Contains([]string{"default", "kube-system", "kube-public", "kube-node-lease"}, name) {
+	if kubeapi.IsVitalNamespace(name) {
 		return cleanup.Keep("is part of Kubernetes")
 	}
 	index, err := indexFor(ctx, q.pass, q.item)

@@ -21,21 +21,33 @@ import (
 // It reads owners of the given resources, or of [cleanup.AnyResource], across the cluster. It is
 // Unknown for an owner of another resource, of a kind or version that is not served, that cannot
 // be read, or that lies across a namespace or scope boundary, where references are invalid.
+//
+// It keeps a claim that has a volume, and a PersistentVolume.
 func OwnersGone(resources ...cleanup.Resource) cleanup.Predicate {
-	return ownersGone(slices.Clone(resources))
+	return ownersGone{resources: slices.Clone(resources)}
 }
 
-type ownersGone []cleanup.Resource
+// OwnersGoneDespiteData is [OwnersGone] that also matches claims with a volume, and volumes.
+// Deleting those can destroy their data.
+func OwnersGoneDespiteData(resources ...cleanup.Resource) cleanup.Predicate {
+	return ownersGone{slices.Clone(resources), true}
+}
+
+type ownersGone struct {
+	resources   []cleanup.Resource
+	despiteData bool
+}
 
 func (o ownersGone) Needs() (cleanup.Needs, error) {
-	if len(o) == 0 {
+	if len(o.resources) == 0 {
 		return cleanup.Needs{}, errors.New("the owners' resources are not named: use AnyResource for all of them")
 	}
 	var reads []cleanup.Read
-	for _, resource := range o {
+	for _, resource := range o.resources {
 		reads = append(reads, cleanup.Read{Resource: resource, ClusterWide: true})
 	}
-	return cleanup.Needs{Lists: reads, Gets: reads}, nil
+	// A pipeline that deletes claims may list volumes for its guard's sake.
+	return cleanup.Needs{Lists: reads, Gets: reads, OptionalLists: []cleanup.Read{volumes()}, Whole: []cleanup.Resource{cleanup.PersistentVolumeClaims}}, nil
 }
 
 func (o ownersGone) Judge(ctx context.Context, pass *cleanup.Pass, item cleanup.Item) cleanup.Verdict {
@@ -45,8 +57,14 @@ func (o ownersGone) Judge(ctx context.Context, pass *cleanup.Pass, item cleanup.
 			return o.judgeOwner(ctx, pass, item.Ref().Namespace, owner)
 		}))
 	}
-	if len(owners) == 0 {
+	switch resource := item.Resource(); {
+	case len(owners) == 0:
 		return cleanup.Keep("has no owner")
+	case o.despiteData:
+	case resource == cleanup.PersistentVolumes:
+		return cleanup.Keep("may hold data, whatever has become of its owners")
+	case resource == cleanup.PersistentVolumeClaims:
+		owners = append(owners, noVolume{})
 	}
 	return cleanup.All(owners...).Judge(ctx, pass, item)
 }
@@ -65,7 +83,7 @@ func (o ownersGone) judgeOwner(ctx context.Context, pass *cleanup.Pass, namespac
 		return cleanup.Unknown("%s cannot be read: %v", who, err)
 	case served.Namespaced && namespace == "":
 		return cleanup.Unknown("%s is namespaced, and cannot own a cluster-scoped object", who)
-	case !evidence.IsAmong(pass, served.Resource, o):
+	case !evidence.IsAmong(pass, served.Resource, o.resources):
 		return cleanup.Unknown("%s is not of a resource that may be read", who)
 	case !served.Namespaced:
 		namespace = ""

@@ -16,7 +16,7 @@ import (
 // references cannot be read. Objects that have an owner, and those that Kubernetes or Helm needs,
 // are kept.
 //
-// A match is graded [cleanup.Proven] if something shows that the object was left behind, and else
+// A finding is graded [cleanup.Proven] if something shows that the object was left behind, and else
 // [cleanup.Unreferenced]. An object that a program may read by a name or label of its own, or that
 // only something unused refers to, is kept as a [cleanup.Doubt].
 //
@@ -33,7 +33,8 @@ type Unreferenced struct {
 	// that holds data matches. With it, deleting a match destroys the data, unless the volume's
 	// reclaim policy is Retain.
 	IncludeBoundClaims bool
-	// MinGrade is the weakest grade that matches: [cleanup.Proven], or [cleanup.Unreferenced] if empty.
+	// MinGrade is the weakest grade that matches: [cleanup.Proven] if empty, or [cleanup.Unreferenced].
+	// An unreferenced object that does not match is kept, with an entry.
 	MinGrade cleanup.Grade
 	// TrustNamespace is for a tenant, who may not list the rest of the cluster: see [cleanup.ErrHidden].
 	// It accepts what may be listed in an object's own namespace as the whole evidence. Without it,
@@ -151,8 +152,6 @@ func (u Unreferenced) grade(ctx context.Context, pass *cleanup.Pass, item cleanu
 		return cleanup.Doubt(unseen.Reader, "%s", unseen.Reason)
 	case proof != "":
 		grade, reason = cleanup.Proven, proof+", and nothing refers to it"
-	case u.MinGrade == cleanup.Proven:
-		return cleanup.Keep("nothing refers to it, but nothing proves that it was left behind")
 	}
 	switch volume, err := volumeOf(ctx, pass, item); {
 	case errors.Is(err, cleanup.ErrHidden) && u.TrustNamespace: // the claim itself names no volume
@@ -163,7 +162,7 @@ func (u Unreferenced) grade(ctx context.Context, pass *cleanup.Pass, item cleanu
 	case volume != "":
 		reason += "; it holds the data of " + volume
 	}
-	return cleanup.Match("%s", reason).WithGrade(grade)
+	return atLeast(u.MinGrade, cleanup.Match("%s", reason).WithGrade(grade))
 }
 
 func (s *Source) read() cleanup.Read {

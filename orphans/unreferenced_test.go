@@ -75,7 +75,7 @@ func TestEveryKindOfReferenceKeeps(t *testing.T) {
 	w.Create(t, finished)
 
 	proxy := w.through(nil)
-	seen, err := w.sweep(targets, orphans.Unreferenced{})
+	seen, err := w.sweep(targets, orphans.Unreferenced{MinGrade: cleanup.Unreferenced})
 	require.NoError(t, err)
 	assertSeen(t, want, seen)
 	for _, request := range proxy.Requests() {
@@ -84,7 +84,7 @@ func TestEveryKindOfReferenceKeeps(t *testing.T) {
 		}
 	}
 
-	seen, err = w.sweep(cleanup.Query{Resource: cleanup.PersistentVolumeClaims}, orphans.Unreferenced{IncludeBoundClaims: true})
+	seen, err = w.sweep(cleanup.Query{Resource: cleanup.PersistentVolumeClaims}, orphans.Unreferenced{MinGrade: cleanup.Unreferenced, IncludeBoundClaims: true})
 	require.NoError(t, err)
 	assert.Regexp(t, unused+".*holds the data of PersistentVolume", seen["bound"])
 	assert.Regexp(t, used, seen["by-volume"])
@@ -127,7 +127,7 @@ func TestReferencesOfClusterConfiguration(t *testing.T) {
 		"Secret, metadata: {namespace: kube-system, name: a.node-password.k3s}": "keep: is read by the control plane",
 		"Service, metadata: {namespace: ci, name: x}":                           "unknown: is a Service",
 	} {
-		verdict, err := cluster.Judge(t.Context(), orphans.Unreferenced{}, kubetest.Parse(t, "{apiVersion: v1, kind: "+object+"}")[0])
+		verdict, err := cluster.Judge(t.Context(), orphans.Unreferenced{MinGrade: cleanup.Unreferenced}, kubetest.Parse(t, "{apiVersion: v1, kind: "+object+"}")[0])
 		require.NoError(t, err)
 		assert.Regexp(t, "^"+want, verdict.String(), object)
 	}
@@ -148,20 +148,20 @@ func TestEvidenceThatIsIncompleteDeletesNothing(t *testing.T) {
 		"no role allows it":     refusing(func(r kubetest.Request) bool { return r.Resource == "issuers" }, forbidden()),
 	} {
 		proxy := w.through(intercept)
-		seen, err := w.sweep(targets, orphans.Unreferenced{})
+		seen, err := w.sweep(targets, orphans.Unreferenced{MinGrade: cleanup.Unreferenced})
 		assert.ErrorContains(t, err, cause)
 		assertSeen(t, pairs{"unused": "unknown: cannot read everything that could refer to it"}, seen)
 		assert.Empty(t, proxy.Writes())
 	}
 	w.config = w.Config
-	w.expect(cleanup.ConfigMaps, orphans.Unreferenced{}, pairs{"unused": "deleted"})
+	w.expect(cleanup.ConfigMaps, orphans.Unreferenced{MinGrade: cleanup.Unreferenced}, pairs{"unused": "deleted"})
 }
 
 func TestACallersOwnSource(t *testing.T) {
 	w := newWorld(t)
 	w.Create(t, kubetest.Custom("example.com/v1", "Widget", w.ns, "db"), kubetest.Custom("v1", "Secret", w.ns, "db-password"), kubetest.Custom("v1", "Secret", w.ns, "old-password"))
 	deriving := func(resource cleanup.Resource, err error) cleanup.Predicate {
-		return orphans.Unreferenced{Sources: []orphans.Source{{Resource: widgets, References: func(widget cleanup.Item) ([]orphans.Reference, error) {
+		return orphans.Unreferenced{MinGrade: cleanup.Unreferenced, Sources: []orphans.Source{{Resource: widgets, References: func(widget cleanup.Item) ([]orphans.Reference, error) {
 			return []orphans.Reference{{Resource: resource, Name: widget.Ref().Name + "-password"}}, err
 		}}}}
 	}

@@ -12,7 +12,7 @@ import (
 )
 
 // NoVolume keeps a PersistentVolumeClaim that is bound to a volume or has one reserved, and matches
-// any other object. Put it after [OwnersGone] in a [cleanup.All], so that no data is destroyed.
+// any other object. Put it last in a [cleanup.All], so that no data is destroyed.
 func NoVolume() cleanup.Predicate { return noVolume{} }
 
 type noVolume struct{}

@@ -1,7 +1,6 @@
 package registry
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -10,6 +9,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kubesweep/kubesweep/internal/yamltext"
 )
 
 type dockerConfig struct {
@@ -33,7 +34,7 @@ func ReadDockerConfig(path string) (corev1.Secret, error) {
 		return corev1.Secret{}, err
 	}
 	defer file.Close() //nolint:errcheck // only read
-	data, err := io.ReadAll(io.LimitReader(file, corev1.MaxSecretSize+1))
+	data, err := io.ReadAll(io.LimitReader(yamltext.UTF8(file), corev1.MaxSecretSize+1))
 	if err != nil {
 		return corev1.Secret{}, err
 	}
@@ -41,7 +42,7 @@ func ReadDockerConfig(path string) (corev1.Secret, error) {
 		return corev1.Secret{}, fmt.Errorf("%s is larger than the 1 MiB that a Secret can hold", path)
 	}
 	var config dockerConfig
-	if json.Unmarshal(bytes.TrimPrefix(data, []byte("\uFEFF")), &config) != nil {
+	if json.Unmarshal(data, &config) != nil {
 		return corev1.Secret{}, fmt.Errorf("%s is not a Docker config in JSON", path)
 	}
 	maps.DeleteFunc(config.Auths, func(_ string, entry authEntry) bool { return entry == authEntry{} })

@@ -11,6 +11,8 @@ import (
 	"go.yaml.in/yaml/v2"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/kubesweep/kubesweep/internal/yamltext"
 )
 
@@ -21,8 +23,8 @@ func pullSecretEdits(text string, names []string) (edits []edit, err error) {
 		return nil, nil
 	}
 	accounts := map[[2]string][]string{}
-	err = yamltext.EachObject(text, func(kind string, object *yamltext.Node) error {
-		if metadata := object.Get("metadata"); kind == "ServiceAccount" {
+	err = yamltext.EachObject(text, func(of metav1.TypeMeta, object *yamltext.Node) error {
+		if metadata := object.Get("metadata"); of.Kind == "ServiceAccount" {
 			accounts[[2]string{metadata.Get("namespace").Text(), metadata.Get("name").Text()}] = secretNames(object)
 		}
 		return nil
@@ -31,8 +33,8 @@ func pullSecretEdits(text string, names []string) (edits []edit, err error) {
 		return nil, err
 	}
 	writer := secretWriter{text}
-	err = yamltext.EachObject(text, func(kind string, object *yamltext.Node) error {
-		for _, pod := range podSpecs(object, kind == "Pod") {
+	err = yamltext.EachObject(text, func(of metav1.TypeMeta, object *yamltext.Node) error {
+		for _, pod := range podSpecs(object, of.Kind == "Pod") {
 			present, wanted := secretNames(pod), names
 			if len(present) == 0 {
 				account := cmp.Or(pod.Get("serviceAccountName").Text(), pod.Get("serviceAccount").Text(), "default")
@@ -49,7 +51,7 @@ func pullSecretEdits(text string, names []string) (edits []edit, err error) {
 			}
 			added, err := writer.add(pod, missing)
 			if err != nil {
-				return fmt.Errorf("%s %s: %w", kind, object.Get("metadata").Get("name").Text(), err)
+				return fmt.Errorf("%s %s: %w", of.Kind, object.Get("metadata").Get("name").Text(), err)
 			}
 			edits = append(edits, added)
 		}

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/kubesweep/kubesweep/internal/yamltext"
 )
 
@@ -46,10 +48,10 @@ type scanner struct {
 
 func scan(text string) (*scanner, error) {
 	s := new(scanner)
-	err := yamltext.EachObject(text, func(kind string, object *yamltext.Node) error {
+	err := yamltext.EachObject(text, func(of metav1.TypeMeta, object *yamltext.Node) error {
 		metadata := object.Get("metadata")
-		s.object = ImageUse{Kind: kind, Namespace: metadata.Get("namespace").Text(), Name: cmp.Or(metadata.Get("name").Text(), metadata.Get("generateName").Text())}
-		s.scanObject(kind, object)
+		s.object = ImageUse{Kind: of.Kind, Namespace: metadata.Get("namespace").Text(), Name: cmp.Or(metadata.Get("name").Text(), metadata.Get("generateName").Text())}
+		s.scanObject(of.Kind, object)
 		return s.err
 	})
 	slices.SortStableFunc(s.images, func(a, b foundImage) int { return cmp.Compare(a.span.Start, b.span.Start) })

@@ -86,8 +86,8 @@ func ParseMirrors(r io.Reader) (Mirrors, error) {
 
 // describeYAMLError leaves out what the parser quotes from the file, which may be a password.
 func describeYAMLError(err error) string {
-	if syntax := regexp.MustCompile(`^yaml: ((?:line \d+:|found|did not|mapping) [\w ':,<>-]+)$`).FindStringSubmatch(err.Error()); syntax != nil {
-		return syntax[1]
+	if problem, known := yamltext.SyntaxError(err, 0); known {
+		return problem
 	}
 	if mistyped := lineNumber.FindString(err.Error()); mistyped != "" {
 		return mistyped + ": a value has the wrong type: endpoint takes a list, and mirrors, configs, rewrite, auth and tls take maps"

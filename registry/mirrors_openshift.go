@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/kubesweep/kubesweep/internal/yamltext"
 )
 
@@ -43,18 +45,18 @@ func (s mirrorSets) read(file io.Reader) error {
 		"ImageDigestMirrorSet": "imageDigestMirrors", "ImageTagMirrorSet": "imageTagMirrors", "ImageContentSourcePolicy": "repositoryDigestMirrors",
 	}
 	found := false
-	err = yamltext.EachObject(text, func(kind string, object *yamltext.Node) error {
-		if lists[kind] == "" {
+	err = yamltext.EachObject(text, func(of metav1.TypeMeta, object *yamltext.Node) error {
+		if lists[of.Kind] == "" {
 			return nil
 		}
 		found = true
-		entries := object.Get("spec").Get(lists[kind])
+		entries := object.Get("spec").Get(lists[of.Kind])
 		if !entries.Is(yamltext.List) {
-			return fmt.Errorf("the %s has no list spec.%s", kind, lists[kind])
+			return fmt.Errorf("the %s has no list spec.%s", of.Kind, lists[of.Kind])
 		}
 		for i, entry := range entries.Items {
-			if err := s.add(entry, kind == "ImageTagMirrorSet"); err != nil {
-				return fmt.Errorf("spec.%s[%d]: %w", lists[kind], i, err)
+			if err := s.add(entry, of.Kind == "ImageTagMirrorSet"); err != nil {
+				return fmt.Errorf("spec.%s[%d]: %w", lists[of.Kind], i, err)
 			}
 		}
 		return nil

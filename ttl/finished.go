@@ -28,7 +28,7 @@ type Finished struct {
 	Succeeded, Failed time.Duration
 	// Evicted is the only period that applies to a Pod that its kubelet evicted.
 	Evicted time.Duration
-	// IncludeGitOps also matches the Jobs that a GitOps tool tracks, and would run again.
+	// IncludeGitOps also matches the Jobs and Pods that a GitOps tool tracks, and would run again.
 	IncludeGitOps bool
 }
 
@@ -63,11 +63,8 @@ func (f Finished) judgeJob(ctx context.Context, pass *cleanup.Pass, job *batchv1
 	default:
 		return cleanup.Keep("has not finished")
 	}
-	if !due.IsMatch() {
+	if due = f.unlessTracked(job, due); !due.IsMatch() {
 		return due
-	}
-	if tool := trackedBy(job); tool != "" && !f.IncludeGitOps {
-		return keepTracked(due, tool)
 	}
 	switch pod, err := evidence.LivePodOf(ctx, pass, job); {
 	case err != nil:
@@ -76,6 +73,13 @@ func (f Finished) judgeJob(ctx context.Context, pass *cleanup.Pass, job *batchv1
 		return cleanup.KeepUntil(pass.Now().Add(recheckLivePod), "%s, but its Pod %s has not ended", due.Reason(), pod)
 	}
 	return due
+}
+
+func (f Finished) unlessTracked(run cleanup.Object, due cleanup.Verdict) cleanup.Verdict {
+	if f.IncludeGitOps {
+		return due
+	}
+	return evidence.UnlessTracked(run, due)
 }
 
 // longer lets a Job's own ttlSecondsAfterFinished lengthen a period.
@@ -99,7 +103,7 @@ func (f Finished) judgePod(ctx context.Context, pass *cleanup.Pass, pod *corev1.
 	case pod.Status.Reason == "Evicted":
 		event, period = "evicted", f.Evicted
 	}
-	return unlessNeeded(ctx, pass, pod, cleanup.Elapsed(pass, event, podEnd(pod), period))
+	return unlessNeeded(ctx, pass, pod, f.unlessTracked(pod, cleanup.Elapsed(pass, event, podEnd(pod), period)))
 }
 
 // Pending matches the Pods that the scheduler has found no Node for, for that long. Zero means

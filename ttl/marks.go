@@ -13,6 +13,7 @@ import (
 
 	"github.com/kubesweep/kubesweep/cleanup"
 	"github.com/kubesweep/kubesweep/internal/evidence"
+	"github.com/kubesweep/kubesweep/internal/managed"
 	"github.com/kubesweep/kubesweep/internal/phrase"
 )
 
@@ -30,14 +31,15 @@ type Marks struct {
 	// counts from then if that is later. A value that is no such time is Unknown.
 	DeploymentTime string
 
-	// IncludeControlled also matches an object whose controller exists. Its TTL is usually a copy,
-	// as from a Deployment to its ReplicaSets, and the controller would recreate the object.
+	// IncludeControlled also matches what [cleanup.Unmanaged] keeps. Its TTL is usually a copy, as from
+	// a Deployment to its ReplicaSets. A CronJob's Jobs match either way, and the record of a live
+	// Helm release never does.
 	IncludeControlled bool
-	// Controllers names the resources, or [cleanup.AnyResource], that may be listed to learn that a
-	// controller is gone. Any other is assumed to exist, which needs no permission and loses little:
-	// the garbage collector removes what it leaves.
+	// Controllers adds resources, or [cleanup.AnyResource], to the permissions, so that a controller
+	// can be found gone. One that may not be listed is taken to exist, which loses little: the
+	// garbage collector removes what it leaves.
 	Controllers []cleanup.Resource
-	// IncludeGitOps also matches the Jobs that a GitOps tool tracks, and would run again.
+	// IncludeGitOps also matches the Jobs, Pods and workflows that a GitOps tool tracks, and would run again.
 	IncludeGitOps bool
 }
 
@@ -59,6 +61,8 @@ func (m Marks) Needs() (cleanup.Needs, error) {
 		for _, resource := range m.Controllers {
 			needs.Lists = append(needs.Lists, cleanup.Read{Resource: resource})
 		}
+		owners, _ := evidence.Unmanaged.Needs() // it has no settings
+		needs = needs.And(owners)
 	}
 	return needs, err
 }
@@ -91,16 +95,18 @@ func (m Marks) Judge(ctx context.Context, pass *cleanup.Pass, item cleanup.Item)
 	if cascade != "" {
 		due = cleanup.Match("%s; it asks for cascade %s", due.Reason(), cascade)
 	}
-	if tool := trackedBy(item.Object()); tool != "" && item.Resource() == cleanup.Jobs && !m.IncludeGitOps {
-		return keepTracked(due, tool)
+	if evidence.IsRun(item.Resource()) && !m.IncludeGitOps {
+		due = evidence.UnlessTracked(item.Object(), due)
 	}
-	if item.Resource() == cleanup.Pods && evidence.IsMirror(item.Object()) {
+	switch {
+	case item.Resource() == cleanup.Pods && evidence.IsMirror(item.Object()):
 		return cleanup.Keep("is a mirror Pod")
+	case due.IsMatch() && (!m.IncludeControlled || managed.LiveRelease(item.Object()) != ""):
+		if unmanaged := evidence.Unmanaged.Judge(ctx, pass, item); !unmanaged.IsMatch() {
+			return unmanaged
+		}
 	}
-	if m.IncludeControlled {
-		return due.WithCascade(cascade)
-	}
-	return unlessControlled(ctx, pass, item, m.Controllers, due).WithCascade(cascade)
+	return due.WithCascade(cascade)
 }
 
 // cascadeIn reads a propagation policy. A value that the tool would ignore is an error, since its

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -119,16 +120,18 @@ func TestATTLOnAControlledObjectIsNotActedOn(t *testing.T) {
 		w.Create(t, object)
 	}
 
-	const controlled = "kept: .*but Secret controller controls it"
-	w.expect(cleanup.ConfigMaps, ttl.Marks{}, pairs{"controlled": controlled, "abandoned": controlled})
+	const controlled = "kept: is left to Secret controller"
+	narrow := w
+	narrow.config = w.UserWith(t, cleanup.Permissions{Cluster: []rbacv1.PolicyRule{{APIGroups: []string{""}, Resources: []string{"configmaps"}, Verbs: []string{"list", "delete"}}}})
+	narrow.expect(cleanup.ConfigMaps, ttl.Marks{}, pairs{"controlled": controlled, "abandoned": controlled})
 
 	looking, blind := ttl.Marks{Controllers: []cleanup.Resource{"secret"}}, w
 	blind.config = kubetest.NewProxy(t, w.Config, failing("secrets", false)).Config
 	seen, err := blind.sweep(cleanup.ConfigMaps, looking)
 	assert.Error(t, err)
-	assert.Contains(t, seen["abandoned"], "unknown: cannot tell whether its controller")
+	assert.Contains(t, seen["abandoned"], "unknown: cannot tell whether its owner")
 
-	w.expect(cleanup.ConfigMaps, looking, pairs{"controlled": controlled, "abandoned": "deleted: .*controller Secret controller is gone"})
+	w.expect(cleanup.ConfigMaps, looking, pairs{"controlled": controlled, "abandoned": "deleted"})
 	w.expect(cleanup.ConfigMaps, ttl.Marks{IncludeControlled: true}, pairs{"controlled": "deleted"})
 }
 
@@ -137,7 +140,7 @@ func TestAServicesTTLDoesNotTakeItsEndpoints(t *testing.T) {
 	endpoints := kubetest.Custom("v1", "Endpoints", w.ns, "web")
 	endpoints.SetLabels(pairs{ownTTL: "0s"})
 	require.NoError(t, w.Client.Create(t.Context(), endpoints, client.FieldOwner("kube-controller-manager")))
-	w.expect("endpoints", ttl.Marks{}, pairs{"web": "kept: .*Service web controls it"})
+	w.expect("endpoints", ttl.Marks{}, pairs{"web": "kept: is left to Service web"})
 }
 
 func TestAnExpiredJobThatGitOpsTracksIsKept(t *testing.T) {

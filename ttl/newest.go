@@ -29,9 +29,7 @@ type Siblings struct {
 	// Label groups by this label's value. Without it, objects are grouped by their controller.
 	Label string
 	// GroupBy, if set, names an object's group in place of either. An error makes that object Unknown.
-	GroupBy interface {
-		GroupOf(*cleanup.Pass, cleanup.Item) (string, error)
-	}
+	GroupBy func(*cleanup.Pass, cleanup.Item) (string, error)
 	// CountAnnotation lets objects ask for more places. The largest number in a group holds, and a
 	// value that is no number makes the group Unknown.
 	CountAnnotation string
@@ -157,7 +155,7 @@ func (n *newest) rank(ctx context.Context, pass *cleanup.Pass, item cleanup.Item
 
 func (n *newest) groupOf(pass *cleanup.Pass, item cleanup.Item) (id string, _ cleanup.Verdict) {
 	if n.GroupBy != nil {
-		id, err := n.GroupBy.GroupOf(pass, item)
+		id, err := n.GroupBy(pass, item)
 		if err != nil {
 			return "", cleanup.Unknown("%v", err)
 		}

@@ -1,10 +1,10 @@
 package backup
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 	"time"
@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/kubesweep/kubesweep/cleanup"
+	"github.com/kubesweep/kubesweep/internal/phrase"
 )
 
 // Backup saves what pipelines are about to delete or patch. Several can share one Store.
@@ -27,68 +28,72 @@ type Backup struct {
 }
 
 // Wrap has a pipeline save first. It fits [cleanup.Task]'s Wrap. A warning is not saved, but what follows it is.
+// A pipeline that deletes then needs to list every kind.
 func (b *Backup) Wrap(pipeline cleanup.Pipeline) cleanup.Pipeline {
-	if warn, ok := pipeline.Deleter.(cleanup.Warn); ok {
-		warn.Deleter = b.Deleter(warn.Deleter)
-		pipeline.Deleter = warn
-	} else {
-		pipeline.Deleter = b.Deleter(pipeline.Deleter)
-	}
+	pipeline.Deleter = saving{pipeline.Deleter, b}
 	return pipeline
-}
-
-// Deleter saves before each of another Deleter's writes. If that deletes, it needs to list every kind.
-func (b *Backup) Deleter(inner cleanup.Deleter) cleanup.Deleter {
-	return cleanup.DryRunSafe(saving{b, inner})
 }
 
 // Close ends a run and returns its name, which is empty if nothing was saved. A later write starts another run.
 func (b *Backup) Close() (run string, err error) { return b.journal.close() }
 
+// saving declares itself as the run's Saver.
 type saving struct {
+	cleanup.Deleter
 	*Backup
-	inner cleanup.Deleter
 }
 
 func (s saving) Needs() (cleanup.Needs, error) {
-	needs, err := cleanup.NeedsOf(s.inner)
+	needs, err := cleanup.NeedsOf(s.Deleter)
 	if err == nil && s.Store == nil {
 		err = errors.New("the Backup has no Store")
 	}
-	deletes := needs.Deletes != "" || needs.Evicts
-	if deletes || needs.RemovesFinalizers {
-		needs.Lists = append(needs.Lists, cleanup.Read{Resource: cleanup.AnyResource})
-	}
-	// As a predicate, this shows in a dry run too.
-	var foresight cleanup.Predicate = cleanup.PredicateFunc(func(_ context.Context, _ *cleanup.Pass, item cleanup.Item) cleanup.Verdict {
-		if s.refuses(item) {
-			return cleanup.Protect("%v", errPlainSecret)
-		}
-		if loss := lossOf(item); loss != "" && deletes {
-			return cleanup.Match("a restore cannot bring back %s", loss)
-		}
-		return cleanup.Match("")
-	})
-	if needs.Applies != nil {
-		foresight = cleanup.All(needs.Applies, foresight)
-	}
-	needs.Applies = foresight
+	needs.Savers = append(needs.Savers, s)
 	return needs, err
 }
 
 var errPlainSecret = errors.New("a Secret is not saved unencrypted: give the backup a recipient, or allow plain text")
 
-func (b *Backup) refuses(item cleanup.Item) bool {
-	return item.Resource() == cleanup.Secrets && len(b.Recipients) == 0 && !b.PlainSecrets
+func (b *Backup) refuses(ref cleanup.Ref) bool {
+	return isCore(ref, "Secret") && len(b.Recipients) == 0 && !b.PlainSecrets
 }
+
+func isCore(ref cleanup.Ref, kind string) bool { return ref.APIVersion == "v1" && ref.Kind == kind }
+
+func (s saving) Foresee(item cleanup.Item, deletes bool, dependants []cleanup.Ref) (cleanup.Verdict, error) {
+	if s.refuses(item.Ref()) {
+		return cleanup.Protect("%v", errPlainSecret), nil
+	}
+	if i := slices.IndexFunc(dependants, s.refuses); i >= 0 {
+		return cleanup.Verdict{}, fmt.Errorf("%s would go with it, and %w", dependants[i], errPlainSecret)
+	}
+	var losses, claims []string
+	if loss := lossOf(item); loss != "" && deletes {
+		losses = append(losses, loss)
+	}
+	for _, ref := range dependants {
+		if isCore(ref, "PersistentVolumeClaim") {
+			claims = append(claims, ref.String())
+		}
+	}
+	if slices.Sort(claims); len(claims) > 0 {
+		losses = append(losses, "the data of "+phrase.Some(claims)+unlessRetained)
+	}
+	if len(losses) == 0 {
+		return cleanup.Match(""), nil
+	}
+	return cleanup.Match("a restore cannot bring back %s", strings.Join(losses, ", nor ")), nil
+}
+
+const unlessRetained = ", unless the volume's reclaim policy is Retain"
 
 // lossOf says what goes with an object and is not in the API server.
 func lossOf(item cleanup.Item) string {
 	switch item.Resource() {
 	case cleanup.PersistentVolumeClaims, cleanup.PersistentVolumes:
-		return "its data, unless the volume's reclaim policy is Retain"
+		return "its data" + unlessRetained
 	case cleanup.Namespaces:
-		return "its finished Pods, nor the data of volumes that are not retained"
+		return "its finished Pods"
 	case cleanup.Pods:
 		return "its logs and files, nor the Pod once it has finished"
 	case cleanup.Jobs:
@@ -101,31 +106,11 @@ func lossOf(item cleanup.Item) string {
 	return ""
 }
 
-func (s saving) Delete(ctx context.Context, target *cleanup.Target) error {
-	var judged cleanup.Item
-	deletionSaved := false
-	return target.Delegate(ctx, s.inner, func(ctx context.Context, write cleanup.Write) (err error) {
-		if judged.Object() == nil {
-			if judged, err = target.Full(ctx); err != nil {
-				return err
-			}
-		}
-		if write.Cascade != "" && deletionSaved {
-			return nil
-		}
-		if err := s.save(ctx, target, judged, write); err != nil {
-			return fmt.Errorf("not touched, since its backup failed: %w", err)
-		}
-		deletionSaved = deletionSaved || write.Cascade != ""
-		return nil
-	})
-}
-
-// save writes the object last, so that a record of it proves that its dependants were saved.
-func (b *Backup) save(ctx context.Context, target *cleanup.Target, judged cleanup.Item, write cleanup.Write) error {
+// Save writes the object last, so that a record of it proves that its dependants were saved.
+func (s saving) Save(_ context.Context, write cleanup.Write, object cleanup.Item, dependants iter.Seq2[cleanup.Item, error]) error {
 	ends := map[*part]position{}
 	add := func(item cleanup.Item, r record) error {
-		if b.refuses(item) {
+		if s.refuses(item.Ref()) {
 			return fmt.Errorf("%s would go with it, and %w", item.Ref(), errPlainSecret)
 		}
 		var err error
@@ -133,8 +118,8 @@ func (b *Backup) save(ctx context.Context, target *cleanup.Target, judged cleanu
 			return err
 		}
 		r.Ref, r.Resource, r.Time, r.Cluster = item.Ref(), item.Resource(), time.Now().UTC(), write.Cluster
-		if r.Resource == cleanup.Secrets && len(b.Recipients) > 0 {
-			if err := r.encrypt(b.Recipients); err != nil {
+		if r.Resource == cleanup.Secrets && len(s.Recipients) > 0 {
+			if err := r.encrypt(s.Recipients); err != nil {
 				return err
 			}
 		}
@@ -142,30 +127,28 @@ func (b *Backup) save(ctx context.Context, target *cleanup.Target, judged cleanu
 		if err != nil {
 			return err
 		}
-		end, err := b.journal.append(b.Store, data)
+		end, err := s.journal.append(s.Store, data)
 		ends[end.part] = end
 		return err
 	}
 
+	for item, err := range dependants {
+		if err == nil {
+			err = add(item, record{Action: cascaded, Cause: object.Ref().UID})
+		}
+		if err != nil {
+			return err
+		}
+	}
 	own := record{Action: patched, Subresource: write.Subresource, content: content{Patch: write.Patch}}
 	if write.Cascade != "" {
 		own = record{Action: deleted}
 	}
-	if endsDeletion := judged.Object().GetDeletionTimestamp() != nil && bytes.Contains(write.Patch, []byte(`"finalizers"`)); endsDeletion || write.Cascade != "" {
-		for item, err := range target.Dependants(ctx) {
-			if err == nil && item.Resource() != "events" {
-				err = add(item, record{Action: cascaded, Cause: judged.Ref().UID})
-			}
-			if err != nil {
-				return err
-			}
-		}
-	}
-	if err := add(judged, own); err != nil {
+	if err := add(object, own); err != nil {
 		return err
 	}
 	for _, end := range ends {
-		if err := b.journal.sync(end); err != nil {
+		if err := s.journal.sync(end); err != nil {
 			return err
 		}
 	}

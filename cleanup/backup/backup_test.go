@@ -199,7 +199,7 @@ func TestADryRunSavesNothingAndSaysWhatWouldBeLost(t *testing.T) {
 	for _, run := range []func(context.Context, *cleanup.Cluster) (*cleanup.Report, error){pipeline.Plan, pipeline.Run} {
 		report, err := run(t.Context(), kubetest.Connect(t, w.Config))
 		require.NoError(t, err)
-		assert.Contains(t, fmt.Sprint(report.Entries), "/data: a restore cannot bring back its data")
+		assert.Contains(t, fmt.Sprint(report.Entries), "; a restore cannot bring back its data")
 	}
 	assert.NoDirExists(t, string(w.dir))
 }

@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kubesweep/kubesweep/cleanup"
+	"github.com/kubesweep/kubesweep/internal/yamltext"
 )
 
 const (
@@ -109,12 +110,12 @@ var namedInLine = regexp.MustCompile(`"kind":"(\w{1,99})","namespace":"([\w-]{0,
 // readRecords returns the whole records of a file, and an error for each of its first other lines.
 func readRecords(name string, file io.Reader) (records []record, errs []error) {
 	const maxErrors = 100
-	lines := bufio.NewScanner(file)
+	lines := bufio.NewScanner(yamltext.UTF8(file))
 	lines.Buffer(nil, maxLine)
 	number, damaged := 0, 0
 	for lines.Scan() {
 		number++
-		text := bytes.TrimSpace(bytes.TrimPrefix(lines.Bytes(), []byte("\ufeff")))
+		text := bytes.TrimSpace(lines.Bytes())
 		if len(text) == 0 {
 			continue
 		}
@@ -147,5 +148,5 @@ func decodeLine(text []byte) (r record, _ error) {
 	if parts := namedInLine.FindSubmatch(text); parts != nil {
 		return r, fmt.Errorf("the record of %s is damaged, edited or cut short", cleanup.Ref{Kind: string(parts[1]), Namespace: string(parts[2]), Name: string(parts[3])})
 	}
-	return r, errors.New("it is damaged, or not a line of a backup in UTF-8")
+	return r, errors.New("it is damaged, or not a line of a backup")
 }

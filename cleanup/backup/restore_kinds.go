@@ -17,6 +17,7 @@ import (
 
 	"github.com/kubesweep/kubesweep/cleanup"
 	"github.com/kubesweep/kubesweep/internal/kubeapi"
+	"github.com/kubesweep/kubesweep/internal/managed"
 )
 
 func text(object *unstructured.Unstructured, path ...string) string {
@@ -42,8 +43,10 @@ func leftOut(s *saved) string {
 		return "it had finished, and would run again"
 	case controller != nil && (s.Resource == cleanup.Pods || s.Resource == "endpointslices.discovery.k8s.io"):
 		return "its " + controller.Kind + " makes a new one if it needs one"
-	case s.Resource == "endpoints" && (s.Object.GetLabels()["endpoints.kubernetes.io/managed-by"] != "" || s.Object.GetAnnotations()[corev1.EndpointsLastChangeTriggerTime] != ""):
+	case s.Resource == "endpoints" && managed.ByEndpointsController(s.Object):
 		return "its Service gets a new one"
+	case s.Action == cascaded && s.Namespace == "" && (text(s.Object, "spec", "persistentVolumeReclaimPolicy") == "Delete" || text(s.Object, "spec", "deletionPolicy") == "Delete"):
+		return "its storage was deleted with it"
 	case s.Action == cascaded && s.Object.GetDeletionTimestamp() != nil:
 		return "something else had deleted it already"
 	}

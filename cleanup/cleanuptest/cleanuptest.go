@@ -19,6 +19,7 @@ import (
 
 	"github.com/kubesweep/kubesweep/cleanup"
 	"github.com/kubesweep/kubesweep/cleanup/internal/fakeapi"
+	"github.com/kubesweep/kubesweep/internal/kubeapi"
 )
 
 // Cluster is a cluster in memory. It serves Kubernetes' built-in resources, and a custom resource
@@ -47,7 +48,7 @@ func (c Cluster) Judge(ctx context.Context, predicate cleanup.Predicate, object 
 
 	var verdict cleanup.Verdict
 	_, err = c.plan(ctx, server, cleanup.Pipeline{
-		Scope:     cleanup.WholeCluster().Including("kube-system", "kube-public", "kube-node-lease"),
+		Scope:     cleanup.WholeCluster().Including(kubeapi.SystemNamespaces()...),
 		Selector:  cleanup.Objects(cleanup.Resource(resource.Plural+"."+resource.Version+"."+resource.Group), object),
 		Predicate: predicate,
 		Deleter:   cleanup.Delete{Cascade: cleanup.Background},

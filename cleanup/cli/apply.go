@@ -62,7 +62,7 @@ func (f *commonFlags) applyWaitAndRehearsal(p cleanup.Pipeline) cleanup.Pipeline
 		p.Wait = f.timeout.Duration
 	}
 	if f.dryRun == dryRunServer {
-		p.Deleter, p.Wait = cleanup.ServerDryRun(p.Deleter), 0
+		p.Deleter = cleanup.ServerDryRun(p.Deleter)
 	}
 	return p
 }
@@ -74,6 +74,8 @@ func (f *commonFlags) applyToPipeline(p cleanup.Pipeline) cleanup.Pipeline {
 	}
 	if f.guard {
 		p.Predicate = cleanup.All(p.Predicate, cleanup.CascadeGuard())
+	} else if f.gave("guard-cascade") {
+		p.SkipCascadeGuard = true
 	}
 	if f.workers > 0 {
 		p.Workers = f.workers

@@ -97,7 +97,7 @@ func (c *commandLine) parse(args []string, help io.Writer) (given []setting, pos
 	return given, positional, nil
 }
 
-// checkClashes refuses a command's own flag that would disarm a common one, such as --dry-run.
+// checkClashes refuses a command's own flag that would disarm a common one, such as --backup.
 func (c *commandLine) checkClashes() (err error) {
 	c.own.VisitAll(func(own *pflag.Flag) {
 		if lookUp(c.FlagSet, own.Name) != nil {
@@ -107,18 +107,18 @@ func (c *commandLine) checkClashes() (err error) {
 	return err
 }
 
-// addUnlessTaken adds common flags that are newer than the first release. A command that has a
-// flag of the same name keeps it, and does without the common one.
-func (c *commandLine) addUnlessTaken(declare func(*pflag.FlagSet)) {
-	newer := pflag.NewFlagSet("newer", pflag.ContinueOnError)
-	newer.SortFlags = false
-	declare(newer)
-	newer.Bool("version", false, "print the version")
-	newer.VisitAll(func(f *pflag.Flag) {
-		if c.find(f.Name) == nil {
-			c.AddFlag(f)
+// addCommon adds the flags that follow the command's own switch, and --version.
+func (c *commandLine) addCommon(declare func(*pflag.FlagSet)) {
+	common := pflag.NewFlagSet("common", pflag.ContinueOnError)
+	common.SortFlags = false
+	declare(common)
+	common.Bool("version", false, "print the version")
+	c.VisitAll(func(own *pflag.Flag) {
+		if lookUp(common, own.Name) != nil {
+			c.own.AddFlag(own) // for checkClashes to find
 		}
 	})
+	c.AddFlagSet(common)
 }
 
 // resolve finds an argument's flag, or nil. A value may be attached to a short flag, as in

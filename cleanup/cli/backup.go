@@ -68,7 +68,7 @@ func (b *backupFlags) finish(stderr io.Writer, name string, report *cleanup.Repo
 		return
 	}
 	run, err := b.backup.Close()
-	if b.keep > 0 {
+	if b.keep > 0 && exitCode(report.Err()) != exitUsage { // which promises that nothing was changed
 		err = errors.Join(err, backup.Expire(b.backup.Store, began.Add(-b.keep)))
 	}
 	if err != nil {

@@ -13,12 +13,14 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/signal"
+	"reflect"
 	"strings"
 	"syscall"
 
@@ -60,62 +62,65 @@ func Main(command Command) {
 }
 
 // Usagef formats an error that ends the command with exit code 2.
-func Usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+func Usagef(format string, args ...any) error {
+	err := fmt.Errorf(format, args...)
+	if format == "%w" { // errors that were joined stay apart
+		err = cmp.Or(errors.Unwrap(err), err)
+	}
+	return usageError{err}
+}
 
 type usageError struct{ error }
 
 func (e usageError) Unwrap() error { return e.error }
 
-// exit prints each error on a line of its own, and returns the exit code for them.
-func exit(streams Streams, name string, errs ...error) int {
-	code := exitOK
-	for _, err := range errs {
-		if err == nil || errors.Is(err, errHelp) {
-			continue
+// exit prints each of the errors that are joined in one on a line of its own, and returns their exit code.
+func exit(streams Streams, name string, err error) int {
+	if err == nil || errors.Is(err, errHelp) {
+		return exitOK
+	}
+	for _, part := range partsOf(err) {
+		lines := []string{part.Error()}
+		// Only this error has lines that are ours; in any other they may come from the cluster.
+		if _, multiline := errors.AsType[*cleanup.PermissionError](part); multiline {
+			lines = strings.Split(strings.TrimSuffix(part.Error(), "\n"), "\n")
 		}
-		for _, part := range unjoin(err) {
-			lines := []string{part.Error()}
-			// Only this error has lines that are ours; in any other they may come from the cluster.
-			if _, multiline := errors.AsType[*cleanup.PermissionError](part); multiline {
-				lines = strings.Split(strings.TrimSuffix(part.Error(), "\n"), "\n")
-			}
-			fmt.Fprint(streams.Err, name, ": ")
-			for _, line := range lines {
-				fmt.Fprintln(streams.Err, Escape(line))
-			}
-		}
-
-		code = max(code, exitFailure)
-		if _, usage := errors.AsType[usageError](err); usage || errors.Is(err, cleanup.ErrInvalid) || errors.Is(err, cleanup.ErrRefused) {
-			code = exitUsage
+		fmt.Fprint(streams.Err, name, ": ")
+		for _, line := range lines {
+			fmt.Fprintln(streams.Err, Escape(line))
 		}
 	}
-	return code
+	return exitCode(err)
 }
 
-// unjoin undoes errors.Join, also beneath wrappers. The first part keeps what they put before it.
-func unjoin(err error) (parts []error) {
-	var inner []error
-	switch wrapper := err.(type) { //nolint:errorlint // one layer at a time
+func exitCode(err error) int {
+	switch _, usage := errors.AsType[usageError](err); {
+	case usage || errors.Is(err, cleanup.ErrInvalid) || errors.Is(err, cleanup.ErrRefused):
+		return exitUsage
+	case err != nil:
+		return exitFailure
+	}
+	return exitOK
+}
+
+// joinType is what errors.Join returns. Other errors with several causes are one sentence.
+var joinType = reflect.TypeOf(errors.Join(errHelp, errHelp))
+
+func partsOf(err error) (parts []error) {
+	switch err := err.(type) { //nolint:errorlint // only the outermost layer is taken apart
+	case usageError:
+		for _, part := range partsOf(err.error) {
+			parts = append(parts, usageError{part})
+		}
 	case interface{ Unwrap() []error }:
-		inner = wrapper.Unwrap()
-	case interface{ Unwrap() error }:
-		inner = []error{wrapper.Unwrap()}
-	}
-	for ; len(inner) > 0 && strings.Contains(err.Error(), "\n"); inner = inner[1:] {
-		joined := errors.Join(inner...)
-		if joined == nil {
-			break
-		}
-		if prefix, found := strings.CutSuffix(err.Error(), joined.Error()); found {
-			for _, part := range inner {
-				if part != nil {
-					parts = append(parts, unjoin(part)...)
-				}
+		if reflect.TypeOf(err) == joinType {
+			for _, joined := range err.Unwrap() {
+				parts = append(parts, partsOf(joined)...)
 			}
-			parts[0] = fmt.Errorf("%s%w", prefix, parts[0])
-			return parts
 		}
 	}
-	return []error{err}
+	if parts == nil {
+		return []error{err}
+	}
+	return parts
 }

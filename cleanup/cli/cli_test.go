@@ -170,7 +170,7 @@ func TestTheTableIsAlignedAndEscaped(t *testing.T) {
 	assert.Equal(t, strings.ReplaceAll(`OUTCOME    KIND       NAMESPACE   NAME    REASON
 deleted    ConfigMap  test-xxxxx  a       note: \x1b[2J\n\tfake\u009b\u202e
 protected  ConfigMap  test-xxxxx  marked  note: é; has the keep mark kubesweep.io/keep
-1 deleted, 1 protected, 1 kept: 1 wanted
+1 deleted, 1 protected, 1 kept
 `, "test-xxxxx", ns), result.Stdout)
 	assert.Contains(t, result.Stderr, "kept ConfigMap "+ns+"/stay: is wanted\n")
 	assert.NotContains(t, result.Stderr, "\x1b")
@@ -314,9 +314,11 @@ func TestAProgramCannotDisarmTheCommonFlags(t *testing.T) {
 	victim, bystander := configMap(asked, "victim", ""), configMap(other, "bystander", "")
 	env.Create(t, victim, bystander)
 
-	for _, name := range []string{"dry-run", "n", "registry"} {
+	for _, name := range []string{"dry-run", "n", "registry", "backup", "gentle", "pod-label", "version"} {
 		shadowing := sweeper()
 		shadowing.Flags = func(flags *flag.FlagSet) { flags.Bool(name, false, "its own") }
+		assert.Contains(t, kubetest.Run(t, shadowing, env.Config, "--namespace", asked).Stderr, "declares --"+name+", which is a common flag")
+		shadowing.Flags, shadowing.Confirm = nil, cli.Switch{Flag: name, Usage: "go ahead"}
 		assert.Contains(t, kubetest.Run(t, shadowing, env.Config, "--namespace", asked).Stderr, "declares --"+name+", which is a common flag")
 	}
 

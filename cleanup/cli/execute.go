@@ -32,7 +32,7 @@ func (p Program) execute(ctx context.Context, flags *commonFlags, task cleanup.T
 	}
 	connecting.Wait()
 
-	fleet := cleanup.Fleet{Clusters: map[string]*cleanup.Cluster{}}
+	fleet := cleanup.Fleet{Clusters: map[string]*cleanup.Cluster{}, Together: true}
 	var warnings []string
 	var errs []error
 	for i, to := range destinations {
@@ -43,10 +43,12 @@ func (p Program) execute(ctx context.Context, flags *commonFlags, task cleanup.T
 		for _, warning := range to.warnings {
 			warnings = append(warnings, prefix+warning)
 		}
-		if to.err != nil {
-			errs = append(errs, fmt.Errorf("%s%w", prefix, to.err))
-		} else {
+		if to.err == nil {
 			fleet.Clusters[names[i]] = to.cluster
+			continue
+		}
+		for _, err := range partsOf(to.err) {
+			errs = append(errs, fmt.Errorf("%s%w", prefix, err))
 		}
 	}
 

@@ -39,9 +39,6 @@ type commonFlags struct {
 }
 
 func (f *commonFlags) declare(flags *pflag.FlagSet, p Program) {
-	if p.Confirm.Flag != "" {
-		flags.BoolVar(&f.confirmed, p.Confirm.Flag, false, p.Confirm.Usage)
-	}
 	if p.Home != "" {
 		f.namespaces = []string{p.Home}
 	}
@@ -55,7 +52,7 @@ func (f *commonFlags) declare(flags *pflag.FlagSet, p Program) {
 
 	f.declareDryRun(flags)
 	flags.BoolVar(&f.tree, "tree", false, "in a dry run, also show what would go with each object")
-	flags.BoolVar(&f.guard, "guard-cascade", false, "protect an object if its cascade would take something with a keep mark")
+	flags.BoolVar(&f.guard, "guard-cascade", false, "delete nothing unless every resource can be checked for keep marks in its cascade; =false switches that check off")
 	flags.IntVar(&f.maxDeletions, "max-deletions", 0, "refuse the run if more than `N` objects would be deleted or changed")
 	flags.BoolVar(&f.wait, "wait", false, "wait until what was deleted is gone; a program with steps always does")
 	flags.BoolVar(&f.strict, "strict", false, "exit 1 if an object is protected or unknown")
@@ -69,6 +66,11 @@ func (f *commonFlags) declare(flags *pflag.FlagSet, p Program) {
 	f.declareOutput(flags)
 	flags.BoolVarP(&f.verbose, "verbose", "v", false, "log each outcome, and why each object was kept, to stderr")
 	flags.BoolVar(&f.printRBAC, "print-rbac", false, "print the roles that this command line needs, without contacting a cluster")
+	flags.Var(&listValue[string]{into: &f.ignoredGroups}, "ignore-api-group", "API groups to do without while they are down; their objects then count as neither users nor dependants")
+	flags.BoolVar(&f.showDoubtful, "show-doubtful", false, "list doubtful objects in the table, and not only count them")
+	flags.BoolVar(&f.gentle, "gentle", false, "slow down whenever the API server does, so that its other clients hardly notice")
+	f.backups.declare(flags)
+	f.notices.declare(flags, p)
 	f.manifest.declare(flags)
 }
 
@@ -95,18 +97,8 @@ func (f *commonFlags) declareOutput(flags *pflag.FlagSet) {
 	flags.Lookup("output").Annotations = map[string][]string{choices: {formatTable, formatJSON, formatYAML}}
 }
 
-// declareNewer is where a new common flag goes, so that it breaks no program that has its name.
-func (f *commonFlags) declareNewer(flags *pflag.FlagSet, p Program) {
-	flags.Var(&listValue[string]{into: &f.ignoredGroups}, "ignore-api-group", "API groups to do without while they are down; their objects then count as neither users nor dependants")
-	flags.BoolVar(&f.showDoubtful, "show-doubtful", false, "list doubtful objects in the table, and not only count them")
-	flags.BoolVar(&f.gentle, "gentle", false, "slow down whenever the API server does, so that its other clients hardly notice")
-	f.backups.declare(flags)
-	f.notices.declare(flags, p)
-	f.manifest.declareNewer(flags)
-}
-
 func (f *commonFlags) gave(name string) bool {
-	return slices.ContainsFunc(f.given, func(s setting) bool { return s.name == name && !s.own })
+	return slices.ContainsFunc(f.given, func(s setting) bool { return s.name == name })
 }
 
 func (f *commonFlags) validate(p Program) error {
@@ -148,7 +140,7 @@ func (f *commonFlags) validateShared() error {
 
 func (f *commonFlags) options(name string, clusterWide bool) Options {
 	options := Options{Scope: cleanup.WholeCluster(), Labels: strings.Join(f.selectors, ","), DryRun: f.dryRun != dryRunOff}
-	options.Command, options.Files, options.Warn = name+f.shellFlags(), f.files, f.notices.period
+	options.Command, options.ClusterFlags, options.Files, options.Warn = name+f.shellFlags(), f.shellFlags(), f.files, f.notices.period
 	if !f.allNamespaces {
 		options.Namespaces = f.namespaces
 	}

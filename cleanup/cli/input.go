@@ -13,11 +13,10 @@ import (
 	"strings"
 
 	"github.com/spf13/pflag"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/kubesweep/kubesweep/cleanup/job"
+	"github.com/kubesweep/kubesweep/internal/yamltext"
 )
 
 // Input gives a command the required flag -f, --filename. The name - stands for standard input.
@@ -118,7 +117,7 @@ func readFile(path string, stdin io.Reader, most int64) (File, error) {
 	} else if stdin == nil {
 		return File{}, errors.New("there is no standard input")
 	}
-	content, err := io.ReadAll(io.LimitReader(transform.NewReader(source, unicode.BOMOverride(transform.Nop)), most))
+	content, err := io.ReadAll(io.LimitReader(yamltext.UTF8(source), most))
 	return File{name, content}, err
 }
 

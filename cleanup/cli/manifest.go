@@ -45,18 +45,12 @@ func (m *manifestFlags) declare(common *pflag.FlagSet) {
 	m.flags.StringVar(&m.spec.Name, "job-name", "", "the Job's `name` (default: the program's)")
 	m.flags.StringVar(&m.spec.Namespace, "job-namespace", "", "the `namespace` to run in (default: the first to clean, or else \"default\")")
 	m.flags.Lookup("print-manifest").Annotations = map[string][]string{choices: manifestKinds}
-	common.AddFlagSet(m.flags)
-}
-
-// declareNewer adds the flags that shape the Pod.
-func (m *manifestFlags) declareNewer(common *pflag.FlagSet) {
 	pod := flag.NewFlagSet("pod", flag.ContinueOnError)
 	PodFlags(pod, &m.spec)
 	m.flags.AddGoFlagSet(pod)
-	pod.VisitAll(func(f *flag.Flag) { common.AddFlag(m.flags.Lookup(f.Name)) })
+	common.AddFlagSet(m.flags)
 }
 
-// gave is false if the name belongs to a flag of the program's own.
 func (m *manifestFlags) gave(name string) bool { return m.flags.Changed(name) }
 
 // requested reports whether any of the flags was given, so that nothing must run.

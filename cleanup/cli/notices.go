@@ -104,12 +104,8 @@ func (f *commonFlags) applyNotices(task cleanup.Task, name string) (cleanup.Task
 		if notices.period > 0 {
 			p.Deleter = f.warning(name, p.Deleter)
 		}
-		if warn, ok := p.Deleter.(cleanup.Warn); ok && notify {
-			warn.OwnerKey = cmp.Or(warn.OwnerKey, notices.ownerKey)
-			warn.Notify = func(ctx context.Context, owner string, warnings []cleanup.Entry) error {
-				return notices.webhook.Notify(ctx, owner, warnings) // whose address is loaded later
-			}
-			p.Deleter, warns = warn, true
+		if needs, _ := p.Deleter.Needs(); needs.Warn != nil && notify { // the task is validated afterwards
+			p.Deleter, warns = notifying{p.Deleter, notices}, true
 		}
 		return p
 	})
@@ -117,6 +113,26 @@ func (f *commonFlags) applyNotices(task cleanup.Task, name string) (cleanup.Task
 		return nil, Usagef("--notify warnings: nothing has a warning period")
 	}
 	return task, nil
+}
+
+// notifying sends the warnings of the Deleter that it wraps to the webhook.
+type notifying struct {
+	cleanup.Deleter
+	*noticeFlags
+}
+
+func (n notifying) Needs() (cleanup.Needs, error) {
+	needs, err := n.Deleter.Needs()
+	if err != nil {
+		return needs, err
+	}
+	warn := *needs.Warn
+	warn.OwnerKey = cmp.Or(warn.OwnerKey, n.ownerKey)
+	warn.Notify = func(ctx context.Context, owner string, warnings []cleanup.Entry) error {
+		return n.webhook.Notify(ctx, owner, warnings) // whose address is loaded later
+	}
+	needs.Warn = &warn
+	return needs, nil
 }
 
 // warning is void if the program's own flags change. Each label selector has its own annotation,

@@ -21,8 +21,7 @@ type Program struct {
 	// Name is the command as it is typed: "janitor", or "agent-teardown run" for a subcommand.
 	Name, Summary string
 	// Flags declares the program's own flags. See [Duration] and [List]. No flag accepts an empty
-	// value, and one without a usage text is hidden from the help. The name of a common flag of the
-	// first release is an error. Over any later one, the program's own flag wins.
+	// value, and one without a usage text is hidden from the help. The name of a common flag is an error.
 	Flags func(*flag.FlagSet)
 	// Build returns a cleanup.Pipeline, Sequence or Group, once the flags are parsed. The common
 	// flags are then applied to it. Its error is bad usage.
@@ -68,6 +67,8 @@ type Options struct {
 	// Command is the program's name with the flags that chose the cluster, quoted for a shell. It
 	// starts a command that a reason suggests, so that pasting it reaches the same cluster.
 	Command string
+	// ClusterFlags are those flags alone, each after a space. kubectl takes them too.
+	ClusterFlags string
 	// Files are what -f named. There is at least one if the command has an [Input].
 	Files []File
 	// Warn is the period of --warn. Unless it is zero, the Selector must also yield the objects that
@@ -83,8 +84,10 @@ func (p Program) Run(ctx context.Context, args []string, streams Streams) int {
 
 func (p Program) commandLine(name string, flags *commonFlags) *commandLine {
 	line := newCommandLine(name, "", p.Summary, p.Flags)
-	flags.declare(line.FlagSet, p)
-	line.addUnlessTaken(func(newer *pflag.FlagSet) { flags.declareNewer(newer, p) })
+	if p.Confirm.Flag != "" {
+		line.BoolVar(&flags.confirmed, p.Confirm.Flag, false, p.Confirm.Usage)
+	}
+	line.addCommon(func(common *pflag.FlagSet) { flags.declare(common, p) })
 	return line
 }
 

@@ -59,22 +59,25 @@ func writeTable(out io.Writer, report *cleanup.Report, listDoubtful bool, whyKep
 	return buffered.Flush()
 }
 
-// writeEntries returns how many dependants it drew.
+// writeEntries returns how many of the dependants that it drew would go.
 func writeEntries(out io.Writer, entries []cleanup.Entry) (dependants int) {
 	if len(entries) == 0 {
 		return 0
 	}
 	rows := [][]string{{"CLUSTER", "RULE", "STEP", "OUTCOME", "GRADE", "KIND", "NAMESPACE", "NAME", "REASON"}}
-	var drawTree func(indent string, owner cleanup.Ref, branches []cleanup.Dependant)
-	drawTree = func(indent string, owner cleanup.Ref, branches []cleanup.Dependant) {
+	var drawTree func(indent string, owner cleanup.Ref, branches []cleanup.Dependant, goes bool)
+	drawTree = func(indent string, owner cleanup.Ref, branches []cleanup.Dependant, goes bool) {
 		for i, branch := range branches {
 			fork, trunk := "├─ ", "│  "
 			if i == len(branches)-1 {
 				fork, trunk = "└─ ", "   "
 			}
-			dependants++
-			rows = append(rows, []string{"", "", "", "", "", indent + fork + branch.Kind, cmp.Or(branch.Namespace, "-"), branch.Name, "goes with " + owner.Kind + " " + owner.Name})
-			drawTree(indent+trunk, branch.Ref, branch.Dependants)
+			reason := cmp.Or(branch.Reason, "would go with "+owner.Kind+" "+owner.Name)
+			if goes {
+				dependants, reason = dependants+1, "goes with "+owner.Kind+" "+owner.Name
+			}
+			rows = append(rows, []string{"", "", "", "", "", indent + fork + branch.Kind, cmp.Or(branch.Namespace, "-"), branch.Name, reason})
+			drawTree(indent+trunk, branch.Ref, branch.Dependants, goes)
 		}
 	}
 
@@ -88,7 +91,7 @@ func writeEntries(out io.Writer, entries []cleanup.Entry) (dependants int) {
 			unused[column], row[column] = unused[column] && cell == "", cmp.Or(cell, "-")
 		}
 		rows = append(rows, row)
-		drawTree("", entry.Ref, entry.Dependants)
+		drawTree("", entry.Ref, entry.Dependants, entry.Outcome != cleanup.Protected)
 	}
 	for i, row := range rows {
 		rows[i] = nil

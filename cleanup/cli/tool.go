@@ -120,7 +120,7 @@ func (t Tool) commandLine(name string, flags *commonFlags) *commandLine {
 	}
 	flags.connection.declare(line.FlagSet, "")
 	flags.timeout = declareTimeout(line.FlagSet, t.Timeout)
-	line.addUnlessTaken(func(*pflag.FlagSet) {})
+	line.addCommon(func(*pflag.FlagSet) {})
 	return line
 }
 

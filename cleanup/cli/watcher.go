@@ -37,7 +37,7 @@ func (w *watcher) Observe(_ context.Context, seen cleanup.Observation) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.counts == nil {
-		w.counts, w.terminating, w.whyKept = map[cleanup.Outcome]int{}, map[cleanup.Ref]bool{}, keptReasons{}
+		w.counts, w.terminating = map[cleanup.Outcome]int{}, map[cleanup.Ref]bool{}
 	}
 	w.counts[seen.Outcome]++
 	if w.terminating[seen.Ref] {

@@ -87,7 +87,8 @@ func ExampleRBACMarkers() {
 	check(err)
 	fmt.Print(strings.ReplaceAll(markers, "// +", ""))
 	// Output:
-	// kubebuilder:rbac:groups="",resources=pods,verbs=list,namespace=shop
+	// kubebuilder:rbac:groups="",resources=persistentvolumeclaims;pods,verbs=list,namespace=shop
 	// kubebuilder:rbac:groups="",resources=pods/eviction,verbs=create,namespace=shop
 	// kubebuilder:rbac:groups="",resources=secrets,verbs=delete;list
+	// kubebuilder:rbac:groups=resource.k8s.io,resources=resourceclaims,verbs=list,namespace=shop
 }

@@ -18,7 +18,7 @@ type podRule struct {
 }
 
 func (f FinishedJobs) podRule(job cleanup.Predicate) podRule {
-	finished := ttl.Finished{Succeeded: f.OrphanedPods, Failed: f.OrphanedPods, Evicted: f.EvictedPods}
+	finished := ttl.Finished{Succeeded: f.OrphanedPods, Failed: f.OrphanedPods, Evicted: f.EvictedPods, IncludeGitOps: f.IncludeGitOps}
 	return podRule{
 		pending: ttl.Pending(f.PendingPods), finished: finished, ofJob: cleanup.All(orphans.JobGone(), finished),
 		replaced: ttl.Finished{Failed: f.FailedPods}, job: job, ignoreCronJobs: f.IgnoreCronJobs,

@@ -7,6 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubesweep/kubesweep/cleanup"
+	"github.com/kubesweep/kubesweep/internal/kubeapi"
 )
 
 const (
@@ -23,7 +24,7 @@ const (
 func RancherTeardown() cleanup.Sequence {
 	// Every step has the whole cluster as its scope, so that its rights are in a ClusterRole. A Role
 	// in the agent's namespace would go with that namespace, and a second run would be refused.
-	scope := cleanup.WholeCluster().Including("kube-system", "kube-public", "kube-node-lease")
+	scope := cleanup.WholeCluster().Including(kubeapi.SystemNamespaces()...)
 	const inAgentNamespace, agentLabel = "metadata.namespace=" + agentNamespace, "app=cattle-cluster-agent"
 
 	step := func(name string, which cleanup.Predicate, deleter cleanup.Deleter, what ...cleanup.Selector) cleanup.Step {

@@ -3,13 +3,13 @@ package recipes
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubesweep/kubesweep/cleanup"
 	"github.com/kubesweep/kubesweep/internal/evidence"
+	"github.com/kubesweep/kubesweep/internal/kubeapi"
 	"github.com/kubesweep/kubesweep/internal/phrase"
 )
 
@@ -55,9 +55,7 @@ func readyNodes(ctx context.Context, pass *cleanup.Pass) (sets.Set[string], erro
 		nodes, err := listAs[*corev1.Node](ctx, pass, cleanup.Read{Resource: cleanup.Nodes, Whole: true})
 		ready := sets.New[string]()
 		for _, node := range nodes {
-			if slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-				return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-			}) {
+			if kubeapi.IsReady(node) {
 				ready.Insert(node.Name)
 			}
 		}

@@ -26,6 +26,9 @@ type Uninstall struct {
 	IncludeForeign bool
 }
 
+// ErrForeign is the refusal of an [Uninstall] that would take along the objects of others.
+var ErrForeign = errors.New("objects of others would go too")
+
 var uninstallSteps = []string{"custom resources", "webhooks", "workloads", "rest", "rbac", "crds", "namespaces", "volumes"}
 
 func (in *inventory) stepFor(resource cleanup.Resource) string {
@@ -84,7 +87,7 @@ func (u Uninstall) Sequence() (cleanup.Sequence, error) {
 		{Scope: scope, Check: in.checkNamespaces}, in.ofReleaseIn(u.Namespace, scope, clusterScoped),
 	}}
 	if len(selectors["crds"])+len(selectors["namespaces"]) > 0 && !u.IncludeForeign {
-		sequence.Preconditions = append(sequence.Preconditions, cleanup.Precondition{Scope: scope, Needs: listsEverything, Check: contents.check})
+		sequence.Preconditions = append(sequence.Preconditions, cleanup.Precondition{Scope: scope, Needs: listsEverything, Check: contents.check, Refusal: ErrForeign})
 	}
 	for _, name := range uninstallSteps {
 		pipeline := cleanup.Pipeline{
@@ -112,7 +115,7 @@ func (u Uninstall) scope() cleanup.Scope {
 	for _, object := range u.Manifest.members {
 		namespace, known := cmp.Or(object.Metadata.Namespace, u.Namespace), object.known()
 		if namespace == "" || known == nil || !known.Namespaced {
-			return cleanup.WholeCluster().Including("kube-system", "kube-public", "kube-node-lease")
+			return cleanup.WholeCluster().Including(kubeapi.SystemNamespaces()...)
 		}
 		namespaces = append(namespaces, namespace)
 	}

@@ -3,19 +3,16 @@ package recipes
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
-	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/ptr"
 
 	"github.com/kubesweep/kubesweep/cleanup"
-	"github.com/kubesweep/kubesweep/cleanup/internal/workers"
 	"github.com/kubesweep/kubesweep/internal/evidence"
 	"github.com/kubesweep/kubesweep/internal/kubeapi"
+	"github.com/kubesweep/kubesweep/internal/managed"
 	"github.com/kubesweep/kubesweep/internal/phrase"
 )
 
@@ -55,34 +52,20 @@ type surveyed struct {
 }
 
 func (c contents) survey(ctx context.Context, pass *cleanup.Pass) (*survey, error) {
-	return cleanup.Evidence(ctx, pass, c, func(ctx context.Context) (_ *survey, failure error) {
-		resources, err := pass.Discover(ctx)
-		if err != nil {
-			return nil, err
-		}
+	return cleanup.Evidence(ctx, pass, c, func(ctx context.Context) (*survey, error) {
 		s := &survey{
 			objects: map[types.UID]*surveyed{}, releases: map[types.NamespacedName]bool{},
 			held:  map[string]bool{},
 			going: map[cleanup.Resource]map[string]*surveyed{cleanup.Namespaces: {}, cleanup.CustomResourceDefinitions: {}},
 		}
-		const parallelKinds = 16
-		var mu sync.Mutex
-		workers.ForEach(parallelKinds, slices.Values(resources), func(resource cleanup.APIResource) {
-			if !evidence.IsStored(resource) {
-				return
+		for item, err := range pass.List(ctx, listsEverything.Lists[0]) {
+			if err != nil {
+				return nil, err
 			}
-			for item, err := range pass.List(ctx, cleanup.Read{Resource: resource.Resource, ClusterWide: true}) {
-				mu.Lock()
-				if err == nil {
-					c.add(ctx, pass, s, item)
-				} else if !errors.Is(err, cleanup.ErrNotServed) {
-					failure = cmp.Or(failure, err)
-				}
-				mu.Unlock()
-			}
-		})
+			c.add(ctx, pass, s, item)
+		}
 		c.classify(pass, s)
-		return s, failure
+		return s, nil
 	})
 }
 
@@ -97,7 +80,7 @@ func (c contents) add(ctx context.Context, pass *cleanup.Pass, s *survey, item c
 	}
 	annotations := object.GetAnnotations()
 	s.releases[types.NamespacedName{Namespace: annotations["meta.helm.sh/release-namespace"], Name: annotations["meta.helm.sh/release-name"]}] = true
-	vital := item.Resource() == cleanup.Namespaces && slices.Contains([]string{"default", "kube-system", "kube-public", "kube-node-lease"}, ref.Name)
+	vital := item.Resource() == cleanup.Namespaces && kubeapi.IsVitalNamespace(ref.Name)
 	if names := s.going[item.Resource()]; names != nil && !vital {
 		names[ref.Name] = found
 	}
@@ -110,7 +93,7 @@ func (c contents) isIncidental(item cleanup.Item) bool {
 	switch account := object.GetAnnotations()[corev1.ServiceAccountNameKey]; {
 	case item.Resource() == cleanup.Secrets && account != "":
 		return account == "default" || c.has(cleanup.Ref{APIVersion: "v1", Kind: "ServiceAccount", Namespace: object.GetNamespace(), Name: account})
-	case item.Resource() == "events", item.Resource() == "endpoints", item.Resource() == "leases.coordination.k8s.io":
+	case item.Resource() == "endpoints", item.Resource() == "leases.coordination.k8s.io":
 		return true
 	}
 	labels := object.GetLabels()
@@ -128,8 +111,7 @@ func (c contents) classify(pass *cleanup.Pass, s *survey) {
 			dependants[reference.UID] = append(dependants[reference.UID], object)
 			kind := kindOf(cleanup.Ref{APIVersion: reference.APIVersion, Kind: reference.Kind})
 			if owner := s.objects[reference.UID]; owner != nil {
-				manages := ptr.Deref(reference.Controller, false) || !kubeapi.IsBuiltIn(kind.Group)
-				object.stays = object.stays || (manages && c.has(object.ref) && !c.has(owner.ref))
+				object.stays = object.stays || (managed.Manages(reference) && c.has(object.ref) && !c.has(owner.ref))
 			} else if _, err := pass.ResolveKind(kind.WithVersion("")); err == nil || c.defined[kind].Kind != "" {
 				explained = append(explained, object) // the garbage collector is about to take it
 			}

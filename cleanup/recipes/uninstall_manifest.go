@@ -12,6 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/kubesweep/kubesweep/cleanup"
 	"github.com/kubesweep/kubesweep/internal/kubeapi"
 	"github.com/kubesweep/kubesweep/internal/yamltext"
@@ -45,8 +47,8 @@ func (m *Manifest) Add(input io.Reader) error {
 	if err != nil {
 		return err
 	}
-	return yamltext.EachObject(text, func(kind string, object *yamltext.Node) error {
-		next, metadata := member{APIVersion: object.Get("apiVersion").Text(), Kind: kind}, object.Get("metadata")
+	return yamltext.EachObject(text, func(of metav1.TypeMeta, object *yamltext.Node) error {
+		next, metadata := member{APIVersion: of.APIVersion, Kind: of.Kind}, object.Get("metadata")
 		next.Metadata.Name, next.Metadata.Namespace = metadata.Get("name").Text(), metadata.Get("namespace").Text()
 		if next.builtIn() == cleanup.CustomResourceDefinitions {
 			next.Spec.Names.Kind = object.Get("spec").Get("names").Get("kind").Text()

@@ -104,7 +104,7 @@ func (c compiler) checkCombinations() {
 	refuse(c.Since != nil && ageless && c.TTL == nil && c.KeepNewest == nil, &c.Since, "since needs olderThan, ttl or keepNewest")
 	refuse(c.Since != nil && *c.Since == since{}, &c.Since, "since needs a condition or a field")
 	refuse(c.DeploymentTime != "" && ageless && c.TTL == nil, &c.DeploymentTime, "deploymentTime needs olderThan or ttl")
-	refuse(c.IncludeGitOps && c.Finished == nil && c.TTL == nil, &c.IncludeGitOps, "includeGitOps needs finished or ttl")
+	refuse(c.IncludeGitOps && c.Finished == nil && c.TTL == nil && c.KeepNewest == nil, &c.IncludeGitOps, "includeGitOps needs finished, ttl or keepNewest")
 	refuse(c.IncludeBoundClaims && c.Orphaned == "", &c.IncludeBoundClaims, "includeBoundClaims needs orphaned")
 	refuse(c.Finished != nil && *c.Finished == finished{}, &c.Finished, "finished needs a period for succeeded, failed or evicted")
 	refuse(c.Orphaned != "" && c.selects(cleanup.PersistentVolumes), &c.Orphaned, "orphaned does not judge volumes: use orphan-scan")
@@ -190,27 +190,11 @@ func (r *rule) selects(resource cleanup.Resource) bool {
 
 func (c compiler) orphaned() cleanup.Predicate {
 	grade := cleanup.Grade(c.choose(&c.Orphaned, string(cleanup.Proven), string(cleanup.Unreferenced)))
-	ownersGone := orphans.OwnersGone(cleanup.AnyResource)
-	if !c.IncludeBoundClaims && c.selects(cleanup.PersistentVolumeClaims) {
-		ownersGone = cleanup.All(ownersGone, orphans.NoVolume())
-	}
-	byResource := cleanup.ByResource{cleanup.AnyResource: ownersGone}
-	for _, resource := range []cleanup.Resource{cleanup.ConfigMaps, cleanup.Secrets, cleanup.PersistentVolumeClaims, cleanup.ServiceAccounts} {
-		if c.selects(resource) {
-			byResource[resource] = cleanup.Any(orphans.Unreferenced{MinGrade: grade, IncludeBoundClaims: c.IncludeBoundClaims}, ownersGone)
-		}
-	}
 	// Volumes and Helm's history hold data, and so are only found by orphan-scan's own flags.
-	for _, resource := range []cleanup.Resource{
-		cleanup.RoleBindings, cleanup.ClusterRoleBindings, cleanup.Roles, cleanup.Services, cleanup.Namespaces, "ingresses.networking.k8s.io",
-		"horizontalpodautoscalers.autoscaling", "poddisruptionbudgets.policy", "apiservices.apiregistration.k8s.io",
-		"mutatingwebhookconfigurations.admissionregistration.k8s.io", "validatingwebhookconfigurations.admissionregistration.k8s.io",
-	} {
-		if c.selects(resource) {
-			byResource[resource] = cleanup.Any(orphans.Leftover{MinGrade: grade, Grace: c.OlderThan}, ownersGone)
-		}
-	}
-	return byResource
+	checks := slices.DeleteFunc(orphans.Checks(), func(check orphans.Check) bool {
+		return check.Resource != cleanup.AnyResource && (check.HoldsData || !c.selects(check.Resource))
+	})
+	return orphans.Scan{MinGrade: grade, Grace: c.OlderThan, IncludeBoundClaims: c.IncludeBoundClaims}.Predicate(checks...)
 }
 
 func (c compiler) action() cleanup.Deleter {

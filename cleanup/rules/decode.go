@@ -15,8 +15,6 @@ import (
 	"time"
 
 	"go.yaml.in/yaml/v3"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/kubesweep/kubesweep/internal/phrase"
 	"github.com/kubesweep/kubesweep/internal/yamltext"
@@ -90,15 +88,12 @@ type decoder struct {
 }
 
 func decode(p *problems, input io.Reader, into *document) error {
-	data, err := io.ReadAll(io.LimitReader(input, maxBytes+1))
+	data, err := io.ReadAll(io.LimitReader(yamltext.UTF8(input), maxBytes+1))
 	if err != nil {
 		return err
 	}
 	if len(data) > maxBytes {
 		return errors.New("the file is larger than 256 KiB")
-	}
-	if data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data); err != nil {
-		return err
 	}
 	d := decoder{problems: p, budget: maxExpanded}
 	for _, line := range lineBreak.Split(string(data), -1) {

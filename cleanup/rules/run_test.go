@@ -191,7 +191,7 @@ func TestFiftyRulesListMetadataOnce(t *testing.T) {
 	require.NoError(t, err)
 	require.Len(t, report.Entries, 1)
 	assert.Equal(t, "r7", report.Entries[0].Rule)
-	assert.Equal(t, map[string]int{"list configmaps": 1, "delete configmaps": 1}, proxy.Counts())
+	assert.Equal(t, 2, proxy.Counts()["list configmaps"], "once for the rules, and once for the guard")
 	for _, request := range proxy.Requests() {
 		assert.True(t, request.Verb != "list" || strings.Contains(request.Accept, "PartialObjectMetadataList"), request)
 	}
@@ -227,4 +227,24 @@ func TestOrphanedKnowsMoreKinds(t *testing.T) {
 	report, err := runLater(t, env.Config, parse(t, "  - {name: a, resources: [svc], olderThan: 1d, orphaned: unreferenced}"), cleanup.In(ns), aMonth)
 	require.NoError(t, err)
 	assert.Equal(t, outcomes{"unbacked": cleanup.Deleted}, kubetest.Outcomes(report.Entries))
+}
+
+func TestARunThatIsStillWantedStays(t *testing.T) {
+	t.Parallel()
+	env := shared.Env(t)
+	ns := env.Namespace(t)
+	const tracked = ", annotations: {argocd.argoproj.io/tracking-id: 'shop:x'}"
+	workflow := func(metadata string) string {
+		return object("argoproj.io/v1alpha1", "Workflow", metadata, `status: {phase: Succeeded, finishedAt: "2020-01-01T00:00:00Z"}`)
+	}
+	env.Apply(t, ns, workflow("name: unarchived, labels: {workflows.argoproj.io/workflow-archiving-status: Pending}")+
+		workflow("name: archived, labels: {workflows.argoproj.io/workflow-archiving-status: Archived}")+workflow("name: tracked-workflow"+tracked)+
+		object("tekton.dev/v1", "PipelineRun", "name: tracked-run"+tracked, `status: {conditions: [{type: Succeeded, status: 'True', lastTransitionTime: "2020-01-01T00:00:00Z"}]}`))
+	run := func(more string) outcomes {
+		report, err := runLater(t, env.Config, parse(t, "  - {name: a, resources: [workflows, pipelineruns], finished: {succeeded: 1h}"+more+"}"), cleanup.In(ns), 0)
+		require.NoError(t, err)
+		return kubetest.Outcomes(report.Entries)
+	}
+	assert.Equal(t, outcomes{"archived": cleanup.Deleted}, run(""))
+	assert.Equal(t, outcomes{"tracked-workflow": cleanup.Deleted, "tracked-run": cleanup.Deleted}, run(", includeGitOps: true"))
 }

@@ -47,14 +47,17 @@ func outcomeOf(item cleanup.Item) (outcome, time.Time) {
 	if err != nil {
 		return unfinished, time.Time{}
 	}
-	if item.Resource() == "workflows.argoproj.io" {
+	if item.Resource() == evidence.ArgoWorkflows {
+		if object.GetLabels()["workflows.argoproj.io/workflow-archiving-status"] == "Pending" { // this is its only record
+			return unfinished, time.Time{}
+		}
 		at, _ := time.Parse(time.RFC3339, evidence.Field(object, "status.finishedAt"))
 		return among(evidence.Field(object, "status.phase"), "Succeeded", "Failed", "Error"), at
 	}
 	switch condition, found := kubeapi.ConditionOf(object, "Succeeded"); {
 	case found && !condition.Stale:
 		return among(condition.Status, "True", "False"), condition.Since
-	case found || slices.Contains([]cleanup.Resource{"pipelineruns.tekton.dev", "taskruns.tekton.dev", "customruns.tekton.dev"}, item.Resource()):
+	case found || evidence.IsRun(item.Resource()):
 		return unfinished, time.Time{}
 	}
 	return "", time.Time{}
@@ -86,10 +89,30 @@ func (e endedAs) Judge(_ context.Context, pass *cleanup.Pass, item cleanup.Item)
 // anyAge asks only how a run ended.
 const anyAge time.Duration = -1
 
+func (c compiler) unlessTracked(due cleanup.Predicate) cleanup.Predicate {
+	if c.IncludeGitOps {
+		return due
+	}
+	return untracked{due}
+}
+
+// untracked keeps the runs of any kind that a GitOps tool would start again.
+type untracked struct{ cleanup.Predicate }
+
+func (u untracked) Judge(ctx context.Context, pass *cleanup.Pass, item cleanup.Item) cleanup.Verdict {
+	due := u.Predicate.Judge(ctx, pass, item)
+	if due.IsMatch() {
+		if end, _ := outcomeOf(item); end != "" {
+			return evidence.UnlessTracked(item.Object(), due)
+		}
+	}
+	return due
+}
+
 func (c compiler) finished() cleanup.Predicate {
 	f, byResource := c.Finished, cleanup.ByResource{}
 	for _, resource := range c.Resources {
-		byResource[resource] = endedAs{succeeded: f.Succeeded, failed: f.Failed}
+		byResource[resource] = c.unlessTracked(endedAs{succeeded: f.Succeeded, failed: f.Failed})
 		if known := builtIn(resource); known == cleanup.Jobs || known == cleanup.Pods {
 			byResource[resource] = ttl.Finished{Succeeded: f.Succeeded, Failed: f.Failed, Evicted: f.Evicted, IncludeGitOps: c.IncludeGitOps}
 		}
@@ -109,7 +132,7 @@ func (c compiler) keepNewest(about []cleanup.Predicate, clock ttl.Since) cleanup
 		keys = append(keys, c.expression(&k.GroupBy[i], objectVariable, c.Resources, yieldsText))
 	}
 	if keys != nil {
-		siblings.GroupBy = &keys
+		siblings.GroupBy = keys.groupOf
 	}
 	byResource := cleanup.ByResource{}
 	for _, resource := range c.Resources {
@@ -123,16 +146,16 @@ func (c compiler) keepNewest(about []cleanup.Predicate, clock ttl.Since) cleanup
 		rank(k.Count, endedAs{succeeded: anyAge, failed: anyAge, "": anyAge})
 		rank(k.Succeeded, endedAs{succeeded: anyAge})
 		rank(k.Failed, endedAs{failed: anyAge})
-		byResource[resource] = cleanup.Any(rankings...)
+		byResource[resource] = c.unlessTracked(cleanup.Any(rankings...))
 	}
 	return byResource
 }
 
 type groupKeys []*expression
 
-func (keys *groupKeys) GroupOf(pass *cleanup.Pass, item cleanup.Item) (string, error) {
-	values := make([][]string, len(*keys))
-	for i, key := range *keys {
+func (keys groupKeys) groupOf(pass *cleanup.Pass, item cleanup.Item) (string, error) {
+	values := make([][]string, len(keys))
+	for i, key := range keys {
 		var err error
 		if values[i], err = key.texts(pass, item); err != nil {
 			return "", err

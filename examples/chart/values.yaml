@@ -1,5 +1,5 @@
-# An image whose entrypoint is kubesweep: "make images" builds one.
-image: kubesweep/kubesweep:latest
+# Required: an image of yours whose entrypoint is kubesweep. "make images" builds one.
+image: ""
 pullSecrets: []
 schedule: "0 * * * *"
 

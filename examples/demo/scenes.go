@@ -96,7 +96,7 @@ func orphaned(ctx context.Context, s stage) error {
 		return err
 	}
 	err := s.clean(ctx, cleanup.Pipeline{
-		Scope: cleanup.In("shop"), Selector: cleanup.Query{Resource: cleanup.ConfigMaps}, Predicate: orphans.Unreferenced{}, Deleter: inBackground,
+		Scope: cleanup.In("shop"), Selector: cleanup.Query{Resource: cleanup.ConfigMaps}, Predicate: orphans.Unreferenced{MinGrade: cleanup.Unreferenced}, Deleter: inBackground,
 	})
 	if err != nil {
 		return err

@@ -74,7 +74,7 @@ func TestATenantGetsResultsAndOneWarning(t *testing.T) {
 	assert.Zero(t, scan.Code, scan.Stderr)
 	require.Len(t, scan.Entries(t), 1)
 	assert.Equal(t, cleanup.Doubtful, scan.Entries(t)[0].Grade)
-	scan = kubesweep(t, tenant, "orphan-scan --min-age 0 --delete --trust-namespace -o json -n", ns)
+	scan = kubesweep(t, tenant, "orphan-scan --min-age 0 --delete --trust-namespace --min-grade unreferenced -o json -n", ns)
 	assert.Equal(t, outcomes{"unused": cleanup.Deleted}, kubetest.Outcomes(scan.Entries(t)))
 
 	assert.Equal(t, 1, kubesweep(t, tenant, "janitor -n default").Code, "a namespace that shows nothing is no success")

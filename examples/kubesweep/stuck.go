@@ -126,10 +126,10 @@ func (s *stuckCommand) commandFor(cause cleanup.StuckCause, call cli.Invocation)
 		}
 		return command
 	}
-	if _, cluster, chosen := strings.Cut(call.Command, " --"); chosen && cause.Command != "" {
-		return cause.Command + " --" + cluster
+	if cause.Command == "" {
+		return ""
 	}
-	return cause.Command
+	return cause.Command + call.ClusterFlags
 }
 
 func printCause(out io.Writer, cause cleanup.StuckCause) {

@@ -207,9 +207,9 @@ func TestRemovingALastFinalizerSavesAndGuardsTheDependants(t *testing.T) {
 	env.Create(t, dependant)
 	remove(t, env, owner)
 
-	code, _ := causes(t, env, "--fix --finalizer example.com/a --guard-cascade --timeout 5s -n", ns)
+	code, _ := causes(t, env, "--fix --finalizer example.com/a --timeout 5s -n", ns)
 	assert.Equal(t, 1, code)
-	code, _ = causes(t, env, "--fix --finalizer example.com/a --backup", folder, "-n", ns)
+	code, _ = causes(t, env, "--fix --finalizer example.com/a --guard-cascade=false --backup", folder, "-n", ns)
 	assert.Zero(t, code)
 	env.AwaitGone(t, dependant)
 	assert.Equal(t, outcomes{"owner": "restored", "dependant": "restored"}, kubetest.Outcomes(kubesweep(t, env.Config, "restore -o json", folder).Entries(t)))

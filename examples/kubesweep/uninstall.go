@@ -37,7 +37,7 @@ func uninstall() cli.Program {
 			return recipe.Sequence()
 		},
 		Print: func(_ context.Context, call cli.Invocation, report *cleanup.Report) error {
-			if err := report.Err(); errors.Is(err, cleanup.ErrRefused) && strings.Contains(err.Error(), "would take along") {
+			if errors.Is(report.Err(), recipes.ErrForeign) {
 				return errors.Join(call.Print(report), errors.New("delete or move those, or add --include-foreign to delete them too"))
 			}
 			if report.Counts[cleanup.Undecided] > 0 {

@@ -94,9 +94,3 @@ func IsInEveryNamespace(item cleanup.Item) bool {
 	}
 	return false
 }
-
-// IsStored leaves out what cannot be deleted and so is computed, as metrics are, and Events, which
-// refer without using.
-func IsStored(resource cleanup.APIResource) bool {
-	return slices.Contains(resource.Verbs, "list") && slices.Contains(resource.Verbs, "delete") && (!resource.BuiltIn || resource.Kind.Kind != "Event")
-}

@@ -139,16 +139,3 @@ func LivePodOf(ctx context.Context, pass *cleanup.Pass, job metav1.Object) (stri
 	byName := JobRef{Namespace: job.GetNamespace(), Name: job.GetName()}
 	return cmp.Or(index[JobRef{byName.Namespace, byName.Name, job.GetUID()}], index[byName]), err
 }
-
-// Unmanaged is [cleanup.Unmanaged] with an exception for a CronJob, which does not run a deleted Job
-// again. It is one value, so that the rules of a group share its reads.
-var Unmanaged cleanup.Predicate = unmanaged{cleanup.Unmanaged()}
-
-type unmanaged struct{ cleanup.Predicate }
-
-func (u unmanaged) Judge(ctx context.Context, pass *cleanup.Pass, item cleanup.Item) cleanup.Verdict {
-	if owners := item.Object().GetOwnerReferences(); len(owners) == 1 && item.Resource() == cleanup.Jobs && strings.EqualFold(owners[0].Kind, "CronJob") && owners[0].APIVersion == "batch/v1" {
-		return cleanup.Match("")
-	}
-	return u.Predicate.Judge(ctx, pass, item)
-}

@@ -1,7 +1,10 @@
 package kubeapi
 
 import (
+	"slices"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
@@ -30,4 +33,11 @@ func ConditionOf(object *unstructured.Unstructured, conditionType string) (Condi
 		}
 	}
 	return Condition{}, false
+}
+
+// IsReady reports whether a Node's Ready condition is true.
+func IsReady(node *corev1.Node) bool {
+	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+	})
 }

@@ -44,6 +44,13 @@ func (r *Resource) IsNamespace() bool {
 	return r.StoredAs() == schema.GroupResource{Resource: "namespaces"}
 }
 
+// IsEvent is true of both APIs for Events.
+func (r *Resource) IsEvent() bool { return r.StoredAs() == schema.GroupResource{Resource: "events"} }
+
+// IsStored leaves out what cannot be deleted and so is computed, as metrics are, and Events, which
+// neither use nor hold anything.
+func (r *Resource) IsStored() bool { return r.Supports("list", "delete") && !r.IsEvent() }
+
 // GroupVersionKind is the type of the resource's objects.
 func (r *Resource) GroupVersionKind() schema.GroupVersionKind {
 	return schema.GroupVersionKind{Group: r.Group, Version: r.Version, Kind: r.Kind}
@@ -100,4 +107,12 @@ func (s Name) Names(r *Resource) bool {
 		return false
 	}
 	return !s.qualified || s.qualifier == r.Group || s.qualifier == strings.TrimSuffix(r.Version+"."+r.Group, ".")
+}
+
+// SystemNamespaces are those that a scope covers only if it names them.
+func SystemNamespaces() []string { return []string{"kube-system", "kube-public", "kube-node-lease"} }
+
+// IsVitalNamespace reports whether Kubernetes itself needs the namespace of that name.
+func IsVitalNamespace(name string) bool {
+	return name == "default" || slices.Contains(SystemNamespaces(), name)
 }

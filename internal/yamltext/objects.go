@@ -4,17 +4,19 @@ import (
 	"cmp"
 	"errors"
 	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// EachObject visits the objects in YAML or JSON, and those in its Lists.
-func EachObject(text string, visit func(kind string, object *Node) error) error {
-	return Parse(text, func(document *Node) error { return visitObjects(document, "", visit) })
+// EachObject visits the objects in YAML or JSON, and those in its Lists, whose items may leave their type out.
+func EachObject(text string, visit func(kind metav1.TypeMeta, object *Node) error) error {
+	return Parse(text, func(document *Node) error { return visitObjects(document, metav1.TypeMeta{}, visit) })
 }
 
-func visitObjects(node *Node, implied string, visit func(string, *Node) error) error {
-	kind := cmp.Or(node.Get("kind").Text(), implied)
-	if itemKind, isList := strings.CutSuffix(kind, "List"); isList && node.Get("items").Is(List) {
-		node, implied = node.Get("items"), itemKind
+func visitObjects(node *Node, implied metav1.TypeMeta, visit func(metav1.TypeMeta, *Node) error) error {
+	kind := metav1.TypeMeta{APIVersion: cmp.Or(node.Get("apiVersion").Text(), implied.APIVersion), Kind: cmp.Or(node.Get("kind").Text(), implied.Kind)}
+	if itemKind, isList := strings.CutSuffix(kind.Kind, "List"); isList && node.Get("items").Is(List) {
+		node, implied = node.Get("items"), metav1.TypeMeta{APIVersion: kind.APIVersion, Kind: itemKind}
 	}
 	switch node.Kind {
 	case Map:

@@ -38,6 +38,9 @@ var (
 	syntaxError = regexp.MustCompile(`^yaml: (?:line (\d+): )?((?:found|did not|could not|mapping|block|control|invalid (?:lead|trail))[\w ':,<>\]}-]+)$`)
 )
 
+// UTF8 decodes text by its byte order mark, and drops that.
+func UTF8(r io.Reader) io.Reader { return transform.NewReader(r, unicode.BOMOverride(transform.Nop)) }
+
 // Read returns up to 64 MiB of text as UTF-8. A UTF-8 byte order mark is kept.
 func Read(r io.Reader) (string, error) {
 	data, err := io.ReadAll(io.LimitReader(r, maxBytes+1))
@@ -48,7 +51,7 @@ func Read(r io.Reader) (string, error) {
 		return "", errors.New("the input is larger than 64 MiB")
 	}
 	if !bytes.HasPrefix(data, []byte(bom)) {
-		data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+		data, err = io.ReadAll(UTF8(bytes.NewReader(data)))
 	}
 	return string(data), err
 }
@@ -148,19 +151,24 @@ func (s *source) parseYAML(start, end int) (documents []*Node, err error) {
 	}
 }
 
-// describe leaves out the parser's messages that quote the input, which may be a Secret.
+// SyntaxError words a YAML parser's error, for a text that begins after that many lines. It leaves
+// out the messages that quote the input, which may be a Secret, and then reports false.
+func SyntaxError(err error, linesBefore int) (problem string, known bool) {
+	match := syntaxError.FindStringSubmatch(err.Error())
+	if match == nil {
+		return "not valid YAML", false
+	}
+	if line, err := strconv.Atoi(match[1]); err == nil {
+		return fmt.Sprintf("line %d: %s", line+linesBefore, match[2]), true
+	}
+	return match[2], true
+}
+
 func (s *source) describe(err error, start, end int) error {
 	if strings.Contains(err.Error(), "exceeded max depth") {
 		return errTooDeep
 	}
-	match := syntaxError.FindStringSubmatch(err.Error())
-	problem := "not valid YAML"
-	if match != nil {
-		problem = match[2]
-		if line, err := strconv.Atoi(match[1]); err == nil {
-			problem = fmt.Sprintf("line %d: %s", line+strings.Count(s.text[:start], "\n"), problem)
-		}
-	}
+	problem, _ := SyntaxError(err, strings.Count(s.text[:start], "\n"))
 	if strings.Contains(s.text[start:end], "{{") {
 		return fmt.Errorf("%s; %w", problem, errTemplate)
 	}

@@ -69,7 +69,7 @@ func TestManifestNamesWhatItCannotRead(t *testing.T) {
 		"spec: {containers: []}": "lacks its kind",
 		"{apiVersion: batch/v1, kind: Job, metadata: {name: a}, spec: {}}": "Job a: it has no spec.template.spec",
 		podYAML + "    command: sh -c true\n":                              "containers.command",
-		strings.Repeat("[", 20) + strings.Repeat("]", 20):                  "nest more than 8",
+		strings.Repeat("[", 300) + strings.Repeat("]", 300):                "nest more than 200",
 	} {
 		err := new(probe.Manifest).Read(strings.NewReader(text))
 		require.ErrorContains(t, err, want, text)

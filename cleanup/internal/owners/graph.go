@@ -1,5 +1,5 @@
-// Package owners models who owns and who contains whom, as the garbage collector and the namespace
-// and CRD controllers see it.
+// Package owners models what goes with a deleted object, as the garbage collector and Kubernetes'
+// other controllers see it.
 package owners
 
 import (
@@ -43,6 +43,9 @@ func (r Ref) IsCRD() bool {
 
 // Graph keeps a little of every object's metadata.
 type Graph struct {
+	// Lacks, if set, tells which sort of owner may exist although the graph does not have it.
+	Lacks func(owner *kubeapi.Resource) bool
+
 	nodes       map[types.UID]*Node
 	dependants  map[types.UID][]*Node // by the UID in their owner references, valid or not
 	inNamespace map[string][]*Node
@@ -53,7 +56,10 @@ type Graph struct {
 type Node struct {
 	Ref
 	Resource   *kubeapi.Resource
+	Version    string
 	Finalizers []string
+	// Unbound is true of a claim that has no volume yet.
+	Unbound bool
 	// Deleted is when its deletion was asked for, or nil.
 	Deleted *time.Time
 	owners  []metav1.OwnerReference
@@ -61,7 +67,18 @@ type Node struct {
 
 // NewGraph returns an empty graph.
 func NewGraph() *Graph {
-	return &Graph{map[types.UID]*Node{}, map[types.UID][]*Node{}, map[string][]*Node{}, map[string][]*Node{}}
+	return &Graph{nil, map[types.UID]*Node{}, map[types.UID][]*Node{}, map[string][]*Node{}, map[string][]*Node{}}
+}
+
+// NewNode keeps what matters of an object.
+func NewNode(resource *kubeapi.Resource, object metav1.Object) *Node {
+	n := &Node{Resource: resource, Version: object.GetResourceVersion(), owners: object.GetOwnerReferences(), Finalizers: object.GetFinalizers()}
+	n.Ref = Ref{resource.GroupVersionKind().GroupVersion().String(), resource.Kind, object.GetNamespace(), object.GetName(), object.GetUID()}
+	n.Unbound = resource.Plural == claims && object.GetAnnotations()["pv.kubernetes.io/bind-completed"] == ""
+	if due := object.GetDeletionTimestamp(); due != nil {
+		n.Deleted = new(due.Add(-time.Duration(ptr.Deref(object.GetDeletionGracePeriodSeconds(), 0)) * time.Second))
+	}
+	return n
 }
 
 // Add records an object, unless the graph has it.
@@ -69,15 +86,15 @@ func (g *Graph) Add(resource *kubeapi.Resource, object metav1.Object) *Node {
 	if known := g.nodes[object.GetUID()]; known != nil && known.Resource.StoredAs() == resource.StoredAs() {
 		return known
 	}
-	n := &Node{Resource: resource, owners: object.GetOwnerReferences(), Finalizers: object.GetFinalizers()}
-	n.Ref = Ref{resource.GroupVersionKind().GroupVersion().String(), resource.Kind, object.GetNamespace(), object.GetName(), object.GetUID()}
-	if due := object.GetDeletionTimestamp(); due != nil {
-		n.Deleted = new(due.Add(-time.Duration(ptr.Deref(object.GetDeletionGracePeriodSeconds(), 0)) * time.Second))
-	}
+	return g.Put(NewNode(resource, object))
+}
+
+// Put records a node.
+func (g *Graph) Put(n *Node) *Node {
 	g.nodes[n.UID] = n
 	g.inNamespace[n.Namespace] = append(g.inNamespace[n.Namespace], n)
-	g.ofResource[resource.String()] = append(g.ofResource[resource.String()], n)
-	if resource.String() == "events" { // the garbage collector ignores them
+	g.ofResource[n.Resource.String()] = append(g.ofResource[n.Resource.String()], n)
+	if n.Resource.IsEvent() { // the garbage collector ignores them
 		return n
 	}
 	for _, owner := range n.owners {
@@ -88,18 +105,6 @@ func (g *Graph) Add(resource *kubeapi.Resource, object metav1.Object) *Node {
 
 // Nodes yields every object.
 func (g *Graph) Nodes() iter.Seq[*Node] { return maps.Values(g.nodes) }
-
-// Find returns an object's node, which for a view such as a Project is that of what it shows.
-func (g *Graph) Find(ref Ref) *Node {
-	if n := g.nodes[ref.UID]; n != nil || ref.Kind != "Project" || !ref.IsNamespace() {
-		return n
-	}
-	namespaces := g.ofResource["namespaces"]
-	if i := slices.IndexFunc(namespaces, func(n *Node) bool { return n.Name == ref.Name }); i >= 0 {
-		return namespaces[i]
-	}
-	return nil
-}
 
 // Contents lists what goes with a Namespace or a CRD under any cascade.
 func (g *Graph) Contents(ref Ref) []*Node {
@@ -141,23 +146,8 @@ func (g *Graph) Blocking(owner types.UID) []*Node {
 	})
 }
 
-// Beneath yields all that the deletion of an object can take along, whatever other owners it has.
-func (g *Graph) Beneath(root Ref, orphaning bool) iter.Seq[*Node] {
-	return func(yield func(*Node) bool) {
-		seen := map[types.UID]bool{root.UID: true}
-		for queue := []Ref{root}; len(queue) > 0; queue = queue[1:] {
-			taken := slices.Clone(g.Contents(queue[0]))
-			if queue[0] != root || !orphaning {
-				taken = slices.AppendSeq(taken, g.Owned(queue[0]))
-			}
-			for _, n := range taken {
-				if seen[n.UID] {
-					continue
-				}
-				if seen[n.UID], queue = true, append(queue, n.Ref); !yield(n) {
-					return
-				}
-			}
-		}
-	}
-}
+// Owning implements [Source].
+func (g *Graph) Owning(*Node) *Graph { return g }
+
+// Bound implements [Source].
+func (g *Graph) Bound(n *Node) []*Node { return g.Contents(n.Ref) }

@@ -3,6 +3,7 @@ package self
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"sync"
 
 	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -28,13 +30,13 @@ type Objects struct {
 	// namespaces is where to look for RoleBindings. The empty name stands for all.
 	namespaces []string
 
-	ownersOnce  sync.Once
-	owners      map[types.UID]bool
-	ownersKnown bool
+	ownersOnce sync.Once
+	owners     map[types.UID]bool
+	ownersErr  error
 
-	rbacOnce  sync.Once
-	rbac      map[name]bool
-	rbacKnown bool
+	rbacOnce sync.Once
+	rbac     map[name]bool
+	rbacErr  error
 
 	referencesOnce sync.Once
 	references     references
@@ -58,60 +60,81 @@ func (s *Objects) Include(ctx context.Context, catalog *kubeapi.Catalog, resourc
 	}
 	stored := resource.StoredAs().String()
 	if !slices.Contains(podNeeds(), stored) || (resource.Namespaced && object.GetNamespace() != s.Namespace) {
-		return s.runsOn(ctx, catalog, resource, object), nil
+		return s.runsOn(ctx, catalog, resource, object)
 	}
 	s.referencesOnce.Do(func() { s.references, s.referencesErr = s.readReferences(ctx, catalog) })
 	if s.referencesErr != nil {
 		return false, fmt.Errorf("find what this program's Pod needs: %w", s.referencesErr)
 	}
-	return s.references[reference{stored, object.GetName()}] || s.runsOn(ctx, catalog, resource, object), nil
+	if s.references[reference{stored, object.GetName()}] {
+		return true, nil
+	}
+	return s.runsOn(ctx, catalog, resource, object)
 }
 
 // runsOn recognises the program's namespace, account, RBAC objects and Pod, and that Pod's owners.
-func (s *Objects) runsOn(ctx context.Context, catalog *kubeapi.Catalog, resource *kubeapi.Resource, object metav1.Object) bool {
+func (s *Objects) runsOn(ctx context.Context, catalog *kubeapi.Catalog, resource *kubeapi.Resource, object metav1.Object) (bool, error) {
 	ref := name{resource.Kind, object.GetNamespace(), object.GetName()}
 	switch stored := resource.StoredAs(); {
 	case resource.IsNamespace():
-		return ref.name == s.Namespace
+		return ref.name == s.Namespace, nil
 	case stored.String() == "serviceaccounts":
-		return ref.namespace == s.Namespace && ref.name == s.ServiceAccount
+		return ref.namespace == s.Namespace && ref.name == s.ServiceAccount, nil
 	case stored.String() == "pods":
-		return ref.namespace == s.Namespace && ref.name == s.Pod
+		return ref.namespace == s.Namespace && ref.name == s.Pod, nil
 	case stored.Group == rbacv1.GroupName:
 		s.rbacOnce.Do(func() { s.readRBAC(ctx, catalog) })
-		return s.rbac[ref] || (!s.rbacKnown && ref.name == s.ServiceAccount)
+		return orByName(s.rbac[ref], s.rbacErr, ref.name == s.ServiceAccount)
 	}
 	if s.Pod == "" || (ref.namespace != s.Namespace && ref.namespace != "") {
-		return false
+		return false, nil
 	}
 	s.ownersOnce.Do(func() {
 		s.owners = map[types.UID]bool{}
-		s.ownersKnown = s.readOwners(ctx, catalog, metav1.OwnerReference{APIVersion: "v1", Kind: "Pod", Name: s.Pod})
+		s.readOwners(ctx, catalog, metav1.OwnerReference{APIVersion: "v1", Kind: "Pod", Name: s.Pod})
 	})
-	return s.owners[object.GetUID()] || (!s.ownersKnown && namesPod(ref, s.Pod))
+	return orByName(s.owners[object.GetUID()], s.ownersErr, namesPod(ref, s.Pod))
 }
 
-// readOwners adds an object's owners, and theirs. It reports whether it could read them all.
-func (s *Objects) readOwners(ctx context.Context, catalog *kubeapi.Catalog, of metav1.OwnerReference) bool {
-	resource, err := catalog.ForKind(schema.FromAPIVersionAndKind(of.APIVersion, of.Kind))
-	if err != nil {
-		return false
+// orByName goes by the name only where the reads can never succeed. Any other failure proves nothing.
+func orByName(found bool, err error, named bool) (bool, error) {
+	switch {
+	case found || err == nil:
+		return found, nil
+	case isLasting(err):
+		return named, nil
 	}
-	complete := true
+	return false, fmt.Errorf("find what this program runs on: %w", err)
+}
+
+func isLasting(err error) bool {
+	return apierrors.IsForbidden(err) || errors.Is(err, kubeapi.ErrNotServed)
+}
+
+// noteFailure remembers a passing failure rather than a lasting one.
+func noteFailure(worst *error, err error) {
+	if err != nil && (*worst == nil || isLasting(*worst)) {
+		*worst = err
+	}
+}
+
+// readOwners adds an object's owners, and theirs.
+func (s *Objects) readOwners(ctx context.Context, catalog *kubeapi.Catalog, of metav1.OwnerReference) {
+	resource, err := catalog.ForKind(schema.FromAPIVersionAndKind(of.APIVersion, of.Kind))
+	if noteFailure(&s.ownersErr, err); err != nil {
+		return
+	}
 	for page, err := range s.api.Pages(ctx, kubeapi.Listing{Resource: resource, Namespace: s.Namespace, Name: of.Name}) {
-		if err != nil {
-			return false
-		}
+		noteFailure(&s.ownersErr, err)
 		for _, object := range page.Objects {
 			for _, owner := range object.GetOwnerReferences() {
 				if !s.owners[owner.UID] {
 					s.owners[owner.UID] = true
-					complete = s.readOwners(ctx, catalog, owner) && complete
+					s.readOwners(ctx, catalog, owner)
 				}
 			}
 		}
 	}
-	return complete
 }
 
 var podSuffixes = sync.OnceValue(func() map[string]*regexp.Regexp {
@@ -139,16 +162,15 @@ func namesPod(workload name, pod string) bool {
 
 // readRBAC finds the bindings that name the ServiceAccount, and their roles.
 func (s *Objects) readRBAC(ctx context.Context, catalog *kubeapi.Catalog) {
-	s.rbac, s.rbacKnown = map[name]bool{}, true
+	s.rbac = map[name]bool{}
 	for kind, namespaces := range map[string][]string{"RoleBinding": s.namespaces, "ClusterRoleBinding": {""}} {
 		resource, err := catalog.ForKind(rbacv1.SchemeGroupVersion.WithKind(kind))
-		if err != nil {
-			s.rbacKnown = false
+		if noteFailure(&s.rbacErr, err); err != nil {
 			continue
 		}
 		for _, namespace := range namespaces {
 			for page, err := range s.api.Pages(ctx, kubeapi.Listing{Resource: resource, Namespace: namespace, Whole: true}) {
-				s.rbacKnown = s.rbacKnown && err == nil
+				noteFailure(&s.rbacErr, err)
 				for _, object := range page.Objects {
 					switch binding := object.(type) {
 					case *rbacv1.RoleBinding:

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubesweep/kubesweep/cleanup/internal/owners"
+	"github.com/kubesweep/kubesweep/internal/kubeapi"
 	"github.com/kubesweep/kubesweep/internal/phrase"
 )
 
@@ -24,7 +25,7 @@ func (q *Inquiry) pod(ctx context.Context, n *owners.Node) []Hold {
 		cause.Problem = "Node " + name + " is gone, so no kubelet confirms that its Pods have stopped"
 		cause.Remedy = "make sure that the machine is off; kube-controller-manager removes such Pods within minutes, or else force them"
 		cause.Command = phrase.Shell("kubectl", "delete", "pods", "-A", "--field-selector=spec.nodeName="+name, "--force")
-	case node != nil && !isReady(node):
+	case node != nil && !kubeapi.IsReady(node):
 		cause.Problem = "Node " + name + " is not ready, so no kubelet confirms that its Pods have stopped"
 		cause.Remedy = "bring the Node back, or make sure that the machine is off and then mark it out of service"
 		cause.Command = phrase.Shell("kubectl", "taint", "node", name, corev1.TaintNodeOutOfService+"=nodeshutdown:NoExecute")
@@ -38,12 +39,6 @@ func (q *Inquiry) pod(ctx context.Context, n *owners.Node) []Hold {
 		cause.Remedy, cause.Command = "read that kubelet's log for a container or a volume that hangs", phrase.Shell("kubectl", "describe", "node", name)
 	}
 	return []Hold{{cause, n}}
-}
-
-func isReady(node *corev1.Node) bool {
-	return slices.ContainsFunc(node.Status.Conditions, func(condition corev1.NodeCondition) bool {
-		return condition.Type == corev1.NodeReady && condition.Status == corev1.ConditionTrue
-	})
 }
 
 // usersOf finds the Pods of a claim, or the claim of a volume.

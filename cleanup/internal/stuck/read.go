@@ -3,31 +3,10 @@ package stuck
 import (
 	"context"
 	"errors"
-	"slices"
-	"sync"
 
 	"github.com/kubesweep/kubesweep/cleanup/internal/owners"
-	"github.com/kubesweep/kubesweep/cleanup/internal/workers"
 	"github.com/kubesweep/kubesweep/internal/kubeapi"
 )
-
-// Read adds the metadata of some resources to the graph. The empty namespace stands for all.
-func (q *Inquiry) Read(ctx context.Context, resources []*kubeapi.Resource, namespaces []string) {
-	const parallelKinds = 16
-	var mu sync.Mutex
-	workers.ForEach(parallelKinds, slices.Values(resources), func(resource *kubeapi.Resource) {
-		for _, namespace := range namespaces {
-			for page, err := range q.API.Pages(ctx, kubeapi.Listing{Resource: resource, Namespace: namespace}) {
-				mu.Lock()
-				for _, object := range page.Objects {
-					q.Graph.Add(resource, object)
-				}
-				q.noteFailure(resource, err)
-				mu.Unlock()
-			}
-		}
-	})
-}
 
 // ReadNamespace adds one Namespace to the graph.
 func (q *Inquiry) ReadNamespace(ctx context.Context, name string) {

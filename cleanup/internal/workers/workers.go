@@ -2,7 +2,9 @@
 package workers
 
 import (
+	"context"
 	"iter"
+	"slices"
 	"sync"
 )
 
@@ -30,5 +32,38 @@ func Growing[T any](workers func() int, values iter.Seq[T], work func(T)) {
 			})
 		}
 		queue <- value
+	}
+}
+
+// ParallelKinds is how many resources are listed at once. Most are small, and take one round trip.
+const ParallelKinds = 16
+
+// Merge reads a stream for each source, [ParallelKinds] at a time, and yields all that they do.
+func Merge[S, T any](ctx context.Context, sources []S, read func(context.Context, S) iter.Seq2[T, error]) iter.Seq2[T, error] {
+	type result struct {
+		value T
+		err   error
+	}
+	return func(yield func(T, error) bool) {
+		ctx, cancel := context.WithCancel(ctx)
+		results := make(chan result, ParallelKinds)
+		go func() {
+			defer close(results)
+			ForEach(ParallelKinds, slices.Values(sources), func(source S) {
+				for value, err := range read(ctx, source) {
+					results <- result{value, err}
+				}
+			})
+		}()
+		defer func() {
+			cancel()
+			for range results { //nolint:revive // draining lets the cancelled reads end
+			}
+		}()
+		for next := range results {
+			if !yield(next.value, next.err) {
+				return
+			}
+		}
 	}
 }

@@ -6,6 +6,8 @@ rules:
 - apiGroups:
   - ""
   resources:
+  - persistentvolumeclaims
+  - persistentvolumes
   - pods
   verbs:
   - list
@@ -13,5 +15,11 @@ rules:
   - batch
   resources:
   - jobs
+  verbs:
+  - list
+- apiGroups:
+  - resource.k8s.io
+  resources:
+  - resourceclaims
   verbs:
   - list

@@ -42,7 +42,7 @@ spec:
           imagePullSecrets: [{{ range $.Values.pullSecrets }}{name: {{ quote . }}}, {{ end }}]
           containers:
             - name: kubesweep
-              image: {{ $.Values.image | quote }}
+              image: {{ required "image is required: build one with make images" $.Values.image | quote }}
               args: {{ toJson .args | replace "$" "$$" }}
               env: {{ toJson $.Values.env }}
               resources: {{ toJson $.Values.resources }}

@@ -94,7 +94,7 @@ func TestTheTTLThatADeploymentCopiesIsNotActedOn(t *testing.T) {
 	})
 
 	result := kubetest.Run(t, New(), env.Config, "-n", ns, "--exclude-resources", "deploy", "-v")
-	assert.Regexp(t, "kept ReplicaSet .* but Deployment web controls it", result.Stderr)
+	assert.Regexp(t, "kept ReplicaSet .* is left to Deployment web", result.Stderr)
 	assert.NotContains(t, result.Stdout, "deleted")
 	assert.Contains(t, kubetest.Run(t, New(), env.Config, "-n", ns, "--resources", "rs", "--include-controlled").Stdout, "1 deleted")
 }

@@ -168,13 +168,13 @@ func TestRequestsGrowWithPagesAndExpiredJobs(t *testing.T) {
 	// Two pages each of candidate Pods, candidate Jobs and the index of Jobs, and one of live Pods.
 	reads := map[string]int{"list pods": 3, "list jobs": 4}
 	proxy := kubetest.NewProxy(t, env.Config, nil)
-	plan := kubetest.Run(t, New(), proxy.Config, "-A", "--dry-run")
+	plan := kubetest.Run(t, New(), proxy.Config, "-A", "--dry-run", "--guard-cascade=false")
 	assert.Contains(t, plan.Stdout, "300 planned, 900 kept")
 	assert.Equal(t, reads, proxy.Counts())
 
 	reads["delete jobs"] = 300
 	proxy = kubetest.NewProxy(t, env.Config, nil)
-	assert.Len(t, deleted(t, kubetest.Run(t, New(), proxy.Config, "-A", "-o", "json")), 300)
+	assert.Len(t, deleted(t, kubetest.Run(t, New(), proxy.Config, "-A", "-o", "json", "--guard-cascade=false")), 300)
 	assert.Equal(t, reads, proxy.Counts())
 }
 

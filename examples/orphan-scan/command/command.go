@@ -16,12 +16,11 @@ import (
 )
 
 type settings struct {
-	checks       []string
-	minAge       time.Duration
-	minGrade     string
-	unreferenced orphans.Unreferenced
-	leftover     orphans.Leftover
-	sizes        sizes
+	checks   []string
+	minAge   time.Duration
+	minGrade string
+	scan     orphans.Scan
+	sizes    sizes
 }
 
 // New returns the command, for one run.
@@ -34,80 +33,48 @@ func New() cli.Program {
 			flags.Var(cli.List(&s.checks), "check", "what to look for: "+strings.Join(checkNames(), ", ")+", by any name that kubectl takes; "+
 				"default is owners, configmaps, secrets, pvcs and serviceaccounts")
 			flags.Var(cli.Duration(&s.minAge), "min-age", "leave objects alone until they are this old; 0 takes any age")
-			flags.StringVar(&s.minGrade, "min-grade", string(cleanup.Unreferenced), "the weakest `grade` to act on: proven or unreferenced")
-			flags.BoolVar(&s.unreferenced.IncludeBoundClaims, "include-bound-claims", false, "also find claims that have a volume; deleting one can destroy its data")
-			flags.BoolVar(&s.leftover.IncludeVolumes, "include-volumes", false, "let PersistentVolumes match, although they hold data")
+			flags.StringVar(&s.minGrade, "min-grade", string(cleanup.Proven), "the weakest `grade` to act on: proven or unreferenced")
+			flags.BoolVar(&s.scan.IncludeBoundClaims, "include-bound-claims", false, "also find claims that have a volume; deleting one can destroy its data")
+			flags.BoolVar(&s.scan.IncludeVolumes, "include-volumes", false, "let PersistentVolumes match, although they hold data")
 			flags.Func("helm-history", "let a Helm release's revisions match, but for this `number` of the newest", s.setHelmHistory)
-			flags.BoolVar(&s.unreferenced.TrustNamespace, "trust-namespace", false, "if you may not list the whole cluster, accept what you may list in the namespace as all the evidence")
+			flags.BoolVar(&s.scan.TrustNamespace, "trust-namespace", false, "if you may not list the whole cluster, accept what you may list in the namespace as all the evidence")
 		},
 		Build: s.build, Print: s.print,
 	}
 }
 
 func (s *settings) setHelmHistory(text string) (err error) {
-	if s.leftover.HelmHistory, err = strconv.Atoi(strings.TrimSpace(text)); err != nil || s.leftover.HelmHistory < 1 {
+	if s.scan.HelmHistory, err = strconv.Atoi(strings.TrimSpace(text)); err != nil || s.scan.HelmHistory < 1 {
 		return errors.New("give a number of at least 1, since the newest revision always stays")
 	}
 	return nil
 }
 
 func (s *settings) build(options cli.Options) (cleanup.Task, error) {
-	switch s.unreferenced.MinGrade = cleanup.Grade(strings.ToLower(strings.TrimSpace(s.minGrade))); s.unreferenced.MinGrade {
+	switch s.scan.MinGrade = cleanup.Grade(strings.ToLower(strings.TrimSpace(s.minGrade))); s.scan.MinGrade {
 	case cleanup.Proven, cleanup.Unreferenced:
 	case cleanup.Doubtful:
 		return nil, errors.New("--min-grade doubtful: a doubtful object is never deleted; choose proven or unreferenced, and list the doubtful with --show-doubtful")
 	default:
 		return nil, fmt.Errorf("--min-grade %q: choose proven or unreferenced", s.minGrade)
 	}
-	s.leftover.MinGrade, s.leftover.TrustNamespace, s.leftover.Grace = s.unreferenced.MinGrade, s.unreferenced.TrustNamespace, s.minAge
-	checks, err := chooseChecks(s.checks, len(options.Namespaces) == 0)
+	s.scan.Grace = s.minAge
+	checks, selected, err := chooseChecks(s.checks, len(options.Namespaces) == 0)
 	switch {
 	case err != nil:
 		return nil, err
-	case s.leftover.HelmHistory > 0 && !slices.ContainsFunc(checks, func(c check) bool { return c.name == helm }):
+	case s.scan.HelmHistory > 0 && !slices.ContainsFunc(checks, func(c orphans.Check) bool { return c.Name == helm }):
 		return nil, errors.New("--helm-history needs --check helm or all")
-	case s.leftover.IncludeVolumes && !slices.ContainsFunc(checks, func(c check) bool { return c.resource == cleanup.PersistentVolumes }):
+	case s.scan.IncludeVolumes && !slices.Contains(selected, cleanup.PersistentVolumes):
 		return nil, errors.New("--include-volumes needs -A, and --check pv or all")
 	}
 
-	kinds := cleanup.Kinds{Labels: options.Labels}
-	for _, c := range checks {
-		if c.mustBeSelected {
-			kinds.Resources = append(kinds.Resources, c.resource)
-		}
-	}
-	predicate := s.predicate(checks)
+	kinds := cleanup.Kinds{Resources: selected, Labels: options.Labels}
+	predicate := s.scan.Predicate(checks...)
 	if s.minAge > 0 {
 		predicate = cleanup.All(cleanup.OlderThan(s.minAge), predicate)
 	}
 	return cleanup.Pipeline{
 		Scope: options.Scope, Selector: kinds, Predicate: measuring{predicate, &s.sizes}, Deleter: cleanup.Delete{Cascade: cleanup.Background},
 	}, nil
-}
-
-func (s *settings) predicate(checks []check) cleanup.Predicate {
-	byResource := map[cleanup.Resource][]cleanup.Predicate{}
-	for _, c := range checks {
-		switch {
-		case c.name == owners:
-			byResource[c.resource] = nil
-		case c.isDefault:
-			byResource[c.resource] = append(byResource[c.resource], s.unreferenced)
-		default:
-			byResource[c.resource] = append(byResource[c.resource], s.leftover)
-		}
-	}
-	_, byOwners := byResource[cleanup.AnyResource]
-	rules := cleanup.ByResource{}
-	for resource, predicates := range byResource {
-		switch ownersGone := orphans.OwnersGone(cleanup.AnyResource); {
-		case !byOwners, resource == cleanup.PersistentVolumes: // an owner says nothing of whether a volume is claimed
-		case resource == cleanup.PersistentVolumeClaims && !s.unreferenced.IncludeBoundClaims:
-			predicates = append(predicates, cleanup.All(ownersGone, orphans.NoVolume()))
-		default:
-			predicates = append(predicates, ownersGone)
-		}
-		rules[resource] = cleanup.Any(predicates...)
-	}
-	return rules
 }

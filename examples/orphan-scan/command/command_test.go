@@ -37,7 +37,7 @@ func TestItReportsUnlessToldToDelete(t *testing.T) {
 	config, account := &corev1.ConfigMap{ObjectMeta: kubetest.Meta(ns, "config")}, &corev1.ServiceAccount{ObjectMeta: kubetest.Meta(ns, "account")}
 	env.Create(t, pod, orphan, used, secret, config, account)
 	scan := func(args string) outcomes {
-		result := env.RunWithPrintedRBAC(t, New(), append(strings.Fields(args), "-n", ns, "-v", "-o", "json")...)
+		result := env.RunWithPrintedRBAC(t, New(), append(strings.Fields(args), "--min-grade", "unreferenced", "-n", ns, "-v", "-o", "json")...)
 		require.Zero(t, result.Code, result.Stderr)
 		assert.NotContains(t, result.Stdout+result.Stderr, "hunter2")
 		return kubetest.Outcomes(result.Entries(t))
@@ -76,9 +76,10 @@ func TestGradesAndClaimsWithAVolume(t *testing.T) {
 		return found
 	}
 
-	assert.Equal(t, map[string]string{"empty": "planned proven", "plain": "planned unreferenced", "board": "kept doubtful"}, scan())
-	assert.Equal(t, map[string]string{"empty": "planned proven", "bound": "planned proven", "board": "kept doubtful"}, scan("--min-grade", "proven", "--include-bound-claims"))
-	assert.Equal(t, map[string]string{"plain": "deleted unreferenced", "board": "kept doubtful"}, scan("--check", "configmaps", "--delete", "--strict"))
+	assert.Equal(t, map[string]string{"empty": "planned proven", "plain": "kept unreferenced", "board": "kept doubtful"}, scan())
+	assert.Equal(t, map[string]string{"empty": "planned proven", "bound": "planned proven", "plain": "kept unreferenced", "board": "kept doubtful"}, scan("--include-bound-claims"))
+	assert.Equal(t, map[string]string{"plain": "kept unreferenced", "board": "kept doubtful"}, scan("--check", "configmaps", "--delete", "--strict"))
+	assert.Equal(t, map[string]string{"plain": "deleted unreferenced", "board": "kept doubtful"}, scan("--min-grade", "unreferenced", "--check", "configmaps", "--delete", "--strict"))
 	scan("--delete")
 	env.AssertKept(t, board, bound)
 }
@@ -101,7 +102,7 @@ func TestRequestsDoNotGrowWithNamespaces(t *testing.T) {
 			return &corev1.ConfigMap{ObjectMeta: kubetest.Meta(fmt.Sprint("team-", from+i), "unused")}
 		})
 		proxy := kubetest.NewProxy(t, env.Config, nil)
-		result := kubetest.Run(t, New(), proxy.Config, "-A", "--exclude-namespace", "test-*", "--min-age", "0")
+		result := kubetest.Run(t, New(), proxy.Config, "-A", "--exclude-namespace", "test-*", "--min-age", "0", "--min-grade", "unreferenced", "--guard-cascade=false")
 		require.Zero(t, result.Code, result.Stderr)
 		assert.Contains(t, result.Stdout, fmt.Sprintf("\n%d planned,", to))
 		return proxy.Counts()
@@ -159,7 +160,7 @@ func TestMoreKindsMustBeAskedFor(t *testing.T) {
 ---
 {apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data}, spec: {volumeName: a, accessModes: [ReadWriteOnce], resources: {requests: {storage: 3Gi}}}}`)
 	scan := func(args ...string) kubetest.Result {
-		return kubetest.Run(t, New(), env.Config, append(args, "-n"+ns, "--min-age", "0")...)
+		return kubetest.Run(t, New(), env.Config, append(args, "-n"+ns, "--min-age", "0", "--min-grade", "unreferenced")...)
 	}
 	assert.Contains(t, scan().Stdout, "Would free: ConfigMap 1\n")
 	assert.Contains(t, scan("--check", "cm,svc").Stdout, "Would free: ConfigMap 1, Service 1\n")

@@ -15,6 +15,7 @@ import (
 
 	"github.com/kubesweep/kubesweep/cleanup"
 	"github.com/kubesweep/kubesweep/cleanup/cli"
+	"github.com/kubesweep/kubesweep/orphans"
 )
 
 // sizes remembers the storage of the claims and volumes that matched, since a report holds no objects.
@@ -72,6 +73,8 @@ func (s *settings) summarize(call cli.Invocation, report *cleanup.Report) error 
 			total := storage[entry.Kind]
 			total.Add(s.sizes.byUID[entry.UID])
 			storage[entry.Kind] = total
+		case outcome == cleanup.Kept && entry.Grade == cleanup.Unreferenced:
+			hints["--min-grade unreferenced lets unreferenced objects match, although a program may read them."] = true
 		case hintsByReader[entry.Reader] != "":
 			hints[hintsByReader[entry.Reader]] = true
 		}
@@ -89,9 +92,9 @@ func (s *settings) summarize(call cli.Invocation, report *cleanup.Report) error 
 }
 
 var hintsByReader = map[string]string{
-	"whoever needs its data": "--include-volumes lets volumes match, although they hold data.",
-	"helm rollback":          "--helm-history N lets all but the newest N revisions of a release match.",
-	"something out of sight": "--trust-namespace lets objects match if nothing that you may list in their namespace uses them.",
+	orphans.ReaderOfData:     "--include-volumes lets volumes match, although they hold data.",
+	orphans.ReaderOfHistory:  "--helm-history N lets all but the newest N revisions of a release match.",
+	orphans.ReaderOutOfSight: "--trust-namespace lets objects match if nothing that you may list in their namespace uses them.",
 }
 
 func describeFreed(counts map[string]int, storage map[string]resource.Quantity, dryRun bool) string {

@@ -196,7 +196,7 @@ func waves(s *schedule) cleanup.Task {
 	first.Deleter = cleanup.Then(remove, cleanup.Strip{Finalizers: []string{"example.com/hold"}})
 	return cleanup.Sequence{
 		Limit:         cleanup.AtMost(2 * each),
-		Preconditions: []cleanup.Precondition{cleanup.Absent(cleanup.Read{Resource: cleanup.Services, Namespace: s.ns}, "it is in use")},
+		Preconditions: []cleanup.Precondition{kubetest.NoneIn(s.ns, cleanup.Services)},
 		Steps:         []cleanup.Step{{Name: "first", Pipeline: first}, {Name: "last", Pipeline: s.pipeline(cleanup.ConfigMaps, unmarked)}},
 	}
 }
@@ -236,7 +236,7 @@ func unreferenced(s *schedule) cleanup.Task {
 		pod.Spec.Containers[0].EnvFrom = []corev1.EnvFromSource{{ConfigMapRef: &corev1.ConfigMapEnvSource{LocalObjectReference: used}}}
 		s.spare(pod)
 	}
-	return s.pipeline(cleanup.ConfigMaps, orphans.Unreferenced{})
+	return s.pipeline(cleanup.ConfigMaps, orphans.Unreferenced{MinGrade: cleanup.Unreferenced})
 }
 
 func longhornNodes(s *schedule) cleanup.Task {

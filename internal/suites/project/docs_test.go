@@ -19,7 +19,7 @@ func pages(t *testing.T) map[string]string {
 	paths, err := filepath.Glob(root + "/docs/*.md")
 	require.NoError(t, err)
 	texts := map[string]string{}
-	for _, path := range append(paths, root+"/README.md", root+"/CONTRIBUTING.md") {
+	for _, path := range append(paths, root+"/README.md", root+"/CONTRIBUTING.md", root+"/CHANGELOG.md") {
 		text, err := os.ReadFile(path)
 		require.NoError(t, err)
 		texts[path] = string(text)
@@ -45,7 +45,7 @@ func TestTheGoInTheDocsCompiles(t *testing.T) {
 	config, err := json.Marshal(map[string]map[string]string{"Replace": overlay})
 	require.NoError(t, err)
 	require.NoError(t, os.WriteFile(filepath.Join(temp, "overlay.json"), config, 0o600))
-	goCommand(t, append(buildLikeThisTest("-overlay", filepath.Join(temp, "overlay.json")), packages...)...)
+	build(t, append([]string{"-overlay", filepath.Join(temp, "overlay.json")}, packages...)...)
 }
 
 func TestTheLinksInTheDocsLeadSomewhere(t *testing.T) {

@@ -109,7 +109,7 @@ func isSupport(name string) bool {
 
 func TestInternalImportsRunOneWay(t *testing.T) {
 	dependencies := listed(t, "Deps")
-	foundations := []string{"internal/kubeapi", "internal/phrase", "internal/apistatus"}
+	foundations := []string{"internal/kubeapi", "internal/phrase", "internal/apistatus", "internal/managed"}
 	for _, name := range foundations {
 		require.Contains(t, dependencies, name)
 	}
@@ -147,7 +147,7 @@ func TestExamplesCanBeCopiedOut(t *testing.T) {
 func TestTheTopLevelStaysSmall(t *testing.T) {
 	entries, err := os.ReadDir(root)
 	require.NoError(t, err)
-	known := strings.Fields("cleanup ttl orphans registry examples internal docs dist go.mod go.sum README.md CONTRIBUTING.md LICENSE Makefile")
+	known := strings.Fields("cleanup ttl orphans registry examples internal docs dist go.mod go.sum README.md CHANGELOG.md CONTRIBUTING.md LICENSE Makefile")
 	for _, entry := range entries {
 		if !strings.HasPrefix(entry.Name(), ".") {
 			assert.Contains(t, known, entry.Name())

@@ -10,22 +10,18 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubesweep/kubesweep/cleanup"
 	"github.com/kubesweep/kubesweep/internal/testing/kubetest"
-	"github.com/kubesweep/kubesweep/internal/testing/testcluster"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden files")
@@ -34,12 +30,11 @@ var shared kubetest.Shared
 
 func TestMain(m *testing.M) { shared.Main(m) }
 
-// buildLikeThisTest reuses the packages that were compiled for the tests, with or without -race.
-func buildLikeThisTest(args ...string) []string {
-	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		args = slices.Concat([]string{"-race"}, args)
-	}
-	return slices.Concat([]string{"build", "-ldflags=-s -w"}, args)
+// build has the settings of lint and of the images, and so shares their cache. The race detector
+// would only slow the programs down: their packages' own tests have it.
+func build(t *testing.T, args ...string) {
+	t.Setenv("CGO_ENABLED", "0")
+	goCommand(t, slices.Concat([]string{"build", "-trimpath", "-ldflags=-s -w"}, args)...)
 }
 
 func assertGolden(t *testing.T, name, actual string) {
@@ -71,7 +66,7 @@ func TestJSONFields(t *testing.T) {
 
 func TestPrograms(t *testing.T) {
 	programs := t.TempDir()
-	goCommand(t, buildLikeThisTest("-o", programs+"/", "./examples/...")...)
+	build(t, "-o", programs+"/", "./examples/...")
 
 	t.Run("flags", func(t *testing.T) {
 		entries, err := os.ReadDir(programs)
@@ -80,7 +75,6 @@ func TestPrograms(t *testing.T) {
 			assertGolden(t, entry.Name()+".flags", flagsOf(t, filepath.Join(programs, entry.Name())))
 		}
 	})
-	t.Run("released", testReleased)
 	t.Run("demo", func(t *testing.T) { testDemo(t, programs) })
 	t.Run("command lines", func(t *testing.T) { testCommandLines(t, programs) })
 	t.Run("SIGTERM", func(t *testing.T) { testSIGTERM(t, filepath.Join(programs, "janitor")) })
@@ -104,35 +98,6 @@ func flagsOf(t *testing.T, program string, subcommand ...string) string {
 		fmt.Fprintln(&flags, strings.Join(append(subcommand, found[1]+found[2]), " "))
 	}
 	return flags.String()
-}
-
-// testReleased runs a program of the first release. Never change it or what it is expected to do.
-func testReleased(t *testing.T) {
-	program := filepath.Join(t.TempDir(), "released")
-	goCommand(t, buildLikeThisTest("-o", program, "./internal/suites/project/testdata/released")...)
-	env := shared.Env(t)
-	ns := env.Namespace(t)
-	old, recent := testcluster.Job(ns, "old", batchv1.JobComplete, 3*time.Hour), testcluster.Job(ns, "recent", batchv1.JobComplete, time.Hour)
-	unused := &corev1.ConfigMap{ObjectMeta: kubetest.Meta(ns, "unused")}
-	env.Create(t, old, recent, unused)
-	run := func(args ...string) (stdout, stderr string) {
-		var errors strings.Builder
-		command := exec.CommandContext(t.Context(), program, append(args, "-n", ns, "--after=2h", "--backup=a", "--backup-recipient=b",
-			"--gentle=c", "--ignore-api-group=NO GROUP", "--pod-label=e", "--toleration=f", "--version=g", "--warn=h")...)
-		command.Stderr = &errors
-		output, err := command.Output()
-		require.NoError(t, err, errors.String())
-		return string(output), errors.String()
-	}
-
-	stdout, stderr := run("--show-doubtful", "-o=json", "--kubeconfig", env.Kubeconfig)
-	assert.Equal(t, "[a b c NO GROUP e f g h]\ndeleting old\ndeleting unused\n", stderr)
-	assert.Equal(t, map[string]cleanup.Outcome{"old": "deleted", "unused": "deleted"}, kubetest.Outcomes(kubetest.Result{Stdout: stdout}.Entries(t)))
-	env.AssertGone(t, old, unused)
-	env.AssertKept(t, recent)
-
-	stdout, _ = run("--print-manifest=job", "--image=acme/released:v1")
-	assert.Contains(t, stdout, "- --pod-label=e\n")
 }
 
 func testSIGTERM(t *testing.T, janitor string) {

@@ -117,3 +117,17 @@ func Reasons(entries []cleanup.Entry) map[string]string {
 	}
 	return reasons
 }
+
+// NoneIn is the precondition that a namespace has no object of a resource.
+func NoneIn(namespace string, resource cleanup.Resource) cleanup.Precondition {
+	read := cleanup.Read{Resource: resource}
+	return cleanup.Precondition{Scope: cleanup.In(namespace), Needs: cleanup.Needs{Lists: []cleanup.Read{read}}, Check: func(ctx context.Context, pass *cleanup.Pass) cleanup.Verdict {
+		for item, err := range pass.List(ctx, read) {
+			if err != nil {
+				return cleanup.Unknown("%v", err)
+			}
+			return cleanup.Keep("%s exists: it is in use", item.Ref())
+		}
+		return cleanup.Match("there is none")
+	}}
+}

@@ -112,7 +112,10 @@ func (c *Cluster) startControllers(options Options) error {
 	common := []string{"--kubeconfig=" + c.Kubeconfig, "--leader-elect=false", "--secure-port=0", "--kube-api-qps=500", "--kube-api-burst=1000"}
 	var errs []error
 	if len(options.Controllers) > 0 {
-		errs = append(errs, c.supervisor.start("kube-controller-manager", append(common, "--controllers="+strings.Join(options.Controllers, ","))))
+		errs = append(errs, c.supervisor.start("kube-controller-manager", append(common,
+			"--controllers="+strings.Join(options.Controllers, ","), "--pvclaimbinder-sync-period=1s", "--concurrent-namespace-syncs=20",
+			"--service-account-private-key-file="+filepath.Join(c.env.ControlPlane.APIServer.CertDir, "sa-signer.key"),
+		)))
 	}
 	if options.Scheduler {
 		errs = append(errs, c.supervisor.start("kube-scheduler", common))

@@ -11,7 +11,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubesweep/kubesweep/cleanup"
-	"github.com/kubesweep/kubesweep/internal/evidence"
 )
 
 // source reads the spec and status of one resource's objects. Without one, only metadata is fetched.
@@ -49,7 +48,7 @@ func Gather(ctx context.Context, pass *cleanup.Pass, namespace string) (*Index, 
 
 	var sought, others []cleanup.Resource
 	for _, resource := range resources {
-		if !evidence.IsStored(resource) || (x.IsPartial() && !resource.Namespaced) {
+		if !resource.Stored || (x.IsPartial() && !resource.Namespaced) {
 			continue
 		}
 		if resource.BuiltIn {

@@ -28,7 +28,7 @@ func LiveContent(ctx context.Context, pass *cleanup.Pass, namespace string) (cle
 	}
 	var reads []cleanup.Read
 	for _, resource := range resources {
-		if resource.Namespaced && evidence.IsStored(resource) {
+		if resource.Namespaced && resource.Stored {
 			reads = append(reads, cleanup.Read{Resource: resource.Resource})
 		}
 	}

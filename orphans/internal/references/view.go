@@ -48,7 +48,10 @@ func (x *Index) Unseen(trusted bool, needed ...cleanup.Resource) Doubt {
 		}
 	}
 	if x.IsPartial() && !trusted {
-		return Doubt{"something out of sight", "nothing that may be listed in its namespace uses it, but something else may"}
+		return Doubt{OutOfSight, "nothing that may be listed in its namespace uses it, but something else may"}
 	}
 	return Doubt{}
 }
+
+// OutOfSight is the reader of what a tenant finds unused.
+const OutOfSight = "something out of sight"

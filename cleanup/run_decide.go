@@ -1,0 +1,164 @@
+package cleanup
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/kubesweep/kubesweep/cleanup/internal/owners"
+	"github.com/kubesweep/kubesweep/internal/phrase"
+)
+
+// action is what a run writes to an object.
+type action int
+
+const (
+	callDeleter action = iota
+	giveWarning
+	withdrawWarning
+	releaseFromOwner
+)
+
+// decide is all that a run and its plan have in common: the scope, the predicate, the protections,
+// what the Savers foresee, and the warning. The outcome is left empty if the object is to be written.
+func (s *sweep) decide(ctx context.Context, item Item) result {
+	// Read before any stage sees the object, so that none can take a keep mark off it.
+	var keepMark string
+	if !item.hasNoKeepMark {
+		keepMark = keepMarkOn(item.object, s.IgnoreKeepMarks)
+	}
+
+	judging, deadline := trackExpiry(ctx)
+	res := result{ref: item.ref, outages: s.pass.api.Outages()}
+	res.verdict = s.judge(judging, item)
+	res.expires = deadline.time()
+	switch {
+	case !res.verdict.IsMatch():
+		res.outcome = outcomeOf(res.verdict)
+	case item.terminating() && s.needs.cascade() != "" && !s.needs.Patches:
+		res.outcome, res.note = Terminating, heldBy(item)
+	case keepMark != "":
+		s.spare(ctx, item, &res, "has the keep mark "+keepMark)
+	case s.needs.cascade() != "" && isVitalNamespace(item):
+		res.outcome, res.note = Protected, "is a namespace that Kubernetes itself needs"
+	default:
+		if s.protectSelf(ctx, item, &res); res.outcome == "" {
+			s.foresee(ctx, item, &res, s.needs.impactOn(item, res.verdict.cascade))
+		}
+	}
+	if res.outcome == Protected || (s.Preview && res.verdict.IsMatch()) {
+		res.node = owners.NewNode(item.resource, item.object)
+	}
+	if s.needs.Warn != nil && res.action == callDeleter && s.Scope.covers(item) {
+		s.considerWarning(item, &res)
+	}
+	return res
+}
+
+// outcomeOf is for a verdict that is no Match.
+func outcomeOf(verdict Verdict) Outcome {
+	switch {
+	case verdict.protects:
+		return Protected
+	case verdict.IsKeep():
+		return Kept
+	}
+	return Undecided
+}
+
+func (s *sweep) judge(ctx context.Context, item Item) Verdict {
+	if !s.Scope.covers(item) {
+		return Verdict{decision: keep, reason: "outside the scope"}
+	}
+	if err := s.pass.permit(grant{verbSelect, item.resource.GroupResource(), item.ref.Namespace, item.ref.Name}); err != nil {
+		s.record.fail(err)
+		return Unknown("%v", err)
+	}
+	if s.needs.Applies != nil {
+		return judge(ctx, s.pass, allOf{s.needs.Applies, s.Predicate}, item)
+	}
+	return judge(ctx, s.pass, s.Predicate, item)
+}
+
+// spare decides about a match that a keep mark saves, its own or a dependant's.
+func (s *sweep) spare(ctx context.Context, item Item, res *result, why string) {
+	switch {
+	case s.ReleaseFrom == nil:
+		res.outcome, res.note = Protected, why
+	case OwnedBy(s.ReleaseFrom).Judge(ctx, s.pass, item).IsMatch():
+		res.action, res.aside = releaseFromOwner, why+", so it only loses its owner reference"
+		s.foresee(ctx, item, res, impact{})
+	default:
+		res.outcome, res.note = Kept, why
+	}
+}
+
+// protectSelf sets the outcome of a match that the program itself needs.
+func (s *sweep) protectSelf(ctx context.Context, item Item, res *result) {
+	switch needed, err := s.self.Include(ctx, s.pass.catalog(), item.resource, item.object); {
+	case err != nil:
+		res.outcome, res.note = Undecided, s.pass.reportFailure(ctx, err).Error()
+	case !needed:
+	case s.selfGoesLast && s.dryRun:
+		if s.foresee(ctx, item, res, s.needs.impactOn(item, res.verdict.cascade)); res.outcome == "" {
+			res.outcome, res.note = Planned, "this program runs on it, so it goes last"
+		}
+	default:
+		res.outcome, res.note, res.spared = Protected, "this program runs on it", true
+	}
+}
+
+// foresee asks the guard and the Savers about the declared writes, as [Target.write] will about the real ones.
+func (s *sweep) foresee(ctx context.Context, item Item, res *result, how impact) {
+	taken, verdict := s.pass.protect(ctx, item, how)
+	if res.verdict.causes = verdict.causes; verdict.protects {
+		s.spare(ctx, item, res, verdict.Reason())
+		return
+	}
+	var err error
+	if verdict.IsMatch() && len(s.needs.Savers) > 0 {
+		panicked := recovered("saver", func() { verdict, err = taken.foresee(how) })
+		err = cmp.Or(err, panicked)
+	}
+	switch {
+	case err != nil:
+		res.outcome, res.note = Failed, err.Error()
+		s.record.failWrite(item.ref, err)
+	case !verdict.IsMatch():
+		res.outcome, res.note = outcomeOf(verdict), verdict.Reason()
+	default:
+		res.impact, res.aside = how, joinNotes(res.aside, taken.dataLost(), verdict.reason)
+	}
+}
+
+// dataLost names the volumes and snapshots in a cascade.
+func (t *takings) dataLost() string {
+	var names []string
+	for _, n := range t.Taken {
+		if owners.HoldsData(n.Resource) {
+			names = append(names, n.String())
+		}
+	}
+	if len(names) == 0 {
+		return ""
+	}
+	return "the data of " + phrase.Some(sortedSet(names)) + " goes with it"
+}
+
+// considerWarning holds the Deleter back until the object's warning has run out.
+func (s *sweep) considerWarning(item Item, res *result) {
+	warn := s.needs.Warn
+	switch due := warn.due(item); res.outcome {
+	case Kept, Protected:
+		if _, warned := warn.recorded(item); warned && !res.spared {
+			res.action, res.aside = withdrawWarning, joinNotes(res.note, "its warning is withdrawn")
+			res.staysProtected, res.outcome, res.note, res.verdict.reported = res.outcome == Protected, "", "", true
+		}
+	case "":
+		if due.IsZero() {
+			res.action, res.impact, res.owner = giveWarning, impact{}, warn.ownerOf(item)
+		} else if s.pass.Now().Before(due) {
+			res.outcome, res.note, res.write.retryAt = Warned, describeDue(due), time.Now().Add(due.Sub(s.pass.liveNow()))
+		}
+	}
+}
