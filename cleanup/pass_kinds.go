@@ -6,6 +6,7 @@ import (
 	"iter"
 	"slices"
 	"strings"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -74,9 +75,13 @@ func (p *Pass) listUndeclared(ctx context.Context, listing kubeapi.Listing) iter
 		return onlyError(listError{err, listing})
 	}
 	return func(yield func(Item, error) bool) {
-		const tries = 3 // a single 503 does not show that an API is down, nor an expired page that the list is too long
+		// Of so many lists, one is likely to meet a passing failure.
+		const tries = 3
 		var failure error
-		for try := 0; try == 0 || (try < tries && (isDown(failure) || apierrors.IsResourceExpired(failure)) && kubeapi.Sleep(ctx, firstBackoff)); try++ {
+		worthRepeating := func(began time.Time) bool {
+			return failure != nil && !apierrors.IsForbidden(failure) && !errors.Is(failure, ErrNotServed) && time.Since(began) < dependantsLifetime
+		}
+		for try, began := 0, time.Now(); try == 0 || (try < tries && worthRepeating(began) && kubeapi.Sleep(ctx, firstBackoff)); try++ {
 			failure = nil
 			for item, err := range listItems(ctx, p.api, listing) {
 				if failure = err; err == nil && !yield(item, nil) {

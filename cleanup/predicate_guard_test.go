@@ -213,8 +213,8 @@ func TestOnlyAnUnrelatedAPIThatIsDownIsDoneWithout(t *testing.T) {
 	}{
 		"an aggregated API":    {"twins", unavailable, 100, outcomes{"free": cleanup.Deleted, "owner": cleanup.Protected}},
 		"a conversion webhook": {"twins", apierrors.NewInternalError(errors.New("conversion webhook for one.example.com/v1, Kind=Twin failed")), 100, outcomes{"free": cleanup.Deleted, "owner": cleanup.Protected}},
-		"a passing 503":        {"widgets", unavailable, 1, outcomes{"free": cleanup.Deleted, "owner": cleanup.Protected}},
-		"another failure":      {"widgets", broken, 1, outcomes{"free": cleanup.Undecided, "owner": cleanup.Undecided}},
+		"a passing failure":    {"widgets", unavailable, 2, outcomes{"free": cleanup.Deleted, "owner": cleanup.Protected}},
+		"another failure":      {"widgets", broken, 100, outcomes{"free": cleanup.Undecided, "owner": cleanup.Undecided}},
 		"Kubernetes' own":      {"secrets", unavailable, 100, outcomes{"free": cleanup.Undecided, "owner": cleanup.Protected}},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -129,7 +129,7 @@ func TestATTLOnAControlledObjectIsNotActedOn(t *testing.T) {
 	blind.config = kubetest.NewProxy(t, w.Config, failing("secrets", false)).Config
 	seen, err := blind.sweep(cleanup.ConfigMaps, looking)
 	assert.Error(t, err)
-	assert.Contains(t, seen["abandoned"], "unknown: cannot tell whether its owner")
+	assert.Regexp(t, controlled, seen["abandoned"])
 
 	w.expect(cleanup.ConfigMaps, looking, pairs{"controlled": controlled, "abandoned": "deleted"})
 	w.expect(cleanup.ConfigMaps, ttl.Marks{IncludeControlled: true}, pairs{"controlled": "deleted"})

@@ -185,9 +185,12 @@ func (s *source) parseJSON(start, end int) (documents []*Node, err error) {
 	builder := jsonBuilder{source: s, base: end - len(text), decoder: json.NewDecoder(strings.NewReader(text))}
 	builder.decoder.UseNumber()
 	for strings.TrimLeft(text[builder.decoder.InputOffset():], " \t\r\n") != "" {
+		rest := strings.TrimLeft(text[builder.decoder.InputOffset():], " \t\r\n")
 		document, err := builder.build(0)
 		if errors.Is(err, ErrLimit) {
 			return nil, err
+		} else if err != nil && len(documents) > 0 && rest[0] == '{' {
+			return nil, fmt.Errorf("JSON value %d is damaged or cut short", len(documents)+1)
 		} else if err != nil {
 			return nil, nil //nolint:nilerr // it is no JSON, so it is read as YAML
 		}

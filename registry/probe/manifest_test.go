@@ -56,7 +56,7 @@ func TestManifestAsPeopleHaveIt(t *testing.T) {
 
 func TestManifestNamesWhatItCannotRead(t *testing.T) {
 	for text, want := range map[string]string{
-		podYAML + "---\nkind: Secret\n\tdata: hunter2": "document 2: line 2",
+		podYAML + "---\nkind: Secret\n\tdata: hunter2": "document 2: line 9",
 		"\n":                  "is empty",
 		"```yaml\n" + podYAML: "remove the Markdown fence",
 		strings.Replace(podYAML, "Pod", "pod", 1): "no such kind",

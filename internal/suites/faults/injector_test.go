@@ -45,6 +45,8 @@ type injector struct {
 	requests               atomic.Int64
 	// beforeSelection runs ahead of each list of candidates.
 	beforeSelection func()
+	// beforeWrite sees the name of each object that is about to be written.
+	beforeWrite func(name string)
 
 	mu       sync.Mutex
 	attempts map[string]uint64
@@ -82,6 +84,9 @@ func (in *injector) intercept(request kubetest.Request, w http.ResponseWriter, r
 			request.Query.Set("labelSelector", "nothing-has-this")
 		}
 		r.URL.RawQuery = request.Query.Encode()
+	}
+	if request.IsWrite() {
+		in.beforeWrite(request.Name)
 	}
 	if request.Name != "" && request.IsWrite() && random.IntN(4) == 0 {
 		in.meddle(random, request.Name)

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -141,14 +140,13 @@ func uninstalled(s *schedule) cleanup.Task {
 			"[{apiVersion: example.com/v1, kind: Widget, metadata: {name: %s}}, {apiVersion: v1, kind: ConfigMap, metadata: {name: %s}}]",
 			s.match(s.widget("resource", i)).GetName(), s.match(s.configMap("setting", i)).GetName()))))
 	}
-	s.alsoCheck = func() {
-		some := func(prefix string, exists bool) bool {
-			return slices.ContainsFunc(s.names(), func(name string) bool {
-				return strings.HasPrefix(name, prefix) && (s.read(s.matching[name]) != nil) == exists
-			})
-		}
-		if some("setting", false) && some("resource", true) {
-			s.violation("a ConfigMap went before a custom resource")
+	s.checkWrite = func(written string) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		for name, object := range s.matching {
+			if !s.ended && strings.HasPrefix(written, "setting") && strings.HasPrefix(name, "resource") && s.read(object) != nil {
+				s.violations = append(s.violations, written+" went before "+name)
+			}
 		}
 	}
 	sequence, err := uninstall.Sequence()

@@ -56,6 +56,8 @@ type schedule struct {
 	disturbed func(context.Context, *cleanup.Cluster) (*cleanup.Report, error)
 	// alsoCheck holds the scenario's own promises.
 	alsoCheck func()
+	// checkWrite holds those that must be true at the moment of a write.
+	checkWrite func(name string)
 }
 
 func (s *schedule) violation(format string, args ...any) {
@@ -69,14 +71,14 @@ func play(t *testing.T, env *kubetest.Env, scenario scenario, seed uint64, sabot
 	s := &schedule{Env: env, t: t, ns: env.Namespace(t), matching: map[string]client.Object{}}
 	s.changed = func(object client.Object) bool { return object.GetDeletionTimestamp() != nil }
 	s.midRun = func() {}
-	s.alsoCheck = func() {}
+	s.alsoCheck, s.checkWrite = func() {}, func(string) {}
 	task := scenario.setUp(s)
 	if s.disturbed == nil {
 		s.disturbed = task.Run
 	}
 	defer s.tidy()
 	random := rand.New(rand.NewPCG(seed, 0))
-	faults := &injector{seed: seed, rate: []float64{0.03, 0.1, 0.3}[random.IntN(3)], sabotage: sabotage, meddle: s.meddle, attempts: map[string]uint64{}}
+	faults := &injector{seed: seed, rate: []float64{0.03, 0.1, 0.3}[random.IntN(3)], sabotage: sabotage, meddle: s.meddle, beforeWrite: s.checkWrite, attempts: map[string]uint64{}}
 	if faults.beforeSelection = sync.OnceFunc(s.midRun); random.IntN(3) == 0 {
 		faults.restartAt, faults.startingFor = random.Int64N(40), 5+random.Int64N(40)
 	}
