@@ -12,7 +12,7 @@
 // Only a Match is acted on; errors, panics and missing evidence are Unknown. Every write is
 // conditional on the UID and resourceVersion that were judged, and names its [Cascade]. Keep
 // marks such as [KeepMark], the [Scope] and the system namespaces are enforced by the pipeline,
-// whatever its stages say. An object is reported [Deleted] only when its UID no longer exists.
+// whatever its stages say, and through every cascade. An object is reported [Deleted] only when its UID no longer exists.
 //
 // # Your own stages
 //
@@ -24,9 +24,9 @@
 //
 // The files come in four layers, and each uses only its own and those before it.
 //
-//  1. Values: object, resource, scope, verdict, keep, permissions, errors, cluster, report*.
+//  1. Values: object, resource, scope, verdict, keep, limit, permissions, errors, cluster, report*.
 //  2. Stages: stage has the interfaces, pass* what a stage may read, and select_*, predicate_*
-//     and delete* the built-in stages.
-//  3. The run of one pipeline: run_*. Start at run_pipeline, then run_passes and run_object.
+//     and delete* the built-in stages. pass_cascade says what a write takes, and delete_write sends it.
+//  3. The run of one pipeline: run_*. Start at run_pipeline, then run_passes, run_decide and run_act.
 //  4. Sequences of pipelines: sequence*, and stuck*, which diagnoses deletions that do not end.
 package cleanup

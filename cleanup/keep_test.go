@@ -305,3 +305,16 @@ func TestOnlyARefusalLetsAProgramGoByNames(t *testing.T) {
 		assert.Equal(t, want == cleanup.Undecided, err != nil, err)
 	}
 }
+
+func TestAKeepMarkThatACacheHasDroppedProtects(t *testing.T) {
+	w := newWorld(t)
+	trimmed := w.configMap("marked", annotated(cleanup.KeepMark, "true"))
+	trimmed.SetAnnotations(nil)
+	pipeline := w.deleteAll()
+	pipeline.Selector = cleanup.FromStore(cleanup.ConfigMaps, fixedStore{trimmed})
+	assert.Equal(t, outcomes{"marked": cleanup.Protected}, kubetest.Outcomes(w.run(pipeline).Entries))
+}
+
+type fixedStore []any
+
+func (s fixedStore) List() []any { return s }

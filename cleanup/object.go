@@ -53,6 +53,8 @@ type Item struct {
 	cascade Cascade
 	// hasNoKeepMark is set by a Group, to look for keep marks once for all its rules.
 	hasNoKeepMark bool
+	// cached is true if a Selector has it from elsewhere than the server.
+	cached bool
 	// contents is evidence of what a Namespace or CRD holds. It is read for this one look at the object.
 	contents *sync.Map
 }

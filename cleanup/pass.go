@@ -255,9 +255,15 @@ func onlyError(err error) iter.Seq2[Item, error] {
 	return func(yield func(Item, error) bool) { yield(Item{}, err) }
 }
 
-// Item wraps an object that a Selector has from elsewhere, such as a cache. The object must be as
-// the server sent it, with its UID and resourceVersion.
+// Item wraps an object that a Selector has from elsewhere, such as a cache. It must have its UID and
+// resourceVersion. If it matches, its keep marks are read from the server.
 func (p *Pass) Item(resource Resource, object Object) (Item, error) {
+	item, err := p.checkedItem(resource, object)
+	item.cached = true
+	return item, err
+}
+
+func (p *Pass) checkedItem(resource Resource, object Object) (Item, error) {
 	served, err := p.resolve(resource)
 	if err != nil {
 		return Item{}, err

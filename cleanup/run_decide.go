@@ -3,6 +3,7 @@ package cleanup
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/kubesweep/kubesweep/cleanup/internal/owners"
@@ -31,7 +32,13 @@ func (s *sweep) decide(ctx context.Context, item Item) result {
 	judging, deadline := trackExpiry(ctx)
 	res := result{ref: item.ref, outages: s.pass.api.Outages()}
 	res.verdict = s.judge(judging, item)
-	res.expires = deadline.time()
+	if res.expires = deadline.time(); item.cached && keepMark == "" && res.verdict.IsMatch() { // a cache may drop labels and annotations
+		if live := slices.Collect(s.pass.lookUpAll(ctx, []Ref{item.ref}))[0]; live.err != nil {
+			res.verdict = Unknown("its keep marks cannot be read: %v", s.pass.reportFailure(ctx, live.err))
+		} else if !live.gone() {
+			keepMark = keepMarkOn(live.item.object, s.IgnoreKeepMarks)
+		}
+	}
 	switch {
 	case !res.verdict.IsMatch():
 		res.outcome = outcomeOf(res.verdict)

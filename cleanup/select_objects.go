@@ -117,8 +117,8 @@ type Store interface {
 // A store that has not synced is an error. It shows that by a HasSynced method, or as client-go's
 // do, by being empty without a resourceVersion.
 //
-// The informer must not have a transform that drops labels, annotations or anything else that
-// the stages judge: a keep mark that is not in the store cannot protect.
+// The informer must not have a transform that drops what the stages judge. A match's keep marks are
+// read from the server.
 func FromStore(resource Resource, source Store) Selector { return store{resource, source} }
 
 type store struct {

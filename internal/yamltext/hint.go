@@ -11,6 +11,7 @@ var pasteMistakes = []struct {
 }{
 	{regexp.MustCompile("(?m)^\uFEFF?```"), "remove the Markdown fence (```)"},
 	{regexp.MustCompile(`(?m)^ *\t+[\w"'-][^\s:]*(:| [\w"'])`), "indent with spaces, not tabs"},
+	{regexp.MustCompile(`(?m)^\.\.\.\s*\n\w`), "separate objects with ---"},
 	{regexp.MustCompile(`(?m)^ *\x{A0}|:\x{A0}`), "replace the no-break spaces (U+00A0) with plain ones"},
 }
 

@@ -40,7 +40,7 @@ func TestTheChartWarnsDeletesAndRestores(t *testing.T) {
 ---
 {apiVersion: v1, kind: ConfigMap, metadata: {name: scratch, namespace: team, labels: {use: scratch}}, data: {a: b}}`, disk))["scratch"]
 
-	assert.Contains(t, c.run("helm", "template", "default", chart), "--dry-run")
+	assert.Contains(t, c.run("helm", "template", "default", chart, "--set", "image=example.com/kubesweep:1"), "--dry-run")
 	rules := kubetest.File(t, "{apiVersion: kubesweep.io/v1, kind: Rules, rules: [{name: scratch, resources: [cm], selector: use=scratch, warn: 1s}]}")
 	install := []string{
 		"install", "sweep", chart, "-n", runsIn, "--set-file", "rules=" + rules, "--set", "schedule=@yearly", "--set", "args={--namespace=team}",

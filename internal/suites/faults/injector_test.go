@@ -102,7 +102,7 @@ func (in *injector) intercept(request kubetest.Request, w http.ResponseWriter, r
 		http.NotFound(w, r)
 	case starting:
 		kubetest.Starting(request, w, r, forward)
-	case random.Float64() >= in.rate:
+	case random.Float64() >= in.rate, request.Verb != "list" && in.sabotage == failedListIsEmpty: // other faults would only end the run early
 		forward.ServeHTTP(w, r)
 	case request.Verb == "list" && in.sabotage == failedListIsEmpty:
 		request.Query.Set("labelSelector", "nothing-has-this")

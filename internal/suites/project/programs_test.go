@@ -45,7 +45,7 @@ func assertGolden(t *testing.T, name, actual string) {
 	}
 	golden, err := os.ReadFile(path)
 	require.NoError(t, err)
-	assert.Equal(t, string(golden), actual, "lines may be added to %s, with -update, but never changed or removed", path)
+	assert.Equal(t, string(golden), actual, "record a change of %s with -update; if a line changes or goes, CHANGELOG.md needs an upgrade step", path)
 }
 
 func TestJSONFields(t *testing.T) {
