@@ -22,6 +22,7 @@ const catalogMaxAge = time.Minute
 type Cluster struct {
 	api      *kubeapi.Client
 	identity self.Identity
+	origin   *knownOrigin
 	// name and allowance are set while a Fleet runs.
 	name      string
 	allowance *allowance
@@ -48,7 +49,7 @@ func connect(config *rest.Config, gentle bool) (*Cluster, error) {
 	if err != nil {
 		return nil, fmt.Errorf("connect: %w", err)
 	}
-	return &Cluster{api: api, identity: self.IdentityOf(config)}, nil
+	return &Cluster{api: api, identity: self.IdentityOf(config), origin: &knownOrigin{}}, nil
 }
 
 // Resolve looks a resource up. The error is [ErrNotServed] only if the cluster surely lacks it,

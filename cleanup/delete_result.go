@@ -26,6 +26,8 @@ type writeResult struct {
 	sideEffects []*sideEffect
 	// saved has the resourceVersions that the Savers have had, of the object and its dependants.
 	saved map[types.UID]string
+	// retained has the volumes that are kept for it.
+	retained []RetainedVolume
 	// notified and announced say that a warning has gone to its owner, and when its Event was created.
 	notified  bool
 	announced time.Time
@@ -59,7 +61,7 @@ func (w *writeResult) gone() bool { return w.effect >= foundGone }
 func (w *writeResult) nextAttempt() writeResult {
 	return writeResult{
 		changed: w.changed, uncertain: w.uncertain, version: w.version,
-		sideEffects: w.sideEffects, saved: w.saved, notified: w.notified, announced: w.announced,
+		sideEffects: w.sideEffects, saved: w.saved, retained: w.retained, notified: w.notified, announced: w.announced,
 	}
 }
 

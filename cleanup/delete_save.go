@@ -8,6 +8,7 @@ import (
 	"iter"
 	"slices"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kubesweep/kubesweep/cleanup/internal/owners"
@@ -24,17 +25,28 @@ func (t *takings) toSave(how impact) ([]*owners.Node, error) {
 	for _, n := range t.Taken {
 		nodes = append(nodes, n.Node)
 	}
-	return nodes, cmp.Or(t.explainGaps(slices.DeleteFunc(t.gaps(), func(gap error) bool {
+	var gaps []error
+	for _, gap := range t.gaps() {
 		failed, isList := errors.AsType[listError](gap)
 		_, isGroup := errors.AsType[*kubeapi.GroupError](gap)
+		forbidden := isList && apierrors.IsForbidden(gap) && !t.goes(holdsObjects)
 		switch {
-		case how.cascade == "": // a controller replaces the Pods of a scale-down, and what they own
-			return isGroup || (isList && !slices.Contains([]Resource{PersistentVolumeClaims, PersistentVolumes}, nameOf(failed.listing.Resource)))
-		case t.root.resource.Group == "apiregistration.k8s.io": // a group that is down must not prevent its own removal
-			return isGroup
+		case forbidden && nameOf(failed.listing.Resource) == PersistentVolumes:
+			if t.pass.needs.Retention != nil {
+				return nodes, retentionFailed(gap)
+			}
+		case forbidden && errors.Is(t.pass.hide(t.ctx, listGrant(failed.listing), gap), ErrHidden): // a tenant gets one warning
+		case how.cascade == "" && (isGroup || (isList && !slices.Contains([]Resource{PersistentVolumeClaims, PersistentVolumes}, nameOf(failed.listing.Resource)))):
+			// A controller replaces the Pods of a scale-down, and what they own.
+		case isGroup && t.root.resource.Group == "apiregistration.k8s.io": // a group that is down must not prevent its own removal
+		default:
+			gaps = append(gaps, gap)
 		}
-		return false
-	}))...)
+	}
+	if err := cmp.Or(t.explainGaps(gaps)...); err != nil {
+		return nodes, backupFailed(err)
+	}
+	return nodes, nil
 }
 
 // foresee asks the Savers what they will make of a write.
@@ -50,12 +62,11 @@ func (t *takings) foresee(how impact) (Verdict, error) {
 		if refusal == nil && !verdict.IsMatch() {
 			return verdict, nil
 		}
-		all.reason, err = joinNotes(all.reason, verdict.reason), cmp.Or(err, refusal)
+		if all.reason = joinNotes(all.reason, verdict.reason); refusal != nil {
+			err = cmp.Or(err, backupFailed(refusal))
+		}
 	}
-	if err != nil {
-		return all, backupFailed(err)
-	}
-	return all, nil
+	return all, err
 }
 
 // save gives the Savers what they lack. So a write that waited for a long saving needs only a short one more.
@@ -70,8 +81,12 @@ func (t *Target) save(ctx context.Context, intent Write, taken *takings, how imp
 	}
 	nodes, err := taken.toSave(how)
 	if err != nil {
+		return err
+	}
+	if intent.Origin, err = t.cluster.Origin(ctx); err != nil {
 		return backupFailed(err)
 	}
+	intent.Origin.User = t.cluster.user(ctx)
 	saved := t.result.saved
 	nodes = slices.DeleteFunc(nodes, func(n *owners.Node) bool { return saved[n.UID] == n.Version })
 	if intent.Cascade != "" && len(nodes) == 0 && saved[t.judged.ref.UID] == t.judged.resourceVersion {
@@ -81,6 +96,10 @@ func (t *Target) save(ctx context.Context, intent Write, taken *takings, how imp
 		if err := saver.Save(ctx, intent, t.judged, t.pass.readNodes(ctx, nodes)); err != nil {
 			return backupFailed(err)
 		}
+		t.takeBack = append(t.takeBack, func() {
+			delete(t.result.saved, t.judged.ref.UID)
+			saver.Cancel(intent, t.judged)
+		})
 	}
 	if saved == nil {
 		t.result.saved = map[types.UID]string{}

@@ -29,8 +29,11 @@ type Target struct {
 	outages int64
 	dryRun  bool
 
-	cluster string
-	result  *writeResult
+	cluster    *Cluster
+	task, step string
+	result     *writeResult
+	// takeBack undoes what was prepared for the current write, if that is surely not made.
+	takeBack []func()
 	// before has the hooks of the Deleters that have delegated.
 	before []func(context.Context, Write) error
 	// judged is the whole object as it was before the first write, once a Saver has needed it.

@@ -143,7 +143,7 @@ var errNotDelivered = errors.New("the warning was not delivered, so its period h
 
 // record sets the annotation, or with nil withdraws the warning.
 func (w Warn) record(ctx context.Context, target *Target, text *string) error {
-	return target.patch(ctx, Write{Patch: metadataPatch{Annotations: map[string]*string{w.key(): text}}.encode(), notice: true})
+	return target.patch(ctx, Write{Patch: metadataPatch{Annotations: map[string]*string{w.key(): text}}.encode(), harmless: true})
 }
 
 func warningEvent(about Ref, message string) *corev1.Event {

@@ -15,18 +15,21 @@ type Write struct {
 	Cascade     Cascade
 	Patch       []byte
 	Subresource string
-	// Cluster is the name that a [Fleet] knows the cluster by.
+	// Cluster is the name that a [Fleet] knows the cluster by. A [Saver] also gets its Origin.
 	Cluster string
+	Origin  Origin
+	// Task is the rule's name, or else the pipeline's. Step is set in a [Sequence], and Reason is the verdict's.
+	Task, Step, Reason string
 
-	// notice is true for the patches that record and withdraw a warning, which lose nothing.
-	notice bool
+	// harmless is true for the run's own notes on an object: a warning, and a volume's retention.
+	harmless bool
 }
 
 // maxRounds bounds how often a write that does not go through is prepared, or its object judged, afresh.
 const maxRounds = 5
 
 // write is the only function that changes an object. Its order is fixed: protect, rehearse, save,
-// write. A warning comes before the saving, since the run calls no Deleter until that has run out.
+// retain, write. A warning comes before the saving, since the run calls no Deleter until that has run out.
 //
 // send returns the object, or nil if the object is gone.
 func (t *Target) write(ctx context.Context, verb string, intent Write, send func(kubeapi.Write) (Object, error)) error {
@@ -54,11 +57,16 @@ func (t *Target) write(ctx context.Context, verb string, intent Write, send func
 			break
 		}
 	}
+	defer func() { t.takeBack = nil }()
 	switch {
 	case errors.Is(err, kubeapi.ErrAbsent):
 		t.result.advance(foundGone)
 	case err != nil:
-		t.result.err = err
+		if t.result.err = err; len(t.takeBack) > 0 && t.surelyUnwritten(ctx, intent, err) {
+			for _, takeBack := range slices.Backward(t.takeBack) {
+				takeBack()
+			}
+		}
 	case t.dryRun:
 		t.result.advance(accepted)
 	case object == nil:
@@ -70,6 +78,15 @@ func (t *Target) write(ctx context.Context, verb string, intent Write, send func
 	return t.result.err
 }
 
+// surelyUnwritten looks at the object too, since a proxy may have sent a write twice and shown only the second answer.
+func (t *Target) surelyUnwritten(ctx context.Context, intent Write, err error) bool {
+	if errors.Is(err, kubeapi.ErrUncertain) || t.result.uncertain {
+		return false
+	}
+	live := t.reread(ctx)
+	return live.err == nil && !live.gone() && (live.item.resourceVersion == t.item.resourceVersion || (intent.Cascade != "" && !live.item.terminating()))
+}
+
 // isPast reports whether evidence with that expiry, if there is any, has got too old.
 func (t *Target) isPast(expires time.Time) bool {
 	return !expires.IsZero() && (t.pass.clock.Now().After(expires) || t.outages != t.pass.api.Outages())
@@ -77,7 +94,7 @@ func (t *Target) isPast(expires time.Time) bool {
 
 // prepare protects and saves what a write would take. It returns how long its look at the dependants lasts.
 func (t *Target) prepare(ctx context.Context, intent Write) (expires time.Time, _ error) {
-	if intent.notice || (intent.Cascade != "" && t.item.terminating()) { // the second is not sent
+	if intent.harmless || (intent.Cascade != "" && t.item.terminating()) { // the second is not sent
 		return expires, nil
 	}
 	how, err := t.pass.impactOf(ctx, t.item, intent)
@@ -89,10 +106,13 @@ func (t *Target) prepare(ctx context.Context, intent Write) (expires time.Time, 
 		return expires, &guardError{verdict}
 	}
 	if t.dryRun {
-		return taken.expires, nil
+		return taken.expires, t.retainVolumes(ctx, taken)
 	}
-	intent.Cluster = t.cluster
+	intent.Cluster, intent.Task, intent.Step, intent.Reason = t.cluster.name, t.task, t.step, t.verdict.Reason()
 	if err := t.save(ctx, intent, taken, how); err != nil {
+		return expires, err
+	}
+	if err := t.retainVolumes(ctx, taken); err != nil {
 		return expires, err
 	}
 	for _, hook := range slices.Backward(t.before) {

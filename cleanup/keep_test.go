@@ -314,7 +314,3 @@ func TestAKeepMarkThatACacheHasDroppedProtects(t *testing.T) {
 	pipeline.Selector = cleanup.FromStore(cleanup.ConfigMaps, fixedStore{trimmed})
 	assert.Equal(t, outcomes{"marked": cleanup.Protected}, kubetest.Outcomes(w.run(pipeline).Entries))
 }
-
-type fixedStore []any
-
-func (s fixedStore) List() []any { return s }

@@ -43,6 +43,7 @@ func (p *Pass) resolveNeeds(ctx context.Context) error {
 		return err
 	}
 	p.optional, err = Needs{Lists: p.needs.OptionalLists}.grants(p.scope, resolve)
+	p.optional = append(p.optional, patchVolumes()) // the run's own, for a Retention
 	return err
 }
 

@@ -189,8 +189,11 @@ func (n Needs) dependantGrants(scope Scope, guarded bool) (required, useful gran
 		if resource != nil {
 			direct, reachable = owners.Usual(resource.String()), owners.Reachable(resource.String())
 		}
-		if thorough { // anything can own a claim
+		if n.strict || n.Retention != nil { // anything can own a claim
 			direct, reachable = append(direct, string(PersistentVolumes)), append(reachable, string(PersistentVolumes))
+		}
+		if n.Retention != nil || (resource != nil && nameOf(resource) == PersistentVolumes && n.cascade() != "") {
+			useful = append(useful, patchVolumes())
 		}
 		for _, name := range reachable {
 			namespaces := read.namespaces(scope, resource == nil || resource.Namespaced)

@@ -78,9 +78,13 @@ type Report struct {
 	Errors []error
 	// Warnings holds what deserves a look but is no failure.
 	Warnings []string
+	// Volumes are those that the run has retained for its backup, or freed after an earlier one.
+	Volumes []RetainedVolume
 	// DryRun is true for a plan, and after a [ServerDryRun].
 	DryRun bool
 
+	// retained has the cluster and name of each of the Volumes.
+	retained map[[2]string]bool
 	// nextDue is how long until the first kept object comes due, or zero.
 	nextDue time.Duration
 	// spared holds the protected objects that the program itself runs on.
@@ -142,7 +146,7 @@ func (r *Report) Err() error { return errors.Join(r.Errors...) }
 
 func newReport(dryRun bool) *Report {
 	return &Report{
-		Counts: map[Outcome]int{}, DryRun: dryRun,
+		Counts: map[Outcome]int{}, DryRun: dryRun, retained: map[[2]string]bool{},
 		written: sets.New[types.UID](), toWrite: sets.New[types.UID](), cascades: map[types.UID]Cascade{}, handled: map[stepObject]string{},
 	}
 }
@@ -192,6 +196,7 @@ func (r *Report) addTotals(later *Report) {
 	maps.DeleteFunc(r.Counts, func(_ Outcome, count int) bool { return count == 0 })
 
 	r.Errors = append(r.Errors, later.Errors...)
+	r.addVolumes(later.Volumes)
 	for _, warning := range later.Warnings {
 		r.warn(warning)
 	}
@@ -204,6 +209,15 @@ func (r *Report) addTotals(later *Report) {
 	maps.Copy(r.handled, later.handled)
 }
 
+// addVolumes counts a volume once, although both its claim and that claim's Namespace were deleted.
+func (r *Report) addVolumes(volumes []RetainedVolume) {
+	for _, volume := range volumes {
+		if key := [2]string{volume.Cluster, volume.Name}; !r.retained[key] {
+			r.retained[key], r.Volumes = true, append(r.Volumes, volume)
+		}
+	}
+}
+
 func appendNew(reasons []string, reason string) []string {
 	if slices.Contains(reasons, reason) {
 		return reasons
@@ -211,8 +225,8 @@ func appendNew(reasons []string, reason string) []string {
 	return append(reasons, reason)
 }
 
-// Dependant is an object that would go with another, as docs/cascades.md lists them. An object with several owners is listed once, under the last to go. All that
-// lies more than 16 levels deep is listed at that level.
+// Dependant is an object that would go with another, as docs/cascades.md lists them. An object with
+// several owners is listed once, under the last to go. All that lies more than 16 levels deep is listed at that level.
 type Dependant struct {
 	Ref
 	// Reason says why it must stay, beneath an entry that is protected for its sake.

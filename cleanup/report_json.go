@@ -6,16 +6,17 @@ import (
 )
 
 type reportDocument struct {
-	Entries  []Entry         `json:"entries"`
-	Counts   map[Outcome]int `json:"counts"`
-	Errors   []string        `json:"errors"`
-	Warnings []string        `json:"warnings"`
-	DryRun   bool            `json:"dryRun"`
+	Entries  []Entry          `json:"entries"`
+	Counts   map[Outcome]int  `json:"counts"`
+	Errors   []string         `json:"errors"`
+	Warnings []string         `json:"warnings"`
+	DryRun   bool             `json:"dryRun"`
+	Volumes  []RetainedVolume `json:"volumes,omitempty"`
 }
 
-// MarshalJSON writes one object with entries, counts, errors, warnings and dryRun. No list is null.
+// MarshalJSON writes one object with entries, counts, errors, warnings, dryRun and any volumes. No list is null.
 func (r Report) MarshalJSON() ([]byte, error) {
-	document := reportDocument{append([]Entry{}, r.Entries...), r.Counts, []string{}, append([]string{}, r.Warnings...), r.DryRun}
+	document := reportDocument{append([]Entry{}, r.Entries...), r.Counts, []string{}, append([]string{}, r.Warnings...), r.DryRun, r.Volumes}
 	if document.Counts == nil {
 		document.Counts = map[Outcome]int{}
 	}
@@ -32,7 +33,7 @@ func (r *Report) UnmarshalJSON(data []byte) error {
 	if err := json.Unmarshal(data, &document); err != nil {
 		return err
 	}
-	*r = Report{Entries: document.Entries, Counts: document.Counts, Warnings: document.Warnings, DryRun: document.DryRun}
+	*r = Report{Entries: document.Entries, Counts: document.Counts, Warnings: document.Warnings, DryRun: document.DryRun, Volumes: document.Volumes}
 	for _, text := range document.Errors {
 		r.Errors = append(r.Errors, errors.New(text))
 	}

@@ -29,7 +29,7 @@ func (s *sweep) act(ctx context.Context, item Item, res *result, holdBack bool) 
 	res.write = res.write.nextAttempt()
 	target := &Target{
 		pass: s.pass, item: item, verdict: res.verdict, expires: res.expires, outages: res.outages,
-		dryRun: s.needs.ServerDryRun, cluster: s.cluster.name, heir: s.heir, result: &res.write,
+		dryRun: s.needs.ServerDryRun, cluster: s.cluster, task: s.taskName(), step: s.step, heir: s.heir, result: &res.write,
 	}
 	var err error
 	panicked := recovered("deleter", func() { err = s.perform(ctx, target, res.action) })
@@ -68,6 +68,8 @@ func (s *sweep) perform(ctx context.Context, target *Target, what action) error 
 		return warn.give(ctx, target)
 	case withdrawWarning:
 		return warn.record(ctx, target, nil)
+	case freeVolume:
+		return endRetention{}.Delete(ctx, target)
 	case releaseFromOwner:
 		return dropOwner(ctx, target, s.ReleaseFrom.GetUID())
 	}

@@ -3,11 +3,16 @@ package cleanup
 import (
 	"cmp"
 	"context"
+	"os"
+	"path/filepath"
 	"slices"
+	"strings"
+	"sync"
 	"time"
 
 	"github.com/kubesweep/kubesweep/cleanup/internal/owners"
 	"github.com/kubesweep/kubesweep/internal/phrase"
+	"github.com/kubesweep/kubesweep/internal/undo"
 )
 
 // action is what a run writes to an object.
@@ -18,25 +23,23 @@ const (
 	giveWarning
 	withdrawWarning
 	releaseFromOwner
+	freeVolume
 )
 
 // decide is all that a run and its plan have in common: the scope, the predicate, the protections,
 // what the Savers foresee, and the warning. The outcome is left empty if the object is to be written.
 func (s *sweep) decide(ctx context.Context, item Item) result {
 	// Read before any stage sees the object, so that none can take a keep mark off it.
-	var keepMark string
-	if !item.hasNoKeepMark {
-		keepMark = keepMarkOn(item.object, s.IgnoreKeepMarks)
-	}
+	protection := s.protectionOf(item)
 
 	judging, deadline := trackExpiry(ctx)
 	res := result{ref: item.ref, outages: s.pass.api.Outages()}
 	res.verdict = s.judge(judging, item)
-	if res.expires = deadline.time(); item.cached && keepMark == "" && res.verdict.IsMatch() { // a cache may drop labels and annotations
+	if res.expires = deadline.time(); item.cached && protection == "" && res.verdict.IsMatch() { // a cache may drop labels and annotations
 		if live := slices.Collect(s.pass.lookUpAll(ctx, []Ref{item.ref}))[0]; live.err != nil {
 			res.verdict = Unknown("its keep marks cannot be read: %v", s.pass.reportFailure(ctx, live.err))
 		} else if !live.gone() {
-			keepMark = keepMarkOn(live.item.object, s.IgnoreKeepMarks)
+			protection = s.protectionOf(live.item)
 		}
 	}
 	switch {
@@ -44,11 +47,14 @@ func (s *sweep) decide(ctx context.Context, item Item) result {
 		res.outcome = outcomeOf(res.verdict)
 	case item.terminating() && s.needs.cascade() != "" && !s.needs.Patches:
 		res.outcome, res.note = Terminating, heldBy(item)
-	case keepMark != "":
-		s.spare(ctx, item, &res, "has the keep mark "+keepMark)
+	case protection != "":
+		s.spare(ctx, item, &res, protection)
 	case s.needs.cascade() != "" && isVitalNamespace(item):
 		res.outcome, res.note = Protected, "is a namespace that Kubernetes itself needs"
 	default:
+		if s.decideVolume(item, &res); res.outcome != "" || res.action != callDeleter {
+			break
+		}
 		if s.protectSelf(ctx, item, &res); res.outcome == "" {
 			s.foresee(ctx, item, &res, s.needs.impactOn(item, res.verdict.cascade))
 		}
@@ -61,6 +67,23 @@ func (s *sweep) decide(ctx context.Context, item Item) result {
 	}
 	return res
 }
+
+// protectionOf says why an object's own metadata keeps it, or returns "". A sequence is asked for once, so no restore holds it up.
+func (s *sweep) protectionOf(item Item) string {
+	if !item.hasNoKeepMark {
+		if mark := keepMarkOn(item.object, s.IgnoreKeepMarks); mark != "" {
+			return "has the keep mark " + mark
+		}
+	}
+	if _, held := item.object.GetLabels()[undo.HeldLabel]; held && s.step == "" && undo.RestoredOf(item.ref.Kind, item.object).Holds(s.taskName()) {
+		return "was restored after " + s.taskName() + " took it, and is held until its label " + undo.HeldLabel + " is removed"
+	}
+	return ""
+}
+
+func (s *sweep) taskName() string { return cmp.Or(s.rule, s.Name, programName()) }
+
+var programName = sync.OnceValue(func() string { return strings.TrimSuffix(filepath.Base(os.Args[0]), ".exe") })
 
 // outcomeOf is for a verdict that is no Match.
 func outcomeOf(verdict Verdict) Outcome {
@@ -134,22 +157,29 @@ func (s *sweep) foresee(ctx context.Context, item Item, res *result, how impact)
 	case !verdict.IsMatch():
 		res.outcome, res.note = outcomeOf(verdict), verdict.Reason()
 	default:
-		res.impact, res.aside = how, joinNotes(res.aside, taken.dataLost(), verdict.reason)
+		res.impact, res.aside = how, joinNotes(res.aside, taken.fateOfData(), verdict.reason)
 	}
 }
 
-// dataLost names the volumes and snapshots in a cascade.
-func (t *takings) dataLost() string {
-	var names []string
+// fateOfData names the volumes and snapshots in a cascade.
+func (t *takings) fateOfData() string {
+	var lost, kept []string
+	retention := t.pass.needs.Retention
 	for _, n := range t.Taken {
-		if owners.HoldsData(n.Resource) {
-			names = append(names, n.String())
+		if retention != nil && nameOf(n.Resource) == PersistentVolumes {
+			kept = append(kept, n.String())
+		} else if owners.HoldsData(n.Resource) {
+			lost = append(lost, n.String())
 		}
 	}
-	if len(names) == 0 {
-		return ""
+	var notes []string
+	if len(kept) > 0 {
+		notes = append(notes, "the data of "+phrase.Some(sortedSet(kept))+" is kept for "+phrase.Duration(retention.Period))
 	}
-	return "the data of " + phrase.Some(sortedSet(names)) + " goes with it"
+	if len(lost) > 0 {
+		notes = append(notes, "the data of "+phrase.Some(sortedSet(lost))+" goes with it")
+	}
+	return joinNotes(notes...)
 }
 
 // considerWarning holds the Deleter back until the object's warning has run out.

@@ -105,6 +105,7 @@ func (g Group) Explain(ctx context.Context, cluster *Cluster, resource Resource,
 		}) {
 			continue
 		}
+		rule.Pipeline.Name = rule.Name
 		explanation, err := rule.Pipeline.Explain(ctx, cluster, resource, namespace, name)
 		if explanation.Entry.Outcome == "" {
 			return explanations, err

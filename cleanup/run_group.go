@@ -94,12 +94,12 @@ func (g Group) Wrap(wrap func(Pipeline) Pipeline) Task {
 
 // Plan implements [Task].
 func (g Group) Plan(ctx context.Context, cluster *Cluster) (*Report, error) {
-	return finish(ctx, g.Observers, g.execute(ctx, cluster, true))
+	return finish(ctx, g, cluster, g.Observers, g.execute(ctx, cluster, true))
 }
 
 // Run implements [Task].
 func (g Group) Run(ctx context.Context, cluster *Cluster) (*Report, error) {
-	return finish(ctx, g.Observers, g.execute(ctx, cluster, false))
+	return finish(ctx, g, cluster, g.Observers, g.execute(ctx, cluster, false))
 }
 
 func (g Group) execute(ctx context.Context, cluster *Cluster, dryRun bool) *Report {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/clock"
 )
@@ -61,6 +62,9 @@ type Pipeline struct {
 	Predicate Predicate
 	Deleter   Deleter
 
+	// Name says in a backup's history who took an object, which a restore then holds from that name.
+	// A [Rule] has its own. If empty, it is the program's file name.
+	Name string
 	// Limit refuses a run that would write more objects, before its first write.
 	Limit Limit
 	// Wait is how long to wait for terminating objects to go, and for those that are [NotYet] due.
@@ -107,7 +111,11 @@ func (p Pipeline) grants() (grants, error) {
 	}
 	declared, err := needs.grants(p.Scope, Read.guess)
 	required, useful := needs.dependantGrants(p.Scope, !p.SkipCascadeGuard)
-	return slices.Concat(declared, required, useful), err
+	all := slices.Concat(declared, required, useful)
+	if len(needs.Savers) > 0 && slices.ContainsFunc(all, func(g grant) bool { return g.namespace == "" }) { // for the cluster's Origin
+		all = append(all, grant{verbGet, schema.GroupResource{Resource: string(Namespaces)}, "", metav1.NamespaceSystem})
+	}
+	return all, err
 }
 
 // Wrap implements [Task].
@@ -121,7 +129,7 @@ func (p Pipeline) Validate() error {
 
 // Plan reports what matches now. It only reads, and calls no Deleter.
 func (p Pipeline) Plan(ctx context.Context, cluster *Cluster) (*Report, error) {
-	return finish(ctx, p.Observers, sweep{Pipeline: p, cluster: cluster, dryRun: true}.run(ctx))
+	return finish(ctx, p, cluster, p.Observers, sweep{Pipeline: p, cluster: cluster, dryRun: true}.run(ctx))
 }
 
 // Run acts on what matches, as it is found. With a [Limit] it plans first.
@@ -129,16 +137,16 @@ func (p Pipeline) Plan(ctx context.Context, cluster *Cluster) (*Report, error) {
 // Any failed read or write makes the error non-nil, and the rest goes on. Cancelling the context
 // stops new writes; those in flight get two seconds to report.
 func (p Pipeline) Run(ctx context.Context, cluster *Cluster) (*Report, error) {
-	return finish(ctx, p.Observers, sweep{Pipeline: p, cluster: cluster}.run(ctx))
+	return finish(ctx, p, cluster, p.Observers, sweep{Pipeline: p, cluster: cluster}.run(ctx))
 }
 
 // Apply acts on the objects that are in the plan, by UID, and that still match in a fresh pass.
 // Entries may be removed from the plan first.
 func (p Pipeline) Apply(ctx context.Context, cluster *Cluster, plan *Report) (*Report, error) {
 	if plan == nil {
-		return finish(ctx, p.Observers, failedReport(false, invalid(errors.New("there is no plan to apply"))))
+		return finish(ctx, p, cluster, p.Observers, failedReport(false, invalid(errors.New("there is no plan to apply"))))
 	}
-	return finish(ctx, p.Observers, sweep{Pipeline: p, cluster: cluster, plan: plan}.run(ctx))
+	return finish(ctx, p, cluster, p.Observers, sweep{Pipeline: p, cluster: cluster, plan: plan}.run(ctx))
 }
 
 func (p Pipeline) needs() (Needs, error) {

@@ -223,6 +223,7 @@ func (r *recorder) report() *Report {
 	for _, res := range r.results {
 		report.Entries = append(report.Entries, res.entry(r.origin))
 		report.Counts[res.outcome]++
+		report.addVolumes(res.write.retained)
 		if res.write.changed || res.write.uncertain {
 			report.written.Insert(res.ref.UID)
 		}

@@ -139,20 +139,20 @@ func (q Sequence) parts() (parts []part) {
 // Plan checks the preconditions and plans the steps against the cluster as it is now, up to one
 // at which Run is sure to stop.
 func (q Sequence) Plan(ctx context.Context, cluster *Cluster) (*Report, error) {
-	return finish(ctx, q.Observers, q.execute(ctx, cluster, planning))
+	return finish(ctx, q, cluster, q.Observers, q.execute(ctx, cluster, planning))
 }
 
 // Run blocks until every step is done, or one cannot be. Steps that are left unstarted are an
 // error. As in a pipeline, a protected or undecided object of the last step is not: see [Report.Done].
 func (q Sequence) Run(ctx context.Context, cluster *Cluster) (*Report, error) {
-	return finish(ctx, q.Observers, q.execute(ctx, cluster, blocking))
+	return finish(ctx, q, cluster, q.Observers, q.execute(ctx, cluster, blocking))
 }
 
 // Advance is Run for a reconciler: it goes as far as it can without waiting. Call it again after
 // [Report.RequeueAfter] until [Report.Done]. Objects that are still terminating are no error.
 // It checks its permissions and its limit only once it has something to write.
 func (q Sequence) Advance(ctx context.Context, cluster *Cluster) (*Report, error) {
-	return finish(ctx, q.Observers, q.execute(ctx, cluster, advancing))
+	return finish(ctx, q, cluster, q.Observers, q.execute(ctx, cluster, advancing))
 }
 
 func (q Sequence) execute(ctx context.Context, cluster *Cluster, mode sequenceMode) *Report {

@@ -52,6 +52,8 @@ type Saver interface {
 	// was judged, and those of its dependants that it has not had yet, all with spec and status.
 	// If it fails, the write is not sent.
 	Save(ctx context.Context, write Write, object Item, dependants iter.Seq2[Item, error]) error
+	// Cancel follows a Save whose write was surely not made.
+	Cancel(write Write, object Item)
 }
 
 // Needs is what a stage reads and writes. The pipeline's permissions are generated from it, and
@@ -80,11 +82,12 @@ type Needs struct {
 	// that a plan does not list them.
 	Applies Predicate
 
-	// ServerDryRun, Warn and Savers hold for every write of the run, however deep the Deleter is that
-	// declares them. So a Deleter that wraps another must return that one's needs too.
+	// ServerDryRun, Warn, Savers and Retention hold for every write of the run, however deep the Deleter
+	// is that declares them. So a Deleter that wraps another must return that one's needs too.
 	ServerDryRun bool
 	Warn         *Warn
 	Savers       []Saver
+	Retention    *Retention
 
 	// compared are the resources that predicates compare items with.
 	compared []Resource
@@ -130,6 +133,7 @@ func (n Needs) And(other Needs) Needs {
 		Patches: n.Patches || other.Patches, Evicts: n.Evicts || other.Evicts, RemovesFinalizers: n.RemovesFinalizers || other.RemovesFinalizers,
 		Subresources: sortedSet(n.Subresources, other.Subresources), scalesTo: cmp.Or(n.scalesTo, other.scalesTo), strict: n.strict || other.strict,
 		ServerDryRun: n.ServerDryRun || other.ServerDryRun, Warn: cmp.Or(n.Warn, other.Warn), Savers: slices.Concat(n.Savers, other.Savers),
+		Retention: cmp.Or(n.Retention, other.Retention),
 	}
 	if n.Deletes == "" || other.Deletes.takesDependants() {
 		both.Deletes = other.Deletes

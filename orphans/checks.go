@@ -91,5 +91,5 @@ func (s Scan) Predicate(checks ...Check) cleanup.Predicate {
 		}
 		byResource[resource] = cleanup.Any(predicates...)
 	}
-	return byResource
+	return orRetained{byResource}
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/kubesweep/kubesweep/cleanup"
 	"github.com/kubesweep/kubesweep/internal/evidence"
 	"github.com/kubesweep/kubesweep/internal/managed"
+	"github.com/kubesweep/kubesweep/internal/undo"
 	"github.com/kubesweep/kubesweep/orphans/internal/references"
 )
 
@@ -22,6 +23,9 @@ func (q inquiry) volume(ctx context.Context) cleanup.Verdict {
 	volume, err := cleanup.As[*corev1.PersistentVolume](q.item)
 	if err != nil {
 		return unreadable(err)
+	}
+	if verdict, retained := judgeRetained(q.pass, volume); retained {
+		return verdict
 	}
 	var reason string
 	claim := ptr.Deref(volume.Spec.ClaimRef, corev1.ObjectReference{})
@@ -59,6 +63,32 @@ func (q inquiry) volume(ctx context.Context) cleanup.Verdict {
 		return unreadable(err)
 	}
 	return finding(cleanup.Proven, reason, claimed, index.Wanted(q.item, ""), data)
+}
+
+// judgeRetained is for a volume that has lost its claim, and that a backup keeps from being deleted.
+func judgeRetained(pass *cleanup.Pass, volume *corev1.PersistentVolume) (_ cleanup.Verdict, retained bool) {
+	mark, retained := undo.RetainedOf(volume)
+	if retained = retained && volume.Status.Phase == corev1.VolumeReleased; mark.IsOverdue(pass.Now()) {
+		return finding(cleanup.Proven, "was "+mark.String()), retained
+	}
+	return cleanup.Protect("is %s", mark), retained
+}
+
+// orRetained shows the volumes of backups, whatever else a scan looks for.
+type orRetained struct{ cleanup.Predicate }
+
+func (o orRetained) Needs() (cleanup.Needs, error) {
+	needs, err := o.Predicate.Needs()
+	return needs.And(cleanup.Needs{Whole: []cleanup.Resource{cleanup.PersistentVolumes}}), err
+}
+
+func (o orRetained) Judge(ctx context.Context, pass *cleanup.Pass, item cleanup.Item) cleanup.Verdict {
+	if volume, isVolume := item.Object().(*corev1.PersistentVolume); isVolume {
+		if verdict, retained := judgeRetained(pass, volume); retained {
+			return verdict
+		}
+	}
+	return o.Predicate.Judge(ctx, pass, item)
 }
 
 // releasedAt falls back on the last write to the status, since Kubernetes before 1.29 records no transition.

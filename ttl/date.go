@@ -12,9 +12,9 @@ import (
 // labelTime is RFC 3339 without the colons, which a label cannot hold.
 const labelTime = "2006-01-02T150405Z"
 
-// parseDate reads a date or a time as people type it. Without an offset it is UTC, and a bare
+// ParseDate reads a date or a time as people type it. Without an offset it is UTC, and a bare
 // date is that day's first moment.
-func parseDate(text string) (time.Time, error) {
+func ParseDate(text string) (time.Time, error) {
 	if len(text) > maxTextLength {
 		return time.Time{}, errTooLong
 	}

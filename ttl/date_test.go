@@ -20,12 +20,12 @@ var badDates = []string{"", "tomorrow", "2026", "20260102", "1767366245", "01/02
 
 func TestParseDate(t *testing.T) {
 	for text, want := range goodDates {
-		got, err := parseDate(text)
+		got, err := ParseDate(text)
 		assert.NoError(t, err, text)
 		assert.Equal(t, want, got.UTC().Format(time.RFC3339Nano), text)
 	}
 	for _, text := range badDates {
-		_, err := parseDate(text)
+		_, err := ParseDate(text)
 		assert.Error(t, err, text)
 	}
 }
@@ -35,7 +35,7 @@ func TestParseDateReadsEveryInstantInEveryZone(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		zone := time.FixedZone("", 60*rapid.IntRange(-12*60, 14*60).Draw(t, "offset"))
 		want := time.Unix(rapid.Int64Range(4e7, 25e10).Draw(t, "seconds"), 0)
-		got, err := parseDate(strings.ToLower(want.In(zone).Format(layouts.Draw(t, "layout"))))
+		got, err := ParseDate(strings.ToLower(want.In(zone).Format(layouts.Draw(t, "layout"))))
 		require.NoError(t, err)
 		require.True(t, got.Equal(want), "%s is not %s", got, want)
 	})

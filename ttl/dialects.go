@@ -96,14 +96,14 @@ func ownPeriod(text string) (lifetime, error) {
 	}
 	period, err := ParseDuration(text)
 	if err != nil {
-		if _, notDate := parseDate(text); notDate == nil {
+		if _, notDate := ParseDate(text); notDate == nil {
 			err = errors.New("a date belongs in kubesweep.io/expires")
 		}
 	}
 	return forPeriod(period, err)
 }
 
-func ownDate(text string) (lifetime, error) { return untilTime(parseDate(text)) }
+func ownDate(text string) (lifetime, error) { return untilTime(ParseDate(text)) }
 
 var janitorDuration = regexp.MustCompile(`^\d+[smhdw]$`)
 

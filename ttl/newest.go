@@ -18,6 +18,7 @@ import (
 
 	"github.com/kubesweep/kubesweep/cleanup"
 	"github.com/kubesweep/kubesweep/internal/evidence"
+	"github.com/kubesweep/kubesweep/internal/undo"
 )
 
 // Siblings says which objects [KeepNewest] ranks against each other. A group never spans namespaces.
@@ -37,7 +38,7 @@ type Siblings struct {
 	// Otherwise they are kept.
 	PoolRest bool
 	// Since orders a group. The zero Since orders Jobs and Pods by their end, and all else by
-	// creation. Of two with the same time, the name that sorts last is the newer.
+	// creation, which a restore does not change. Of two with the same time, the name that sorts last is the newer.
 	Since Since
 }
 
@@ -188,6 +189,9 @@ func (n *newest) timeOf(item cleanup.Item) (time.Time, cleanup.Verdict) {
 			end, at = string(object.Status.Phase), podEnd(object)
 		}
 	default:
+		if n.Since == (Since{}) {
+			return started("created", undo.FirstCreated(item.Ref().Kind, object))
+		}
 		return n.Since.start(item)
 	}
 	switch {

@@ -1,9 +1,11 @@
 package backup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"iter"
 	"slices"
 	"strings"
@@ -19,10 +21,17 @@ import (
 // Backup saves what pipelines are about to delete or patch. Several can share one Store.
 type Backup struct {
 	Store Store
-	// Recipients are who can read the Secrets. Without any, a Secret is not touched, and neither is
-	// an object whose cascade would take one, unless PlainSecrets is set.
+	// Recipients are who can read the objects: all but their identities is encrypted. Without any, a
+	// Secret is not touched, and neither is an object whose cascade would take one, unless PlainSecrets is set.
 	Recipients   []age.Recipient
 	PlainSecrets bool
+	// Keep is how long a volume that a deletion would destroy is retained: 7 days if zero. If it is
+	// set, a run also frees the volumes of the Store's older runs. [Expire] removes their files.
+	Keep time.Duration
+	// SkipVolumes retains no volume, and lets its data go with its claim.
+	SkipVolumes bool
+	// Context is the kubeconfig context in use, for the commands that a [History] gives.
+	Context string
 
 	journal journal
 }
@@ -45,11 +54,30 @@ type saving struct {
 
 func (s saving) Needs() (cleanup.Needs, error) {
 	needs, err := cleanup.NeedsOf(s.Deleter)
-	if err == nil && s.Store == nil {
+	switch {
+	case err != nil:
+	case s.Store == nil:
 		err = errors.New("the Backup has no Store")
+	case s.Keep < 0:
+		err = errors.New("the time to keep a backup is negative")
+	case len(s.Recipients) > 1 && new(record).encrypt(s.Recipients) != nil:
+		err = errors.New("the backup's recipients cannot be combined: give only post-quantum keys (age1pq1…), or only classic ones")
 	}
-	needs.Savers = append(needs.Savers, s)
+	const week = 7 * 24 * time.Hour
+	if needs.Savers = append(needs.Savers, s); !s.SkipVolumes {
+		needs.Retention = &cleanup.Retention{Period: cmp.Or(s.Keep, week), Run: s.journal.name, Expired: s.hasExpired}
+		needs.Whole = append(needs.Whole, cleanup.PersistentVolumes)
+	}
 	return needs, err
+}
+
+// hasExpired is false for another folder's run, and for the one that is being written.
+func (b *Backup) hasExpired(run string) bool {
+	if b.Keep == 0 || run == b.journal.name() || !beganBefore(run, time.Now().Add(-b.Keep)) {
+		return false
+	}
+	_, err := fs.Stat(b.Store, run+".jsonl")
+	return err == nil
 }
 
 var errPlainSecret = errors.New("a Secret is not saved unencrypted: give the backup a recipient, or allow plain text")
@@ -71,13 +99,13 @@ func (s saving) Foresee(item cleanup.Item, deletes bool, dependants []cleanup.Re
 	if loss := lossOf(item); loss != "" && deletes {
 		losses = append(losses, loss)
 	}
-	for _, ref := range dependants {
-		if isCore(ref, "PersistentVolumeClaim") {
+	for _, ref := range slices.Concat(dependants, []cleanup.Ref{item.Ref()}) {
+		if isCore(ref, "PersistentVolumeClaim") && s.SkipVolumes && (deletes || ref != item.Ref()) {
 			claims = append(claims, ref.String())
 		}
 	}
 	if slices.Sort(claims); len(claims) > 0 {
-		losses = append(losses, "the data of "+phrase.Some(claims)+unlessRetained)
+		losses = append(losses, "the data of "+phrase.Some(claims)+", unless the volume's reclaim policy is Retain")
 	}
 	if len(losses) == 0 {
 		return cleanup.Match(""), nil
@@ -85,13 +113,11 @@ func (s saving) Foresee(item cleanup.Item, deletes bool, dependants []cleanup.Re
 	return cleanup.Match("a restore cannot bring back %s", strings.Join(losses, ", nor ")), nil
 }
 
-const unlessRetained = ", unless the volume's reclaim policy is Retain"
-
 // lossOf says what goes with an object and is not in the API server.
 func lossOf(item cleanup.Item) string {
 	switch item.Resource() {
-	case cleanup.PersistentVolumeClaims, cleanup.PersistentVolumes:
-		return "its data" + unlessRetained
+	case cleanup.PersistentVolumeClaims, cleanup.PersistentVolumes: // the run says what becomes of their data
+		return ""
 	case cleanup.Namespaces:
 		return "its finished Pods"
 	case cleanup.Pods:
@@ -106,6 +132,20 @@ func lossOf(item cleanup.Item) string {
 	return ""
 }
 
+func (b *Backup) headerOf(item cleanup.Item, write cleanup.Write, action Action) header {
+	return header{
+		Ref: item.Ref(), Resource: item.Resource(), Action: action, Time: time.Now().UTC(),
+		Cluster: write.Cluster, Origin: write.Origin, Context: b.Context, Task: write.Task, Step: write.Step,
+	}
+}
+
+// Cancel is not synced, and may fail: without it the write only counts as one that may have been made.
+func (s saving) Cancel(write cleanup.Write, object cleanup.Item) {
+	if data, err := (record{header: s.headerOf(object, write, cancelled)}).encode(); err == nil {
+		_, _ = s.journal.append(s.Store, data)
+	}
+}
+
 // Save writes the object last, so that a record of it proves that its dependants were saved.
 func (s saving) Save(_ context.Context, write cleanup.Write, object cleanup.Item, dependants iter.Seq2[cleanup.Item, error]) error {
 	ends := map[*part]position{}
@@ -117,8 +157,7 @@ func (s saving) Save(_ context.Context, write cleanup.Write, object cleanup.Item
 		if r.Object, err = cleanup.As[*unstructured.Unstructured](item); err != nil {
 			return err
 		}
-		r.Ref, r.Resource, r.Time, r.Cluster = item.Ref(), item.Resource(), time.Now().UTC(), write.Cluster
-		if r.Resource == cleanup.Secrets && len(s.Recipients) > 0 {
+		if len(s.Recipients) > 0 {
 			if err := r.encrypt(s.Recipients); err != nil {
 				return err
 			}
@@ -134,15 +173,17 @@ func (s saving) Save(_ context.Context, write cleanup.Write, object cleanup.Item
 
 	for item, err := range dependants {
 		if err == nil {
-			err = add(item, record{Action: cascaded, Cause: object.Ref().UID})
+			dependant := record{header: s.headerOf(item, write, Cascaded)}
+			dependant.Cause, dependant.Retained = object.Ref().UID, item.Resource() == cleanup.PersistentVolumes && !s.SkipVolumes
+			err = add(item, dependant)
 		}
 		if err != nil {
 			return err
 		}
 	}
-	own := record{Action: patched, Subresource: write.Subresource, content: content{Patch: write.Patch}}
-	if write.Cascade != "" {
-		own = record{Action: deleted}
+	own := record{header: s.headerOf(object, write, Deleted)}
+	if own.Reason = write.Reason; write.Cascade == "" {
+		own.Action, own.Subresource, own.Patch = Patched, write.Subresource, write.Patch
 	}
 	if err := add(object, own); err != nil {
 		return err

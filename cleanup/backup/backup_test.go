@@ -23,12 +23,16 @@ import (
 	"github.com/kubesweep/kubesweep/cleanup"
 	"github.com/kubesweep/kubesweep/cleanup/backup"
 	"github.com/kubesweep/kubesweep/internal/testing/kubetest"
+	"github.com/kubesweep/kubesweep/internal/testing/standin"
 	"github.com/kubesweep/kubesweep/internal/testing/testcluster"
 )
 
 var shared = kubetest.Shared{Options: testcluster.Options{
-	Controllers: []string{"garbagecollector", "namespace", "job", "ttl-after-finished", "serviceaccount", "persistentvolume-binder", "pvc-protection"},
-	CRDs:        []*apiextensionsv1.CustomResourceDefinition{testcluster.CRD("example.com/v1", "Widget")},
+	Controllers: []string{
+		"garbagecollector", "namespace", "job", "ttl-after-finished", "serviceaccount", "persistentvolume-binder", "pvc-protection", "pv-protection",
+		"statefulset", "deployment", "replicaset", "resourcequota", "clusterrole-aggregation",
+	},
+	CRDs: []*apiextensionsv1.CustomResourceDefinition{testcluster.CRD("example.com/v1", "Widget"), standin.CRD()},
 }}
 
 func TestMain(m *testing.M) { shared.Main(m) }
@@ -83,10 +87,15 @@ func (w world) sweep(pipeline cleanup.Pipeline) *cleanup.Report {
 	return report
 }
 
+// tryRestore is 30 ms away from the server, and the controllers are not.
+func (w world) tryRestore(restore backup.Restore) (*cleanup.Report, error) {
+	restore.From = w.dir
+	return restore.Run(w.t.Context(), standin.Distant(w.Config))
+}
+
 func (w world) restore(restore backup.Restore) *cleanup.Report {
 	w.t.Helper()
-	restore.From = w.dir
-	report, err := restore.Run(w.t.Context(), w.Config)
+	report, err := w.tryRestore(restore)
 	require.NoError(w.t, err)
 	return report
 }
@@ -178,14 +187,20 @@ func TestSecretsAreEncryptedOrLeftAlone(t *testing.T) {
 	w.AwaitGone(t, secret)
 	content, err := os.ReadFile(w.onlyFile())
 	require.NoError(t, err)
-	assert.NotRegexp(t, "hunter2|aHVudGVyMg", string(content))
+	assert.NotRegexp(t, `hunter2|aHVudGVyMg|"of"`, string(content))
 	info, err := os.Stat(w.onlyFile())
 	require.NoError(t, err)
 	assert.Equal(t, os.FileMode(0o600), info.Mode())
 
-	report, err := backup.Restore{From: w.dir}.Run(t.Context(), w.Config)
-	assert.ErrorContains(t, err, "no identity was given")
-	assert.Equal(t, outcomes{"owner": backup.Restored, "login": cleanup.Failed}, kubetest.Outcomes(report.Entries))
+	other, err := age.GenerateX25519Identity()
+	require.NoError(t, err)
+	for _, identities := range [][]age.Identity{nil, {other}} {
+		proxy := kubetest.NewProxy(t, w.Config, nil)
+		_, err := backup.Restore{From: w.dir, Identities: identities}.Run(t.Context(), proxy.Config)
+		assert.ErrorIs(t, err, cleanup.ErrInvalid)
+		assert.ErrorContains(t, err, "the backup is encrypted")
+		assert.Empty(t, proxy.Writes())
+	}
 	w.restore(backup.Restore{Identities: []age.Identity{identity}})
 	assert.Equal(t, secret.Data, reread(w, secret).Data)
 	assert.Equal(t, reread(w, owner).UID, reread(w, secret).OwnerReferences[0].UID)
@@ -194,12 +209,13 @@ func TestSecretsAreEncryptedOrLeftAlone(t *testing.T) {
 func TestADryRunSavesNothingAndSaysWhatWouldBeLost(t *testing.T) {
 	w := newWorld(t)
 	w.Create(t, claimOf(w.ns))
+	w.backup.SkipVolumes = true
 	pipeline := w.backup.Wrap(w.deleting(cleanup.PersistentVolumeClaims, "*"))
 	pipeline.Deleter = cleanup.ServerDryRun(pipeline.Deleter)
 	for _, run := range []func(context.Context, *cleanup.Cluster) (*cleanup.Report, error){pipeline.Plan, pipeline.Run} {
 		report, err := run(t.Context(), kubetest.Connect(t, w.Config))
 		require.NoError(t, err)
-		assert.Contains(t, fmt.Sprint(report.Entries), "; a restore cannot bring back its data")
+		assert.Contains(t, fmt.Sprint(report.Entries), "; a restore cannot bring back the data of PersistentVolumeClaim")
 	}
 	assert.NoDirExists(t, string(w.dir))
 }
@@ -234,4 +250,20 @@ func TestManyObjectsAreReadInPages(t *testing.T) {
 	saved, err := fs.ReadFile(w.dir, run+".jsonl")
 	require.NoError(t, err)
 	assert.Equal(t, objects, strings.Count(string(saved), `"of":"data-`))
+}
+
+func TestRecipientsThatCannotBeCombinedAreRefusedAtOnce(t *testing.T) {
+	classic, err := age.GenerateX25519Identity()
+	require.NoError(t, err)
+	hybrid, err := age.GenerateHybridIdentity()
+	require.NoError(t, err)
+	saving := &backup.Backup{Store: backup.Dir(t.TempDir()), Recipients: []age.Recipient{classic.Recipient(), hybrid.Recipient()}}
+	assert.ErrorContains(t, saving.Wrap(world{ns: "a"}.deleting(cleanup.ConfigMaps, "*")).Validate(), "cannot be combined")
+}
+
+// patiently has the deadline that a sequence asks for.
+func patiently(t *testing.T) context.Context {
+	ctx, cancel := context.WithTimeout(t.Context(), kubetest.Patience)
+	t.Cleanup(cancel)
+	return ctx
 }

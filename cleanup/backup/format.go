@@ -1,14 +1,12 @@
 package backup
 
 import (
-	"bufio"
 	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"regexp"
 	"time"
 
@@ -17,11 +15,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kubesweep/kubesweep/cleanup"
-	"github.com/kubesweep/kubesweep/internal/yamltext"
 )
 
 const (
-	formatVersion = 1
+	formatVersion = 2
 	// maxLine is far above what etcd stores in one object.
 	maxLine = 32 << 20
 )
@@ -33,24 +30,43 @@ type line struct {
 	SHA256  string          `json:"sha256"`
 }
 
-type action string
+// Action is what was about to happen to a saved object.
+type Action string
 
 const (
-	deleted action = "delete"
-	patched action = "patch"
-	// cascaded is a dependant of the record's Cause. It may have survived.
-	cascaded action = "cascade"
+	// Deleted and Patched are for an object that a pipeline matched.
+	Deleted Action = "delete"
+	// Patched includes scaling.
+	Patched Action = "patch"
+	// Cascaded is for a dependant of such an object. It may have survived.
+	Cascaded Action = "cascade"
+	// cancelled takes back the object's last record in the run.
+	cancelled Action = "cancel"
 )
 
-// record is a write that was about to be sent.
-type record struct {
+// header is the part of a record that is never encrypted.
+type header struct {
 	cleanup.Ref
 	Resource    cleanup.Resource `json:"resource"`
-	Action      action           `json:"action"`
+	Action      Action           `json:"action"`
 	Time        time.Time        `json:"time"`
 	Cause       types.UID        `json:"cause,omitempty"`
 	Cluster     string           `json:"cluster,omitempty"`
 	Subresource string           `json:"subresource,omitempty"`
+
+	// Version 1 has none of these.
+	Origin  cleanup.Origin `json:"origin,omitzero"`
+	Context string         `json:"context,omitempty"`
+	Task    string         `json:"task,omitempty"`
+	Step    string         `json:"step,omitempty"`
+	Reason  string         `json:"reason,omitempty"`
+	// Retained is true for a volume whose data was to be kept.
+	Retained bool `json:"retained,omitempty"`
+}
+
+// record is a write that was about to be sent.
+type record struct {
+	header
 	content
 	// Encrypted is the content's JSON as an age file, in its place.
 	Encrypted []byte `json:"encrypted,omitempty"`
@@ -82,15 +98,17 @@ func (r *record) encrypt(recipients []age.Recipient) error {
 	return err
 }
 
-var errNoIdentity = errors.New("it is encrypted, and no identity was given")
+var errNoKey = errors.New("the backup is encrypted")
 
 func (r *record) decrypt(identities []age.Identity) error {
 	if r.Encrypted != nil && len(identities) == 0 {
-		return errNoIdentity
+		return fmt.Errorf("%w: give its private key's file with --identity", errNoKey)
 	}
 	if r.Encrypted != nil {
 		reader, err := age.Decrypt(bytes.NewReader(r.Encrypted), identities...)
-		if err != nil {
+		if _, otherKey := errors.AsType[*age.NoIdentityMatchError](err); otherKey {
+			return fmt.Errorf("%w to another key than that of --identity", errNoKey)
+		} else if err != nil {
 			return fmt.Errorf("it cannot be decrypted: %w", err)
 		}
 		if json.NewDecoder(reader).Decode(&r.content) != nil { // the error could quote the Secret
@@ -107,46 +125,49 @@ func (r *record) decrypt(identities []age.Identity) error {
 // namedInLine finds the object that a damaged line was about. A record starts with these fields.
 var namedInLine = regexp.MustCompile(`"kind":"(\w{1,99})","namespace":"([\w-]{0,63})","name":"([^"]{1,253})"`)
 
-// readRecords returns the whole records of a file, and an error for each of its first other lines.
-func readRecords(name string, file io.Reader) (records []record, errs []error) {
-	const maxErrors = 100
-	lines := bufio.NewScanner(yamltext.UTF8(file))
-	lines.Buffer(nil, maxLine)
-	number, damaged := 0, 0
-	for lines.Scan() {
-		number++
-		text := bytes.TrimSpace(lines.Bytes())
-		if len(text) == 0 {
-			continue
-		}
-		if r, err := decodeLine(text); err == nil {
-			records = append(records, r)
-		} else if damaged++; damaged <= maxErrors {
-			errs = append(errs, fmt.Errorf("%s, line %d: %w", name, number, err))
-		}
+// recordIn returns a line's record, if its checksum holds.
+func recordIn(text []byte) (json.RawMessage, error) {
+	var l line
+	switch err := json.Unmarshal(text, &l); {
+	case err == nil && l.Version > formatVersion:
+		return nil, fmt.Errorf("it has format version %d, and this program reads up to %d", l.Version, formatVersion)
+	case err != nil || l.SHA256 != checksum(l.Record):
+		return nil, damaged(text)
 	}
-	if damaged > maxErrors {
-		errs = append(errs, fmt.Errorf("%s: %d more lines are damaged", name, damaged-maxErrors))
-	}
-	if errors.Is(lines.Err(), bufio.ErrTooLong) {
-		errs = append(errs, fmt.Errorf("%s: line %d is longer than %d MiB, and the rest was not read", name, number+1, maxLine>>20))
-	} else if lines.Err() != nil {
-		errs = append(errs, fmt.Errorf("%s: %w", name, lines.Err()))
-	}
-	return records, errs
+	return l.Record, nil
 }
 
-func decodeLine(text []byte) (r record, _ error) {
-	var l line
-	err := json.Unmarshal(text, &l)
-	if err == nil && l.Version > formatVersion {
-		return r, fmt.Errorf("it has format version %d, and this program reads %d", l.Version, formatVersion)
-	}
-	if err == nil && l.SHA256 == checksum(l.Record) && json.Unmarshal(l.Record, &r) == nil {
-		return r, nil
-	}
+func damaged(text []byte) error {
 	if parts := namedInLine.FindSubmatch(text); parts != nil {
-		return r, fmt.Errorf("the record of %s is damaged, edited or cut short", cleanup.Ref{Kind: string(parts[1]), Namespace: string(parts[2]), Name: string(parts[3])})
+		return fmt.Errorf("the record of %s is damaged, edited or cut short", cleanup.Ref{Kind: string(parts[1]), Namespace: string(parts[2]), Name: string(parts[3])})
 	}
-	return r, errors.New("it is damaged, or not a line of a backup")
+	return errors.New("it is damaged, or not a line of a backup")
+}
+
+// decodeHeader does not parse the content, which comes last and is most of a line.
+func decodeHeader(text []byte) (h header, encrypted bool, _ error) {
+	data, err := recordIn(text)
+	if err != nil {
+		return h, false, err
+	}
+	data, _, plain := bytes.Cut(data, []byte(`,"object":`))
+	if data, _, encrypted = bytes.Cut(data, []byte(`,"encrypted":`)); plain || encrypted {
+		data = append(data, '}')
+	}
+	if json.Unmarshal(data, &h) != nil {
+		return h, false, damaged(text)
+	}
+	return h, encrypted, nil
+}
+
+func decodeRecord(text []byte, identities []age.Identity) (r record, _ error) {
+	data, err := recordIn(text)
+	if err != nil {
+		return r, err
+	}
+	if json.Unmarshal(data, &r) != nil {
+		return r, damaged(text)
+	}
+	err = r.decrypt(identities)
+	return r, err
 }

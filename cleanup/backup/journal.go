@@ -95,6 +95,12 @@ func (j *journal) sync(to position) error {
 	return p.failure
 }
 
+func (j *journal) name() string {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.run
+}
+
 func (j *journal) close() (run string, err error) {
 	j.mu.Lock()
 	defer j.mu.Unlock()

@@ -1,45 +1,53 @@
 package backup
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
 
 	"filippo.io/age"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/discovery"
-	"k8s.io/client-go/discovery/cached/memory"
-	"k8s.io/client-go/dynamic"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/restmapper"
 
 	"github.com/kubesweep/kubesweep/cleanup"
 	"github.com/kubesweep/kubesweep/cleanup/internal/workers"
+	"github.com/kubesweep/kubesweep/internal/kubeapi"
 	"github.com/kubesweep/kubesweep/internal/phrase"
 )
 
-// Restored is the outcome of an object that was created again. A patch that was reversed is
-// [cleanup.Patched], and an object that exists or is left out is [cleanup.Kept].
+// Restored is the outcome of an object that was created again. One that was mended in place is
+// [cleanup.Patched], and one that exists or is left out is [cleanup.Kept].
 const Restored cleanup.Outcome = "restored"
 
-// Restore brings back what a [Backup] saved. It never overwrites an object, and can be run again
-// after it was killed. An object that a pipeline had matched gets a keep mark, so that the same
-// pipeline does not take it again.
+// The values of RunName that name no single run.
+const (
+	// LatestRun is the last run that changed something.
+	LatestRun = "latest"
+	AllRuns   = "all"
+)
+
+// Restore brings back what a [Backup] saved. If it returns no error, all of that is there, and each
+// entry names what differs. It never overwrites an object, and can be run again after it was killed.
+// An object is held from the rule or program that took it, so that it is not taken again.
 type Restore struct {
 	// From holds the files, and File names the only one to read, if it is set.
 	From fs.FS
 	File string
-	// Identities decrypt the Secrets.
+	// Identities decrypt the objects. If they cannot, nothing is written.
 	Identities []age.Identity
 
-	// RunName is a run's name, or "latest". If it is empty, all runs are restored.
+	// RunName is a run's name, [LatestRun] or [AllRuns]. Of several runs, it or Objects must choose.
 	RunName string
 	// ClusterName chooses among the clusters of a backup that a [cleanup.Fleet] made.
 	ClusterName string
+	// OtherCluster allows a cluster that the backup was not made in.
+	OtherCluster bool
 	// Namespaces narrows the restore to these namespaces and their contents.
 	Namespaces []string
 	// Labels and Objects, each of them as KIND/NAME, narrow it to some objects, with what went with them.
@@ -58,34 +66,24 @@ func (r Restore) Run(ctx context.Context, config *rest.Config) (*cleanup.Report,
 }
 
 func (r Restore) execute(ctx context.Context, config *rest.Config, dryRun bool) (*cleanup.Report, error) {
-	const parallel = 16
 	report := &cleanup.Report{Counts: map[cleanup.Outcome]int{}, DryRun: dryRun}
-	var chosen []*saved
-	run, err := newRestorer(config, dryRun)
-	if err == nil {
-		chosen, run.byUID, report.Errors = r.load()
-	} else {
+	to, err := connect(ctx, config)
+	if err != nil {
 		report.Errors = []error{err}
+		return report, err
 	}
-	run.names = map[cleanup.Ref]bool{}
-	for _, s := range chosen {
-		run.names[nameKey(s.record)] = true
+	selection, errs := r.choose(&to.origin)
+	if report.Errors = errs; selection == nil {
+		return report, report.Err()
 	}
-	levels := inLevels(chosen, run.byUID)
-	for _, step := range []func(context.Context, *saved) error{run.create, run.finish} {
-		for _, level := range levels {
-			workers.ForEach(parallel, slices.Values(level), func(s *saved) {
-				if s.err == nil {
-					s.err = step(ctx, s)
-				}
-			})
-		}
-	}
+	run := &restorer{server: to, selection: selection, dryRun: dryRun}
+	levels := inLevels(selection)
+	run.restore(ctx, levels)
 
 	var failed []*saved
 	for _, s := range slices.Concat(levels...) {
 		entry := cleanup.Entry{Ref: s.Ref, Outcome: s.outcome, Reason: strings.Join(s.notes, "; ")}
-		if s.err != nil {
+		if s.err = cmp.Or(s.err, s.flaw); s.err != nil {
 			entry.Outcome, entry.Reason, failed = cleanup.Failed, s.err.Error(), append(failed, s)
 		} else if dryRun && s.outcome != cleanup.Kept {
 			entry.Outcome = cleanup.Planned
@@ -93,71 +91,80 @@ func (r Restore) execute(ctx context.Context, config *rest.Config, dryRun bool) 
 		report.Entries = append(report.Entries, entry)
 		report.Counts[entry.Outcome]++
 	}
-	if len(failed) > 0 {
+	if report.Warnings = selection.warnings; len(failed) > 0 {
 		report.Errors = append(report.Errors, fmt.Errorf("%s not restored, first %s: %w", phrase.Count(len(failed), "object"), failed[0].Ref, failed[0].err))
 	}
 	return report, report.Err()
 }
 
-func newRestorer(config *rest.Config, dryRun bool) (run restorer, err error) {
-	if config == nil {
-		return run, fmt.Errorf("%w: there is no config", cleanup.ErrInvalid)
-	}
-	config = rest.CopyConfig(config)
-	if config.QPS == 0 && config.RateLimiter == nil {
-		config.QPS = -1
-	}
-	config.WarningHandlerWithContext = rest.NoWarnings{}
-	resources, discoveryErr := discovery.NewDiscoveryClientForConfig(config)
-	run.client, err = dynamic.NewForConfig(config)
-	run.mapper, run.dryRun = restmapper.NewDeferredDiscoveryRESTMapper(memory.NewMemCacheClient(resources)), dryRun
-	return run, errors.Join(err, discoveryErr)
+// restorer is one execution of a Restore.
+type restorer struct {
+	*server
+	*selection
+	dryRun bool
+
+	// successors maps a saved UID to that of the object which has its place now, or to "".
+	successors sync.Map
+	// unsettled is true once a write may have raced with the garbage collector or a controller.
+	unsettled atomic.Bool
 }
 
-// inLevels orders objects so that each comes after its owners and after the kinds that it may
-// need. Those of one level can be restored at once. A cycle of owners is cut somewhere.
-func inLevels(chosen []*saved, byUID map[types.UID]*saved) (levels [][]*saved) {
-	var place func(*saved)
-	place = func(s *saved) {
-		if s.level != 0 {
+// restore goes round again if an object is gone at the end: the collector may have been about to take it.
+func (r *restorer) restore(ctx context.Context, levels [][]*saved) {
+	const rounds, settling = 3, 2 * time.Second
+	all := slices.Concat(levels...)
+	r.survey(ctx, all)
+	for round := 1; ; round++ {
+		r.successors.Clear()
+		for _, s := range all {
+			s.reached.Store(s.err != nil)
+		}
+		r.each(all, func(s *saved) error { return r.rescue(ctx, s) })
+		for _, level := range levels {
+			if level[0].level >= admissionLevel {
+				r.linkWaiting(ctx, all)
+			}
+			r.eachObject(level, func(s *saved, object *unstructured.Unstructured) error { return r.bringBack(ctx, s, object) })
+			r.holdBackOwners(level)
+		}
+		if r.linkWaiting(ctx, all); r.dryRun {
 			return
 		}
-		s.level = -1
-		level := rankOf(s.Resource)
-		for _, reference := range s.owners() {
-			if owner := byUID[reference.UID]; owner != nil && owner.chosen {
-				place(owner)
-				level = max(level, owner.level+1)
-			}
+		if r.unsettled.Swap(false) {
+			kubeapi.Sleep(ctx, settling)
 		}
-		s.level = level
+		if r.survey(ctx, all); round == rounds || !slices.ContainsFunc(all, (*saved).hasVanished) {
+			break
+		}
 	}
-	byLevel := map[int][]*saved{}
-	for _, s := range chosen {
-		place(s)
-		byLevel[s.level] = append(byLevel[s.level], s)
-	}
-	for _, level := range slices.Sorted(maps.Keys(byLevel)) {
-		slices.SortFunc(byLevel[level], func(a, b *saved) int { return strings.Compare(a.String(), b.String()) })
-		levels = append(levels, byLevel[level])
-	}
-	return levels
+	r.each(all, func(s *saved) error { return r.verify(ctx, s) })
+	r.each(all, func(s *saved) error { return r.endRetention(ctx, s) })
 }
 
-// rankOf leaves room between the ranks for chains of owners. What admits or refuses others comes last.
-func rankOf(resource cleanup.Resource) int {
-	const apart = 1000
-	first := []cleanup.Resource{
-		cleanup.CustomResourceDefinitions, cleanup.Namespaces, "storageclasses.storage.k8s.io", "priorityclasses.scheduling.k8s.io",
-		"runtimeclasses.node.k8s.io", cleanup.PersistentVolumes, cleanup.PersistentVolumeClaims, cleanup.ServiceAccounts, cleanup.ClusterRoles,
-		cleanup.Roles, cleanup.ClusterRoleBindings, cleanup.RoleBindings, cleanup.Secrets, cleanup.ConfigMaps, cleanup.Services,
+// each works on the objects that have not failed.
+func (r *restorer) each(objects []*saved, work func(*saved) error) {
+	workers.ForEach(parallel, slices.Values(objects), func(s *saved) {
+		if s.err == nil {
+			s.fail(work(s))
+		}
+	})
+}
+
+// eachObject is each with the objects as they were saved, before any patch.
+func (r *restorer) eachObject(objects []*saved, work func(*saved, *unstructured.Unstructured) error) {
+	var entries []*entry
+	for _, s := range objects {
+		if s.err == nil {
+			entries = append(entries, s.entry)
+		}
 	}
-	switch i := slices.Index(first, resource); {
-	case i >= 0:
-		return (i + 1) * apart
-	case resource == "resourcequotas" || resource == "limitranges" || resource == "apiservices.apiregistration.k8s.io" ||
-		strings.HasSuffix(string(resource), ".admissionregistration.k8s.io"):
-		return (len(first) + 2) * apart
-	}
-	return (len(first) + 1) * apart
+	r.eachContent(entries, r.identities, func(e *entry, c content, err error) {
+		s := r.byUID[e.UID]
+		if err == nil {
+			reverse(s.edits, c.Object)
+			err = work(s, c.Object)
+		}
+		s.fail(err)
+		s.reached.Store(true)
+	})
 }

@@ -27,6 +27,7 @@ import (
 	"github.com/kubesweep/kubesweep/cleanup/backup"
 	"github.com/kubesweep/kubesweep/internal/testing/kubetest"
 	"github.com/kubesweep/kubesweep/internal/testing/testcluster"
+	"github.com/kubesweep/kubesweep/internal/undo"
 )
 
 // snapshot describes the ConfigMaps and Widgets without what the server assigns. An owner that does not exist fails the test.
@@ -49,8 +50,10 @@ func (w world) snapshot() map[string]string {
 		}
 		slices.Sort(owners)
 		annotations := object.GetAnnotations()
-		delete(annotations, cleanup.KeepMark)
-		described[object.GetName()] = fmt.Sprint(owners, object.GetLabels(), len(annotations), object.Object["data"], object.Object["status"])
+		labels := object.GetLabels()
+		delete(annotations, undo.RestoredKey)
+		delete(labels, undo.HeldLabel)
+		described[object.GetName()] = fmt.Sprint(owners, labels, len(annotations), object.Object["data"], object.Object["status"])
 	}
 	return described
 }
@@ -152,7 +155,7 @@ func TestANamespaceComesBack(t *testing.T) {
 	w.restore(backup.Restore{Namespaces: []string{w.ns}})
 
 	assert.Equal(t, before, w.snapshot())
-	assert.Equal(t, service.Spec.Ports, reread(w, service).Spec.Ports)
+	assert.Equal(t, service.Spec, reread(w, service).Spec)
 	assert.Equal(t, account.ImagePullSecrets, reread(w, account).ImagePullSecrets)
 	kubetest.Eventually(t, "the claim has its volume again", bound)
 }
@@ -211,7 +214,7 @@ func TestPatchesAreReversedUnlessChangedSince(t *testing.T) {
 
 	assert.Contains(t, fmt.Sprint(report.Entries), "patched Deployment "+w.ns+"/web: changed since, and left so: metadata.labels.edited")
 	restored := reread(w, deployment)
-	assert.Equal(t, map[string]string{"stripped": "yes", "edited": "yes"}, restored.Labels)
+	assert.Equal(t, map[string]string{"stripped": "yes", "edited": "yes", undo.HeldLabel: "true"}, restored.Labels)
 	assert.Equal(t, deployment.Finalizers, restored.Finalizers)
 	assert.EqualValues(t, 3, *restored.Spec.Replicas)
 }
@@ -230,9 +233,11 @@ func TestARestoreTakesWhatIsChosenAndOverwritesNothing(t *testing.T) {
 		_, err := mistaken.Run(t.Context(), w.Config)
 		assert.ErrorIs(t, err, cleanup.ErrInvalid)
 	}
-	report := w.restore(backup.Restore{RunName: "latest", Objects: []string{"cm/parent", "ConfigMap/reused"}})
+	report, err := w.tryRestore(backup.Restore{RunName: "latest", Objects: []string{"cm/parent", "ConfigMap/reused"}})
 
-	assert.Equal(t, outcomes{"parent": backup.Restored, "child": backup.Restored, "reused": cleanup.Kept}, kubetest.Outcomes(report.Entries))
+	assert.ErrorContains(t, err, "another object has its name, and differs in data.of")
+	assert.ErrorContains(t, err, "p "+w.onlyFile()+" | jq .record.object")
+	assert.Equal(t, outcomes{"parent": backup.Restored, "child": backup.Restored, "reused": cleanup.Failed}, kubetest.Outcomes(report.Entries))
 	assert.Empty(t, reread(w, reused).Data)
 }
 

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"strings"
 	"time"
 )
 
@@ -63,14 +64,32 @@ func (d Dir) Remove(name string) error { return os.Remove(filepath.Join(string(d
 
 const runTimeLayout = "20060102T150405Z"
 
-// fileName captures a run's name, and the time in it.
-var fileName = regexp.MustCompile(`^((\d{8}T\d{6}Z)-[a-z0-9]+)(\.\d+)?\.jsonl$`)
+var fileName = regexp.MustCompile(`^(\d{8}T\d{6}Z-[a-z0-9]+)(\.\d+)?\.jsonl$`)
+
+// runOf is empty for a file that is no backup's.
+func runOf(file string) string {
+	if parts := fileName.FindStringSubmatch(file); parts != nil {
+		return parts[1]
+	}
+	return ""
+}
+
+// beginOf is the second in which a run began.
+func beginOf(run string) time.Time {
+	text, _, _ := strings.Cut(run, "-")
+	began, _ := time.Parse(runTimeLayout, text) // one that is no time sorts first
+	return began
+}
+
+func beganBefore(run string, limit time.Time) bool {
+	return run != "" && beginOf(run).Before(limit.Truncate(time.Second))
+}
 
 // Expire removes the files of the runs that began before a time, and no others.
 func Expire(store Store, before time.Time) error {
 	files, err := fs.ReadDir(store, ".")
 	for _, file := range files {
-		if parts := fileName.FindStringSubmatch(file.Name()); parts != nil && parts[2] < before.UTC().Format(runTimeLayout) {
+		if beganBefore(runOf(file.Name()), before) {
 			err = errors.Join(err, ignoreAbsent(store.Remove(file.Name())))
 		}
 	}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,7 +31,10 @@ func (f *commonFlags) apply(task cleanup.Task, p Program, observer cleanup.Obser
 	if f.gave("namespace") && !p.ClusterWide {
 		task = task.Wrap(f.confine)
 	}
-	task = task.Wrap(f.applyToPipeline)
+	task = task.Wrap(f.applyToPipeline).Wrap(func(pipeline cleanup.Pipeline) cleanup.Pipeline {
+		pipeline.Name = cmp.Or(pipeline.Name, p.objectName())
+		return pipeline
+	})
 	_, hasSteps := task.(cleanup.Sequence)
 	if !hasSteps {
 		task = task.Wrap(f.applyWaitAndRehearsal)

@@ -1,18 +1,23 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"path"
+	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
 	"filippo.io/age"
 	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/kubesweep/kubesweep/cleanup"
 	"github.com/kubesweep/kubesweep/cleanup/backup"
+	"github.com/kubesweep/kubesweep/internal/evidence"
 	"github.com/kubesweep/kubesweep/internal/phrase"
 )
 
@@ -20,20 +25,21 @@ import (
 type backupFlags struct {
 	folder     string
 	recipients []string
-	keep       time.Duration
+	volumes    bool
 	backup     backup.Backup
 }
 
 func (b *backupFlags) declare(flags *pflag.FlagSet) {
 	flags.StringVar(&b.folder, "backup", "", "save each object in this `folder` before it is deleted or changed; kubesweep restore brings it back")
-	flags.StringArrayVar(&b.recipients, "backup-recipient", nil, "encrypt saved Secrets to this public age `key`; repeats")
+	flags.StringArrayVar(&b.recipients, "backup-recipient", nil, "encrypt the saved objects to this public age `key`; repeats")
 	flags.BoolVar(&b.backup.PlainSecrets, "backup-plain-secrets", false, "save Secrets unencrypted; without this or a recipient, they are not deleted")
-	flags.Var(durationValue{&b.keep}, "backup-keep", "remove the folder's backups that are older than this (default: keep all)")
+	flags.Var(durationValue{&b.backup.Keep}, "backup-keep", "remove the folder's backups that are older than this, and free their volumes (default: keep all files, and volumes for 7d)")
+	flags.BoolVar(&b.volumes, "backup-volumes", true, "set a volume that the deletion would destroy to Retain for a while; if that fails, its claim is not deleted")
 }
 
 func (b *backupFlags) validate(manifest *manifestFlags) error {
 	switch {
-	case b.folder == "" && (len(b.recipients) > 0 || b.backup.PlainSecrets || b.keep != 0):
+	case b.folder == "" && (len(b.recipients) > 0 || b.backup.PlainSecrets || b.backup.Keep != 0 || !b.volumes):
 		return Usagef("say where to save: --backup FOLDER")
 	case b.folder == "":
 		return nil
@@ -45,11 +51,11 @@ func (b *backupFlags) validate(manifest *manifestFlags) error {
 	for _, key := range b.recipients {
 		parsed, err := age.ParseRecipients(strings.NewReader(strings.TrimSpace(key)))
 		if err != nil { // it may quote a private key
-			return Usagef("--backup-recipient takes a public key, which starts with age1: age-keygen -y prints it")
+			return Usagef("--backup-recipient takes a public key as age-keygen -y prints it, classic (age1…) or post-quantum (age1pq1…); SSH keys and those of plugins do not work")
 		}
 		b.backup.Recipients = append(b.backup.Recipients, parsed...)
 	}
-	b.backup.Store = backup.Dir(b.folder)
+	b.backup.Store, b.backup.SkipVolumes = backup.Dir(b.folder), !b.volumes
 	return nil
 }
 
@@ -63,18 +69,69 @@ func (b *backupFlags) isOn(claims map[string]string) bool {
 }
 
 // finish says how to undo the run.
-func (b *backupFlags) finish(stderr io.Writer, name string, report *cleanup.Report, began time.Time) {
+func (b *backupFlags) finish(stderr io.Writer, at route, to connection, report *cleanup.Report, began time.Time) {
 	if b.folder == "" || report.DryRun {
 		return
 	}
 	run, err := b.backup.Close()
-	if b.keep > 0 && exitCode(report.Err()) != exitUsage { // which promises that nothing was changed
-		err = errors.Join(err, backup.Expire(b.backup.Store, began.Add(-b.keep)))
+	if b.backup.Keep > 0 && exitCode(report.Err()) != exitUsage { // which promises that nothing was changed
+		err = errors.Join(err, backup.Expire(b.backup.Store, began.Add(-b.backup.Keep)))
 	}
 	if err != nil {
 		report.Errors = append(report.Errors, fmt.Errorf("backup: %w", err))
 	}
-	if run != "" {
-		fmt.Fprintf(stderr, "%s: to undo this run: kubesweep restore %s --run %s\n", name, Escape(phrase.Shell(b.folder)), run)
+	if run == "" {
+		return
 	}
+	for _, name := range to.contextNames() {
+		words := []string{"restore", absolute(b.folder), "--run", run}
+		if to.kubeconfig != "" {
+			words = append(words, "--kubeconfig", absolute(to.kubeconfig))
+		}
+		if context := cmp.Or(name, b.backup.Context); context != "" {
+			words = append(words, "--context", context)
+		}
+		if len(to.contextNames()) == 1 || slices.ContainsFunc(report.Entries, func(entry cleanup.Entry) bool { return entry.Cluster == name }) {
+			fmt.Fprintf(stderr, "%s: to undo this run: %s %s\n", at.name, at.product(), Escape(phrase.Shell(words...)))
+		}
+	}
+	if len(b.recipients) > 0 {
+		fmt.Fprintf(stderr, "%s: the backup is encrypted, so add --identity KEY_FILE, or set %s to that file\n", at.name, IdentityVariable)
+	}
+}
+
+// IdentityVariable names the key file of a restore that has no --identity.
+const IdentityVariable = "KUBESWEEP_IDENTITY"
+
+// absolute lets a command be pasted in another directory.
+func absolute(file string) string {
+	if whole, err := filepath.Abs(file); err == nil {
+		return whole
+	}
+	return file
+}
+
+// describeVolumes has a line each for the volumes that a run has retained and freed.
+func describeVolumes(report *cleanup.Report) (lines []string) {
+	for _, freed := range []bool{false, true} {
+		var names []string
+		var size int64
+		var until time.Time
+		for _, volume := range report.Volumes {
+			if volume.Freed == freed {
+				names, size, until = append(names, volume.Name), size+volume.Bytes, evidence.Latest(until, volume.Until)
+			}
+		}
+		storage := fmt.Sprintf("%s in %s (%s)", resource.NewQuantity(size, resource.BinarySI), phrase.Count(len(names), "volume"), Escape(phrase.Some(names)))
+		switch {
+		case len(names) == 0:
+		case !freed:
+			lines = append(lines, "The backup holds "+storage+" until "+until.UTC().Format(time.RFC3339)+".")
+		case report.DryRun:
+			lines = append(lines, "Earlier backups have expired, so the run would free "+storage+".")
+		default:
+			lines = append(lines, "Earlier backups have expired, which frees "+storage+".")
+		}
+	}
+	return lines
 }

@@ -94,6 +94,14 @@ type route struct {
 	path []string
 }
 
+// product is the command that has restore.
+func (r route) product() string {
+	if strings.HasPrefix(r.name, "kubectl sweep ") {
+		return "kubectl sweep"
+	}
+	return "kubesweep"
+}
+
 type routeKey struct{}
 
 // routeTo goes by a command's own name, unless another has called it.

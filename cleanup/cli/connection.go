@@ -52,10 +52,28 @@ func (c *connection) shellFlags() (text string) {
 	return text
 }
 
-// open loads the config and checks that a server answers there.
-func (c *connection) open(ctx context.Context, contextName string) (*rest.Config, *discovery.DiscoveryClient, error) {
+func (c *connection) loadingRules() *clientcmd.ClientConfigLoadingRules {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath, rules.MigrationRules = c.kubeconfig, nil
+	return rules
+}
+
+// onlyContext names the current context too, which may be another one later. It is empty for several, and in a Pod.
+func (c *connection) onlyContext() string {
+	if names := c.contextNames(); len(names) > 1 {
+		return ""
+	} else if names[0] != "" {
+		return names[0]
+	}
+	if config, err := c.loadingRules().Load(); err == nil { // open reports it
+		return config.CurrentContext
+	}
+	return ""
+}
+
+// open loads the config and checks that a server answers there.
+func (c *connection) open(ctx context.Context, contextName string) (*rest.Config, *discovery.DiscoveryClient, error) {
+	rules := c.loadingRules()
 	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: contextName}).ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, nil, Usagef("no kubeconfig with a current context in %q, and no in-cluster credentials: use --kubeconfig or --context", rules.GetLoadingPrecedence())

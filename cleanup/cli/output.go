@@ -29,7 +29,7 @@ func (f *commonFlags) printReport(streams Streams, name string, report *cleanup.
 	switch {
 	case f.format == formatJSON || f.format == formatYAML:
 		return encode(streams.Out, f.format, report)
-	case len(report.Counts) > 0 || len(report.Errors) == 0:
+	case len(report.Counts) > 0 || len(report.Volumes) > 0 || len(report.Errors) == 0:
 		return writeTable(streams.Out, report, f.showDoubtful, whyKept)
 	}
 	return nil

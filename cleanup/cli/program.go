@@ -124,8 +124,9 @@ func (p Program) run(ctx context.Context, at route, args []string, streams Strea
 	}
 
 	began := time.Now()
+	flags.backups.backup.Context = flags.onlyContext()
 	report := p.execute(ctx, &flags, task, watcher)
-	flags.backups.finish(streams.Err, at.name, report, began)
+	flags.backups.finish(streams.Err, at, flags.connection, report, began)
 	watcher.addKept(report)
 	if doubtful := report.Counts[cleanup.Protected] + report.Counts[cleanup.Undecided]; flags.strict && doubtful > 0 {
 		report.Errors = append(report.Errors, fmt.Errorf("--strict: %d protected or unknown", doubtful))

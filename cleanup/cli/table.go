@@ -40,6 +40,9 @@ func writeTable(out io.Writer, report *cleanup.Report, listDoubtful bool, whyKep
 		writeDoubtful(buffered, doubtful)
 	}
 
+	for _, line := range describeVolumes(report) {
+		fmt.Fprintln(buffered, line)
+	}
 	summary := summarize(report.Counts)
 	if whyKept != "" {
 		summary += ": " + Escape(whyKept)
@@ -116,6 +119,15 @@ func writeDoubtful(out io.Writer, entries []cleanup.Entry) {
 	}
 	writeAligned(out, rows)
 	fmt.Fprint(out, "Doubtful objects are kept. --show-doubtful lists them.\n\n")
+}
+
+// WriteRows prints a table of the tool's own, whose first row is the heading. It escapes each cell.
+func WriteRows(out io.Writer, rows [][]string) error {
+	buffered := bufio.NewWriter(out)
+	if len(rows) > 1 {
+		writeAligned(buffered, rows)
+	}
+	return buffered.Flush()
 }
 
 // writeAligned lets a cell that is far longer than most of its column push only its own row aside.

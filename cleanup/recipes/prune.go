@@ -101,7 +101,7 @@ func (h holdersOnly) Judge(ctx context.Context, pass *cleanup.Pass, item cleanup
 }
 
 func isNotAutomatic(_ context.Context, _ *cleanup.Pass, item cleanup.Item) cleanup.Verdict {
-	if item.Resource() == "endpoints" || evidence.IsInEveryNamespace(item) {
+	if item.Resource() == "endpoints" || evidence.IsInEveryNamespace(item.Resource(), item.Ref().Name) {
 		return cleanup.Keep("Kubernetes makes it")
 	}
 	return cleanup.Match("is not being pruned")

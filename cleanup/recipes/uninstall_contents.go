@@ -97,7 +97,7 @@ func (c contents) isIncidental(item cleanup.Item) bool {
 		return true
 	}
 	labels := object.GetLabels()
-	return evidence.IsInEveryNamespace(item) ||
+	return evidence.IsInEveryNamespace(item.Resource(), item.Ref().Name) ||
 		(labels["app.kubernetes.io/part-of"] == "kubesweep" && (object.GetAnnotations()["helm.sh/hook"] != "" || labels["app.kubernetes.io/name"] == "kubesweep-uninstall"))
 }
 

@@ -16,15 +16,28 @@ env: []
 backup:
   # A PersistentVolumeClaim of yours. If set, nothing is deleted before it is saved there.
   claim: ""
-  # The public age key that Secrets are encrypted to.
+  # The public age key that the backup is encrypted to.
   recipient: ""
+  # How long backups and their volumes are kept.
   keep: 30d
+
+# With a backup, a suspended CronJob says what went: kubectl create job what --from=cronjob/RELEASE-history
+history:
+  # Without any of these it lists the runs. The object is KIND/NAME.
+  object: ""
+  namespace: ""
+  run: ""
+  args: []
 
 restore:
   # A ServiceAccount of yours that may create what was deleted. If set, there is a suspended
   # CronJob that restores: kubectl create job undo --from=cronjob/RELEASE-restore
   serviceAccount: ""
-  args: [--run=latest]
+  # What it restores: the latest run, unless you name another or one object, as KIND/NAME.
+  object: ""
+  namespace: ""
+  run: ""
+  args: []
   # A Secret whose key "identity" holds the private age key.
   identitySecret: ""
 

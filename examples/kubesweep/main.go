@@ -26,6 +26,7 @@ func program() cli.Commands {
 			"agent-teardown": agentteardown.New(),
 			"cordon-check":   cordoncheck.New(),
 			"explain":        explainRules(),
+			"history":        showHistory(),
 			"image-check":    imagecheck.New(),
 			"janitor":        janitor.New(),
 			"job-reaper":     jobreaper.New(),

@@ -21,17 +21,24 @@ import (
 func restoreBackup() cli.Tool {
 	var restore backup.Restore
 	var keyFiles []string
+	var printRBAC bool
 	return cli.Tool{
 		Name: "kubesweep restore", Summary: "Brings back what --backup saved, from a folder or one file of it. Never overwrites an object.",
 		Arguments: "PATH [KIND/NAME ...]", Takes: cli.NamespaceFlag | cli.SelectorFlag | cli.DryRunFlag | cli.OutputFlag,
 		Flags: func(flags *flag.FlagSet) {
-			flags.StringVar(&restore.RunName, "run", "", "only the run of this `name`, or latest (default: all runs)")
+			flags.StringVar(&restore.RunName, "run", "", "the run of this `name`, latest or all; needed if the folder has several and no object is named")
 			flags.StringVar(&restore.ClusterName, "cluster", "", "of a backup of several contexts, the one of this `name`")
-			flags.Var(cli.List(&keyFiles), "identity", "the `file` with the private age key that decrypts the Secrets; repeats")
+			flags.Var(cli.List(&keyFiles), "identity", "the `file` with the private age key that decrypts the backup; repeats (default: $"+cli.IdentityVariable+")")
+			flags.BoolVar(&restore.OtherCluster, "other-cluster", false, "restore although the backup was made in another cluster")
+			flags.BoolVar(&printRBAC, "print-rbac", false, "print the roles that restoring these objects needs, and contact no cluster")
 		},
 		Do: func(ctx context.Context, call cli.Invocation) error {
-			if len(call.Args) == 0 {
-				return cli.Usagef("give the backup's folder")
+			var err error
+			if restore.From, restore.File, err = openBackup(call.Args); err != nil {
+				return err
+			}
+			if fromVariable := os.Getenv(cli.IdentityVariable); len(keyFiles) == 0 && fromVariable != "" {
+				keyFiles = []string{fromVariable}
 			}
 			if call.ServerDryRun {
 				return cli.Usagef("--dry-run=server cannot rehearse objects that depend on each other: use --dry-run")
@@ -43,13 +50,12 @@ func restoreBackup() cli.Tool {
 				}
 				restore.Identities = append(restore.Identities, identities...)
 			}
-			folder := call.Args[0]
-			if info, err := os.Stat(folder); err != nil {
-				return cli.Usagef("%w", err)
-			} else if !info.IsDir() {
-				folder, restore.File = filepath.Dir(folder), filepath.Base(folder)
+			if restore.Objects, restore.Namespaces, restore.Labels = call.Args[1:], call.Namespaces, call.Labels; printRBAC {
+				permissions, err := restore.Permissions()
+				roles, encodeErr := permissions.YAML("kubesweep-restore")
+				_, writeErr := io.WriteString(call.Out, roles)
+				return errors.Join(err, encodeErr, writeErr)
 			}
-			restore.From, restore.Objects, restore.Namespaces, restore.Labels = os.DirFS(folder), call.Args[1:], call.Namespaces, call.Labels
 			config, err := call.Config(ctx)
 			if err != nil {
 				return err
@@ -62,6 +68,20 @@ func restoreBackup() cli.Tool {
 			return call.Print(report)
 		},
 	}
+}
+
+// openBackup takes the first argument, which is a folder or one file of it.
+func openBackup(args []string) (folder backup.Dir, file string, _ error) {
+	if len(args) == 0 {
+		return "", "", cli.Usagef("give the backup's folder")
+	}
+	switch info, err := os.Stat(args[0]); {
+	case err != nil:
+		return "", "", cli.Usagef("%w", err)
+	case info.IsDir():
+		return backup.Dir(args[0]), "", nil
+	}
+	return backup.Dir(filepath.Dir(args[0])), filepath.Base(args[0]), nil
 }
 
 // aroundLines is the space that a pasted key picks up.

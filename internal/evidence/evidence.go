@@ -85,8 +85,8 @@ func AnnotatedTime(object cleanup.Object, key string) (time.Time, error) {
 }
 
 // IsInEveryNamespace reports whether Kubernetes, OpenShift or Istio puts such an object into each namespace.
-func IsInEveryNamespace(item cleanup.Item) bool {
-	switch name := item.Ref().Name; item.Resource() {
+func IsInEveryNamespace(resource cleanup.Resource, name string) bool {
+	switch resource {
 	case cleanup.ServiceAccounts:
 		return name == "default"
 	case cleanup.ConfigMaps:

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/kubesweep/kubesweep/internal/kubeapi"
+	"github.com/kubesweep/kubesweep/internal/undo"
 )
 
 const (
@@ -68,7 +69,8 @@ func byUID(ref Ref) string { return string(ref.UID) }
 func deletedWith(reference, policy string) func(kubeapi.Object) string {
 	return func(object kubeapi.Object) (uid string) {
 		if whole, ok := object.(*unstructured.Unstructured); ok {
-			if policy, _, _ := unstructured.NestedString(whole.Object, "spec", policy); policy == "Delete" {
+			_, retained := undo.RetainedOf(whole) // only for a while
+			if policy, _, _ := unstructured.NestedString(whole.Object, "spec", policy); policy == "Delete" || policy == "Recycle" || retained {
 				uid, _, _ = unstructured.NestedString(whole.Object, "spec", reference, "uid")
 			}
 		}

@@ -12,14 +12,12 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-// Identity is the ServiceAccount that a client acts as, and the Pod that its token is bound to.
-// It is zero for any other kind of user.
+// Identity is who a client acts as, as far as its credentials show.
 type Identity struct {
+	User string
+	// These are set for a ServiceAccount, and Pod if its token is bound to one.
 	Namespace, ServiceAccount, Pod string
 }
-
-// user is the name that RBAC knows the ServiceAccount by.
-func (i Identity) user() string { return serviceAccountPrefix + i.Namespace + ":" + i.ServiceAccount }
 
 const serviceAccountPrefix = "system:serviceaccount:"
 
@@ -30,9 +28,9 @@ func IdentityOf(config *rest.Config) Identity {
 	user := cmp.Or(config.Impersonate.UserName, commonName(fileOr(config.CertFile, config.CertData)), claims.Subject)
 	account, isServiceAccount := strings.CutPrefix(user, serviceAccountPrefix)
 	if !isServiceAccount {
-		return Identity{}
+		return Identity{User: user}
 	}
-	var identity Identity
+	identity := Identity{User: user}
 	identity.Namespace, identity.ServiceAccount, _ = strings.Cut(account, ":")
 	if user == claims.Subject {
 		identity.Pod = claims.Kubernetes.Pod.Name

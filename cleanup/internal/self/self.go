@@ -202,5 +202,5 @@ func (s *Objects) isSubject(subject rbacv1.Subject, bindingNamespace string) boo
 	case rbacv1.GroupKind:
 		return subject.Name == "system:serviceaccounts:"+s.Namespace
 	}
-	return subject.Name == s.user()
+	return subject.Name == s.User
 }

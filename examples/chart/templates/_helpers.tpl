@@ -14,3 +14,12 @@
 {{- end }}
 {{- toJson $args }}
 {{- end }}
+
+{{/* The arguments that choose what to restore or to look up, as a JSON list. */}}
+{{- define "kubesweep.choice" -}}
+{{- $args := .args | default list }}
+{{- with .object }}{{ $args = append $args . }}{{ end }}
+{{- with .namespace }}{{ $args = append $args (print "--namespace=" .) }}{{ end }}
+{{- with .run }}{{ $args = append $args (print "--run=" .) }}{{ end }}
+{{- toJson $args }}
+{{- end }}

@@ -6,10 +6,16 @@ data:
 
 {{- $run := concat (list "run" "--filename=/input/rules.yaml") (include "kubesweep.args" . | fromJsonArray) }}
 {{- $jobs := list (dict "name" .Release.Name "account" .Release.Name "args" $run "suspend" false "input" (dict "configMap" (dict "name" .Release.Name))) }}
+{{- if .Values.backup.claim }}
+{{- $history := concat (list "history" "/backups") (include "kubesweep.choice" .Values.history | fromJsonArray) }}
+{{- $jobs = append $jobs (dict "name" (print .Release.Name "-history") "account" .Release.Name "args" $history "suspend" true "input" (dict "emptyDir" dict)) }}
+{{- end }}
 {{- with .Values.restore }}
 {{- if .serviceAccount }}
 {{- $_ := required "restore.serviceAccount needs backup.claim" $.Values.backup.claim }}
-{{- $job := dict "name" (print $.Release.Name "-restore") "account" .serviceAccount "args" (concat (list "restore" "/backups") .args) "suspend" true "input" (dict "emptyDir" dict) }}
+{{- $choice := include "kubesweep.choice" . | fromJsonArray }}
+{{- if not (or .object .run .args) }}{{ $choice = append $choice "--run=latest" }}{{ end }}
+{{- $job := dict "name" (print $.Release.Name "-restore") "account" .serviceAccount "args" (concat (list "restore" "/backups") $choice) "suspend" true "input" (dict "emptyDir" dict) }}
 {{- if .identitySecret }}
 {{- $_ := set $job "input" (dict "secret" (dict "secretName" .identitySecret)) }}
 {{- $_ := set $job "args" (append $job.args "--identity=/input/identity") }}
@@ -43,7 +49,7 @@ spec:
           containers:
             - name: kubesweep
               image: {{ required "image is required: build one with make images" $.Values.image | quote }}
-              args: {{ toJson .args | replace "$" "$$" }}
+              args: {{ toStrings .args | toJson | replace "$" "$$" }}
               env: {{ toJson $.Values.env }}
               resources: {{ toJson $.Values.resources }}
               securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}

@@ -11,7 +11,7 @@ func isFurniture(item cleanup.Item) bool {
 	object := item.Object()
 	_, labelled := object.GetLabels()[cleanup.KeepMark]
 	_, annotated := object.GetAnnotations()[cleanup.KeepMark]
-	return !labelled && !annotated && evidence.IsInEveryNamespace(item)
+	return !labelled && !annotated && evidence.IsInEveryNamespace(item.Resource(), item.Ref().Name)
 }
 
 // Content returns an object that someone put into a namespace, if the index has one.
