@@ -11,7 +11,6 @@ import (
 
 	"github.com/kubesweep/kubesweep/cleanup"
 	"github.com/kubesweep/kubesweep/internal/kubeapi"
-	"github.com/kubesweep/kubesweep/internal/phrase"
 )
 
 // StrandedCordon matches a Node that system-upgrade-controller cordoned and never uncordoned.
@@ -23,8 +22,9 @@ import (
 //   - the Node is Ready, and no upgrade of it is under way or has failed since;
 //   - no annotation or taint shows that kured, an autoscaler or a maintenance tool holds the cordon.
 //
-// Any other Node is kept. Either way the reason says since when it is cordoned, what speaks for or
-// against an upgrade, and which Pending Pods no other Node admits by affinity and taints.
+// A Node whose upgrade has stalled is Unknown, since it may be half upgraded. Any other is kept.
+// The reason says since when it is cordoned, what speaks for or against an upgrade, and which
+// Pending Pods no other Node admits by affinity and taints.
 type StrandedCordon struct {
 	// Namespaces are those whose Jobs can prove an upgrade, since anyone can label a Job like one.
 	// Nil stands for system-upgrade and cattle-system.
@@ -76,6 +76,10 @@ func (s StrandedCordon) Judge(ctx context.Context, pass *cleanup.Pass, item clea
 	if err != nil {
 		return cleanup.Unknown("%s; cannot read its upgrades: %v", report, err)
 	}
+	history := upgrades.of(node)
+	if stall := history.stall(pass.Now(), since); stall != "" {
+		return cleanup.Unknown("%s; %s", report, stall)
+	}
 	trusted := s.Namespaces
 	if trusted == nil {
 		trusted = []string{"system-upgrade", "cattle-system"}
@@ -83,7 +87,7 @@ func (s StrandedCordon) Judge(ctx context.Context, pass *cleanup.Pass, item clea
 	if !dated {
 		since = time.Time{}
 	}
-	switch blame := upgrades.of(node).blame(node, since, trusted); {
+	switch blame := history.blame(node, since, trusted); {
 	case !blame.IsMatch():
 		return cleanup.Keep("%s; %s", report, blame.Reason())
 	case !kubeapi.IsReady(node):
@@ -116,7 +120,7 @@ func describeCordon(now, since time.Time, dated bool) string {
 	if since.IsZero() {
 		return "cordoned at an unrecorded time"
 	}
-	text := fmt.Sprintf("cordoned since %s (%s ago)", since.UTC().Format(time.RFC3339), phrase.Duration(now.Sub(since)))
+	text := "cordoned since " + describeTime(now, since)
 	if !dated {
 		text += " or earlier"
 	}

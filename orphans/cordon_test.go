@@ -78,7 +78,7 @@ func TestTheEvidenceForAStrandedCordon(t *testing.T) {
 		"keep: .*not Ready":                 func(u *upgrade) { u.node.Status.Conditions[0].Status = corev1.ConditionUnknown },
 		"keep: .*next has not finished":     func(u *upgrade) { u.add(upgradeJob("next", "", at(0, 0))) },
 		"keep: .*next failed":               func(u *upgrade) { u.add(upgradeJob("next", batchv1.JobFailed, at(11, 0))) },
-		"keep: .*Plan .* is applying":       func(u *upgrade) { u.plan("newer", "") },
+		"keep: .*Plan .* is applying":       func(u *upgrade) { u.plan("newer", ""); u.add(upgradeJob("last", batchv1.JobComplete, at(14, 0))) },
 		"match: .*and completed":            func(u *upgrade) { u.plan("new", "24h") },
 		"keep: .*outside the upgrade names": func(u *upgrade) { u.job.Namespace = "tenant" },
 		"keep: .*no cordon or drain step":   func(u *upgrade) { u.job.Spec.Template.Spec.InitContainers = nil },
@@ -94,6 +94,50 @@ func TestTheEvidenceForAStrandedCordon(t *testing.T) {
 	} {
 		u := newUpgrade()
 		change(u)
+		assert.Regexp(t, "^"+want, u.judge(t))
+	}
+}
+
+func (u *upgrade) controller(name string, phase corev1.PodPhase, ready corev1.ConditionStatus) *corev1.Pod {
+	pod := testcluster.Pod("system-upgrade", name, phase, 0)
+	pod.Labels = pairs{"upgrade.cattle.io/controller": "system-upgrade-controller"}
+	pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: ready}}
+	u.add(pod)
+	return pod
+}
+
+func TestWhenAnUpgradeIsStalled(t *testing.T) {
+	pending := func(u *upgrade) { u.controller("waits", corev1.PodPending, corev1.ConditionFalse) }
+	ready := func(u *upgrade) { u.controller("runs", corev1.PodRunning, corev1.ConditionTrue) }
+	crashing := func(u *upgrade) { u.controller("crashes", corev1.PodRunning, corev1.ConditionFalse) }
+	jobsPod := func(u *upgrade) {
+		u.controller("job", corev1.PodPending, corev1.ConditionFalse).Labels["upgrade.cattle.io/node"] = "agent"
+	}
+	expired := func(u *upgrade) { u.job.Labels["upgrade.cattle.io/node"] = "agent" }
+	recent := func(u *upgrade) { u.node.Spec.Taints[0].TimeAdded = new(at(14, 0)) }
+	failed := func(u *upgrade) { u.job = upgradeJob("apply", batchv1.JobFailed, at(14, 1)) }
+	running := func(u *upgrade) { u.job = upgradeJob("apply", "", at(0, 0)) }
+	paused := func(u *upgrade) { u.job.Spec.Parallelism = new(int32(0)) }
+
+	for want, changes := range map[string][]func(*upgrade){
+		`unknown: .*stalled since 2026-03-10T10:05:00Z \(4h ago\).*waits, is Pending; the Node may be half upgraded$`: {expired, pending},
+
+		"unknown: .*no Pod of the controller":             {expired},
+		"unknown: .*log of the controller, Pod .*runs":    {expired, ready},
+		"unknown: .*stalled since .*14:00.*is not ready":  {expired, recent, crashing},
+		"unknown: .*stalled since .*14:01.*apply failed":  {failed, pending},
+		"unknown: .*no Job is at work on it.* is Pending": {running, paused, pending},
+		"keep: .*under way: Plan":                         {expired, recent, pending, ready},
+		"keep: .*is applying":                             {expired, recent, jobsPod},
+		"keep: .*under way: Job":                          {running, pending},
+		"keep: .*apply failed":                            {failed, ready},
+		"match: .*never uncordoned":                       {pending},
+	} {
+		u := newUpgrade()
+		u.plan("new", "")
+		for _, change := range changes {
+			change(u)
+		}
 		assert.Regexp(t, "^"+want, u.judge(t))
 	}
 }

@@ -32,6 +32,8 @@ type upgradeRun struct {
 	plan, hash string
 	result     batchv1.JobConditionType // empty while it is unfinished
 	cordons    bool
+	// paused is true until the controller lets the Job start.
+	paused bool
 	// start is that of the cordon step, or else of the Job, which may then have queued for long.
 	start, end time.Time
 }
@@ -40,6 +42,8 @@ type upgradeRun struct {
 type upgradePlan struct {
 	name types.NamespacedName
 	hash string
+	// controller is zero if no Pod of it was found.
+	controller upgradeController
 }
 
 type upgradeHistory struct {
@@ -63,22 +67,29 @@ func indexUpgrades(ctx context.Context, pass *cleanup.Pass) (upgradeIndex, error
 	if err != nil {
 		return nil, err
 	}
-	index, jobs := upgradeIndex{}, everywhere(cleanup.Jobs)
-	jobs.Labels = upgradeNodeLabel
-	if err := evidence.Each(ctx, pass, jobs, func(job *batchv1.Job) {
-		node := job.Labels[upgradeNodeLabel]
-		index[node] = upgradeHistory{runs: append(index[node].runs, summarizeRun(job, steps[job.UID]))}
-	}); err != nil {
+	controllers, err := upgradeControllers(ctx, pass)
+	if err != nil {
 		return nil, err
 	}
+	// The controller creates a Job before its Plan lists the Node, so in this order none is missed.
+	index := upgradeIndex{}
 	err = evidence.Each(ctx, pass, everywhere(upgradePlans), func(object *unstructured.Unstructured) {
 		plan := upgradePlan{name: types.NamespacedName{Namespace: object.GetNamespace(), Name: object.GetName()}, hash: evidence.Field(object, "status.latestHash")}
+		plan.controller = controllers[object.GetNamespace()]
 		hosts, _, _ := unstructured.NestedStringSlice(object.Object, "status", "applying")
 		for _, host := range hosts {
 			index[host] = upgradeHistory{index[host].runs, append(index[host].applying, plan)}
 		}
 	})
 	if err != nil && !errors.Is(err, cleanup.ErrNotServed) {
+		return nil, err
+	}
+	jobs := everywhere(cleanup.Jobs)
+	jobs.Labels = upgradeNodeLabel
+	if err := evidence.Each(ctx, pass, jobs, func(job *batchv1.Job) {
+		node := job.Labels[upgradeNodeLabel]
+		index[node] = upgradeHistory{append(index[node].runs, summarizeRun(job, steps[job.UID])), index[node].applying}
+	}); err != nil {
 		return nil, err
 	}
 	delete(index, "")
@@ -106,6 +117,7 @@ func summarizeRun(job *batchv1.Job, cordonStep time.Time) upgradeRun {
 	run := upgradeRun{
 		job: types.NamespacedName{Namespace: job.Namespace, Name: job.Name}, plan: plan, hash: job.Labels[upgradeHashLabel+plan], start: cordonStep,
 		cordons: slices.ContainsFunc(job.Spec.Template.Spec.InitContainers, func(c corev1.Container) bool { return isCordonStep(c.Name) }),
+		paused:  job.Spec.Parallelism != nil && *job.Spec.Parallelism == 0,
 	}
 	if job.Status.StartTime != nil {
 		run.start = evidence.Latest(run.start, job.Status.StartTime.Time)
@@ -126,7 +138,7 @@ func (h upgradeHistory) blame(node *corev1.Node, since time.Time, trusted []stri
 	}
 	for _, plan := range h.applying {
 		// A controller that has stopped goes on listing the Node after its Job is done.
-		if !slices.ContainsFunc(h.runs, func(run upgradeRun) bool { return run.fulfils(plan) }) {
+		if !h.fulfils(plan) {
 			return cleanup.Keep("an upgrade is under way: Plan %s is applying to it", plan.name)
 		}
 	}
@@ -142,9 +154,10 @@ func (h upgradeHistory) blame(node *corev1.Node, since time.Time, trusted []stri
 }
 
 // fulfils ignores the Plan's postCompleteDelay, which postpones the hash label but not the uncordon.
-func (r upgradeRun) fulfils(plan upgradePlan) bool {
-	return r.result == batchv1.JobComplete && plan.name == types.NamespacedName{Namespace: r.job.Namespace, Name: r.plan} &&
-		r.hash == plan.hash
+func (h upgradeHistory) fulfils(plan upgradePlan) bool {
+	return slices.ContainsFunc(h.runs, func(r upgradeRun) bool {
+		return r.result == batchv1.JobComplete && plan.name == types.NamespacedName{Namespace: r.job.Namespace, Name: r.plan} && r.hash == plan.hash
+	})
 }
 
 func (r upgradeRun) blame(node *corev1.Node, since time.Time, trusted []string) cleanup.Verdict {

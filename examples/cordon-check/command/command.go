@@ -46,11 +46,16 @@ type advised struct {
 }
 
 func (a advised) Judge(ctx context.Context, pass *cleanup.Pass, node cleanup.Item) cleanup.Verdict {
-	switch verdict := a.StrandedCordon.Judge(ctx, pass, node); {
+	verdict := a.StrandedCordon.Judge(ctx, pass, node)
+	// The server admits no Node name that a shell would expand.
+	advice := fmt.Sprintf("%s; to lift it anyway: %s --uncordon --node %s", verdict.Reason(), a.command, node.Ref().Name)
+	switch {
 	case a.named:
 		return cleanup.Match("%s; named with --node", verdict.Reason())
-	case verdict.IsKeep(): // the server admits no Node name that a shell would expand
-		return cleanup.Keep("%s; to lift it anyway: %s --uncordon --node %s", verdict.Reason(), a.command, node.Ref().Name)
+	case verdict.IsKeep():
+		return cleanup.Keep("%s", advice)
+	case verdict.IsUnknown():
+		return cleanup.Unknown("%s", advice)
 	default:
 		return verdict
 	}

@@ -11,6 +11,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -21,7 +22,9 @@ import (
 )
 
 // The node lifecycle controller does not run: with no kubelets it would mark every Node unreachable.
-var shared = kubetest.Shared{Options: testcluster.Options{Scheduler: true}}
+var shared = kubetest.Shared{Options: testcluster.Options{
+	Scheduler: true, CRDs: []*apiextensionsv1.CustomResourceDefinition{testcluster.CRD("upgrade.cattle.io/v1", "Plan")},
+}}
 
 // The tests are not parallel, since the program sees every Node.
 func TestMain(m *testing.M) { shared.Main(m) }
@@ -118,6 +121,29 @@ func TestOnlyACordonThatAnUpgradeLeftIsLifted(t *testing.T) {
 	assert.False(t, live.Spec.Unschedulable)
 	assert.Equal(t, manual.ResourceVersion, env.Live(t, manual).ResourceVersion)
 	assert.Equal(t, held.ResourceVersion, env.Live(t, held).ResourceVersion)
+}
+
+func TestAnUpgradeWhoseJobHasExpiredIsStalled(t *testing.T) {
+	env := shared.Env(t)
+	ns := env.Namespace(t)
+	node := addNode(t, env, "stalled", map[string]string{corev1.LabelHostname: "host", "pool": ns}, cordoned(4*time.Hour))
+	env.Apply(t, ns, `{apiVersion: upgrade.cattle.io/v1, kind: Plan, metadata: {name: k3s}, status: {latestHash: abc, applying: [host]}}
+---
+{apiVersion: v1, kind: Pod, metadata: {name: controller, labels: {upgrade.cattle.io/controller: system-upgrade-controller}},
+  spec: {nodeSelector: {pool: $NS}, containers: [{name: a, image: a}]}}`)
+	args := []string{"--upgrade-namespace", ns, "--uncordon", "-o", "json"}
+
+	assert.Zero(t, kubetest.Run(t, New(), env.Config, args...).Code)
+	result := env.RunWithPrintedRBAC(t, New(), append(args, "--strict")...)
+	assert.Equal(t, 1, result.Code)
+	assert.Equal(t, outcomes{"stalled": cleanup.Undecided}, kubetest.Outcomes(result.Entries(t)))
+	assert.Regexp(t, "stalled since "+node.Spec.Taints[0].TimeAdded.UTC().Format(time.RFC3339)+".*Pod "+ns+"/controller, is Pending.*half upgraded.*: cordon-check .*--uncordon --node stalled$",
+		kubetest.Reasons(result.Entries(t))["stalled"])
+	require.Equal(t, node.ResourceVersion, env.Live(t, node).ResourceVersion)
+
+	result = kubetest.Run(t, New(), env.Config, "--uncordon", "--node", "stalled", "--strict", "-o", "json")
+	assert.Zero(t, result.Code, result.Stderr)
+	assert.Equal(t, outcomes{"stalled": cleanup.Patched}, kubetest.Outcomes(result.Entries(t)))
 }
 
 func TestAMisspelledNodeIsAnError(t *testing.T) {
