@@ -48,12 +48,15 @@ func RancherTeardown() cleanup.Sequence {
 
 	everyNamespace, monitoring := cleanup.Query{Resource: cleanup.Namespaces}, cleanup.PredicateFunc(isProjectMonitoring)
 	ranchers := cleanup.Any(monitoring, cleanup.Name(
-		agentNamespace, "cattle-prometheus", "cattle-logging", "cattle-fleet-system", "cattle-turtles-system",
+		agentNamespace, "cattle-prometheus", "cattle-logging", fleetNamespace, "cattle-turtles-system",
 		"cattle-provisioning-capi-system", "cattle-impersonation-system", "cattle-ui-plugin-system"))
 	namespaceFinalizer := []string{"controller.cattle.io/namespace-auth"}
 	removeNamespace := cleanup.Then(cleanup.Strip{Finalizers: namespaceFinalizer}, remove)
 	namespaces := step("namespaces", cleanup.All(ranchers, cleanup.Not(onDeadNode{})), removeNamespace, everyNamespace)
 	blocked := step("blocked namespaces", cleanup.All(ranchers, onDeadNode{}), removeNamespace, everyNamespace)
+	fleet := step("fleet rbac", ofFleetAgent{}, remove,
+		named(cleanup.ClusterRoleBindings, fleetBindings()...), named(cleanup.ClusterRoles, fleetRoles()...))
+	fleet.SkipProtected = true
 	finalizers.SkipProtected, namespaces.SkipProtected, blocked.Timeout = true, true, 15*time.Second
 
 	return cleanup.Sequence{
@@ -87,7 +90,9 @@ func RancherTeardown() cleanup.Sequence {
 			step("rbac", all, remove,
 				named(cleanup.ClusterRoleBindings, "rancher-webhook"),
 				byRancher(cleanup.ClusterRoleBindings, cleanup.RoleBindings),
-				byRancher(cleanup.ClusterRoles, cleanup.Roles)),
+				byRancher(cleanup.ClusterRoles, cleanup.Roles),
+				cleanup.Kinds{Resources: []cleanup.Resource{cleanup.ClusterRoleBindings, cleanup.ClusterRoles}, Labels: "authz.cluster.cattle.io/impersonator=true"}),
+			fleet,
 			step("secrets", all, remove,
 				cleanup.Query{Resource: cleanup.Secrets, Labels: "management.cattle.io/rancher-managed-pull-secret=true"}),
 			namespaces,

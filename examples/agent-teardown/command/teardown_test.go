@@ -109,6 +109,13 @@ func newDownstream(t *testing.T) downstream {
 		&corev1.Namespace{ObjectMeta: finalized(labelled("", "cattle-prometheus-p-1", "field.cattle.io/projectId", "p-1"), agents.Finalizers...)},
 		&appsv1.Deployment{ObjectMeta: finalized(kubetest.Meta("cattle-prometheus-p-1", "grafana"), legacyFinalizer), Spec: agent.Spec},
 		&rbacv1.ClusterRole{ObjectMeta: finalized(norman("", "project-member"), auth+"crole")})
+	for _, name := range []string{fleetRole, fleetChartRole} {
+		role, binding := fleetRBAC(name, fleetNamespace)
+		d.ranchers = append(d.ranchers, role, binding)
+	}
+	impersonator := labelled("", "cattle-impersonation-u-1", "authz.cluster.cattle.io/impersonator", "true")
+	d.ranchers = append(d.ranchers, &rbacv1.ClusterRole{ObjectMeta: impersonator}, &rbacv1.ClusterRoleBinding{ObjectMeta: impersonator, RoleRef: view})
+	d.others = append(d.others, &rbacv1.ClusterRoleBinding{ObjectMeta: kubetest.Meta("", "cattle-impersonation-ours"), RoleRef: view})
 	d.Create(t, d.others...)
 	d.Create(t, d.ranchers...)
 	d.ranchers = append(d.ranchers, agent, agents)
@@ -253,4 +260,49 @@ func TestAKeepMarkOnAUsersObjectStopsNothingElse(t *testing.T) {
 	assert.Equal(t, []cleanup.Outcome{cleanup.Protected, cleanup.Protected}, []cleanup.Outcome{outcomes[marked.Name], outcomes[logging.Name]})
 	assert.Equal(t, marked.Finalizers, d.Live(t, marked).Finalizers)
 	d.assertTornDown(t)
+}
+
+// fleetRBAC is an all-powerful role and its binding, as Fleet makes them: with no label.
+func fleetRBAC(role, agentNamespace string) (*rbacv1.ClusterRole, *rbacv1.ClusterRoleBinding) {
+	return &rbacv1.ClusterRole{ObjectMeta: kubetest.Meta("", role), Rules: []rbacv1.PolicyRule{{APIGroups: []string{"*"}, Resources: []string{"*"}, Verbs: []string{"*"}}}},
+		&rbacv1.ClusterRoleBinding{
+			ObjectMeta: kubetest.Meta("", role+"-binding"), RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: role},
+			Subjects: []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: agentNamespace, Name: "fleet-agent"}},
+		}
+}
+
+const fleetNamespace, fleetRole, fleetChartRole = "cattle-fleet-system", "cattle-fleet-system-fleet-agent-role", "fleet-agent-system-fleet-agent-role"
+
+func TestFleetsRightsGoOnlyWithItsAgent(t *testing.T) {
+	t.Parallel()
+	env := kubetest.Start(t, testcluster.Options{Controllers: []string{"namespace"}})
+	namespace, account := &corev1.Namespace{ObjectMeta: kubetest.Meta("", fleetNamespace)}, &corev1.ServiceAccount{ObjectMeta: kubetest.Meta(fleetNamespace, "fleet-agent")}
+	role, binding := fleetRBAC(fleetRole, fleetNamespace)
+	otherRole, otherAgent := fleetRBAC(fleetChartRole, "another-fleet")
+	borrower := &rbacv1.RoleBinding{ObjectMeta: kubetest.Meta("default", "borrower"), RoleRef: binding.RoleRef}
+	env.Create(t, namespace, account, role, binding, otherRole, otherAgent)
+	run := func(args ...string) map[string]cleanup.Outcome {
+		result := kubetest.Run(t, New(), env.Config, append([]string{"run", "-o", "json"}, args...)...)
+		require.Zero(t, result.Code, result.Stderr)
+		return kubetest.Outcomes(result.Entries(t))
+	}
+
+	assert.Equal(t, map[string]cleanup.Outcome{fleetNamespace: cleanup.Planned, role.Name: cleanup.Planned, binding.Name: cleanup.Planned}, run("--dry-run"))
+	run("--exclude-namespace", fleetNamespace)
+	for _, marked := range []client.Object{namespace, account} {
+		env.Patch(t, marked, `{"metadata":{"labels":{"kubesweep.io/keep":"true"}}}`)
+		assert.Equal(t, cleanup.Protected, run()[binding.Name])
+		env.Patch(t, marked, `{"metadata":{"labels":{"kubesweep.io/keep":null}}}`)
+	}
+	env.AssertKept(t, namespace, role, binding)
+
+	env.Create(t, borrower)
+	run()
+	env.AssertGone(t, namespace, binding)
+	env.AssertKept(t, role, borrower)
+
+	require.NoError(t, env.Client.Delete(t.Context(), borrower))
+	run()
+	env.AssertGone(t, role)
+	env.AssertKept(t, otherRole, otherAgent)
 }
