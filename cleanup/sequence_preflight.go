@@ -60,7 +60,7 @@ func (c Precondition) check(ctx context.Context, cluster *Cluster, ignoredGroups
 }
 
 // preflight resolves the names in every step, and returns what the sequence must be allowed to do.
-func (q Sequence) preflight(ctx context.Context, cluster *Cluster, mode sequenceMode, record *recorder) (grants, error) {
+func (q Sequence) preflight(ctx context.Context, cluster *Cluster, mode sequenceMode, record *recorder) (*access, error) {
 	if err := q.Validate(); err != nil {
 		return nil, err
 	}
@@ -102,7 +102,7 @@ func (q Sequence) preflight(ctx context.Context, cluster *Cluster, mode sequence
 		}
 		record.warn(err.Error() + ": an earlier run may have deleted its CRD")
 	}
-	return granted.minimal(), nil
+	return &access{granted.minimal(), record}, nil
 }
 
 func (q Sequence) checkPreconditions(ctx context.Context, cluster *Cluster) error {
@@ -152,22 +152,46 @@ func (e *PermissionError) Error() string {
 // Unwrap returns [ErrRefused].
 func (e *PermissionError) Unwrap() error { return ErrRefused }
 
-func reviewAccess(ctx context.Context, cluster *Cluster, needed grants) (failure error) {
+// access is what a sequence must be allowed to do, and where to warn if that cannot be checked.
+type access struct {
+	grants grants
+	record *recorder
+}
+
+// reviewAccess refuses only on a denial. A review passes through admission, so a dead webhook can
+// leave it unanswered, and the sequence may be there to remove that very webhook.
+func reviewAccess(ctx context.Context, cluster *Cluster, needed *access) error {
 	var mu sync.Mutex
 	var missing grants
-	workers.ForEach(workers.ParallelKinds, slices.Values(needed), func(g grant) {
+	var unanswered []error
+	var answered bool
+	workers.ForEach(workers.ParallelKinds, slices.Values(needed.grants), func(g grant) {
+		mu.Lock()
+		hopeless := !answered && len(unanswered) >= workers.ParallelKinds // each may take a webhook's whole timeout
+		mu.Unlock()
+		if hopeless {
+			return
+		}
 		resource, subresource, _ := strings.Cut(g.resource.Resource, "/")
 		allowed, err := cluster.api.Allowed(ctx, authorizationv1.ResourceAttributes{
 			Verb: g.verb, Group: g.resource.Group, Resource: resource, Subresource: subresource, Namespace: g.namespace, Name: g.name,
 		})
 		mu.Lock()
 		defer mu.Unlock()
-		if failure = cmp.Or(failure, err); !allowed {
+		if answered = answered || err == nil; err != nil {
+			unanswered = append(unanswered, err)
+		} else if !allowed {
 			missing = append(missing, g)
 		}
 	})
-	if failure != nil || len(missing) == 0 {
-		return failure
+	if len(unanswered) > 0 {
+		if ctx.Err() != nil {
+			return unanswered[0]
+		}
+		needed.record.warn("some permissions were not checked beforehand: " + unanswered[0].Error())
+	}
+	if len(missing) == 0 {
+		return nil
 	}
 	var actions []string
 	for _, g := range missing.minimal() {
