@@ -59,6 +59,8 @@ const (
 	CauseAPIService        CauseType = stuck.APIService
 	CauseWebhook           CauseType = stuck.Webhook
 	CauseConversionWebhook CauseType = stuck.ConversionWebhook
+	CausePolicy            CauseType = stuck.Policy
+	CauseNamespace         CauseType = stuck.Namespace
 	CauseFinalizer         CauseType = stuck.Finalizer
 	CauseNode              CauseType = stuck.Node
 	CauseInUse             CauseType = stuck.InUse
@@ -200,19 +202,13 @@ func (s Stuck) reportUnread(pass *Pass, unread map[*kubeapi.Resource]error, expl
 	}
 }
 
-// placeOf is the namespace that an object is in, or that it is.
-func placeOf(n *owners.Node) string {
-	if n.IsNamespace() {
-		return n.Name
-	}
-	return n.Namespace
-}
-
 func (s Stuck) isOverdue(n *owners.Node, now time.Time) bool {
-	return n.Deleted != nil && (s.TerminatingFor == Immediately || now.Sub(*n.Deleted) >= s.TerminatingFor) && !s.Scope.excludes(placeOf(n)) &&
-		(s.Scope.reach == wholeCluster || s.Scope.coversNamespace(placeOf(n)))
+	place := stuck.PlaceOf(n)
+	return n.Deleted != nil && (s.TerminatingFor == Immediately || now.Sub(*n.Deleted) >= s.TerminatingFor) && !s.Scope.excludes(place) &&
+		(s.Scope.reach == wholeCluster || s.Scope.coversNamespace(place))
 }
 
 func (s Stuck) mayFix(n *owners.Node) bool {
-	return placeOf(n) == "" || s.Scope.coversNamespace(placeOf(n))
+	place := stuck.PlaceOf(n)
+	return place == "" || s.Scope.coversNamespace(place)
 }

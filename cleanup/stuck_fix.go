@@ -13,11 +13,12 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/kubesweep/kubesweep/cleanup/internal/stuck"
 	"github.com/kubesweep/kubesweep/internal/kubeapi"
 )
 
 // Fix applies the remedies whose cause is proven, to each cause that holds a stuck object. It
-// deletes an APIService or takes out an admission webhook whose Service is gone, although those are
+// takes out an admission webhook or deletes an APIService whose Service is gone, although those are
 // outside any namespace, and then removes the named finalizers where they are the root cause.
 // It never touches a Namespace's spec.finalizers. Its steps wait, so run it with a context that has
 // a deadline. [Stuck.Await] sees the objects go.
@@ -30,7 +31,9 @@ func (s Stuck) Fix() Sequence {
 	}) Step {
 		return Step{Name: name, SkipProtected: true, Pipeline: Pipeline{Scope: scope, Selector: remedy, Predicate: remedy, Deleter: DryRunSafe(remedy)}}
 	}
-	sequence := Sequence{Steps: []Step{step("backends", deadBackends{&s})}}
+	sequence := Sequence{Steps: []Step{ // a dead webhook may refuse every other write
+		step("webhooks", deadBackends{&s, stuck.Webhook}), step("apiservices", deadBackends{&s, stuck.APIService}),
+	}}
 	if len(s.Finalizers) > 0 {
 		sequence.Steps = append(sequence.Steps, step("finalizers", leftFinalizers{&s}))
 	}
@@ -55,8 +58,11 @@ func selectRefs(ctx context.Context, pass *Pass, refs []Ref) iter.Seq2[Item, err
 	}
 }
 
-// deadBackends is all three stages of the first step.
-type deadBackends struct{ *Stuck }
+// deadBackends is all three stages of the step for one kind of cause.
+type deadBackends struct {
+	*Stuck
+	kind string
+}
 
 func (d deadBackends) Needs() (Needs, error) {
 	needs := Needs{Lists: []Read{{Resource: AnyResource}}, Deletes: Background, Patches: true}
@@ -69,9 +75,12 @@ func (d deadBackends) Needs() (Needs, error) {
 }
 
 func (d deadBackends) Select(ctx context.Context, pass *Pass) iter.Seq2[Item, error] {
+	if inquiry := newInquiry(pass); d.kind == stuck.APIService && len(inquiry.UnavailableAPIs(ctx))+len(inquiry.Unread) == 0 {
+		return func(func(Item, error) bool) {} // which saves a diagnosis, and its list of every kind
+	}
 	culprits := map[Ref]bool{}
 	for cause := range d.findings(ctx, pass).held {
-		if cause.Fix.Object.UID != "" {
+		if cause.Kind == d.kind && cause.Fix.Object.UID != "" {
 			culprits[Ref(cause.Fix.Object)] = true
 		}
 	}
@@ -139,7 +148,7 @@ func (d deadBackends) confirmGone(ctx context.Context, pass *Pass, services []st
 	return nil
 }
 
-// leftFinalizers is all three stages of the second step.
+// leftFinalizers is all three stages of the last step.
 type leftFinalizers struct{ *Stuck }
 
 func (l leftFinalizers) Needs() (Needs, error) {

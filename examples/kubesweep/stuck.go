@@ -68,21 +68,22 @@ func (s *stuckCommand) print(ctx context.Context, call cli.Invocation, report *c
 	if s.cluster == nil || errors.Is(report.Err(), cleanup.ErrRefused) || (len(report.Errors) > 0 && report.Counts == nil) {
 		return call.Print(report)
 	}
+	after := s.Stuck
 	if s.fixing && report.Counts[cleanup.Deleted]+report.Counts[cleanup.Patched]+report.Counts[cleanup.Terminating] > 0 {
 		deadline, _ := ctx.Deadline()
 		waiting, cancel := context.WithTimeout(ctx, min(patience, time.Until(deadline)*3/4))
 		defer cancel()
 		_ = s.Await(waiting, s.cluster, s.before) // what has not gone is in the diagnosis
-		s.Finalizers = nil
+		after.Finalizers = nil
 	}
-	diagnosis, err := s.Diagnose(ctx, s.cluster)
+	diagnosis, err := after.Diagnose(ctx, s.cluster)
 	if err != nil && len(report.Errors) == 0 {
 		report.Errors = []error{err}
 	}
 	report.Warnings = slices.Compact(slices.Sorted(slices.Values(slices.Concat(report.Warnings, s.before.Warnings, diagnosis.Warnings))))
-	held := map[cleanup.Ref]bool{}
+	held, tried := map[cleanup.Ref]bool{}, report.Entries
 	for i, cause := range diagnosis.Causes {
-		diagnosis.Causes[i].Command = s.commandFor(cause, call)
+		diagnosis.Causes[i] = s.advise(cause, call, tried)
 		for _, object := range cause.Holds {
 			if !held[object.Ref] && call.Structured {
 				report.Entries = append(report.Entries, cleanup.Entry{Ref: object.Ref, Outcome: cleanup.Terminating, Reason: cause.Problem})
@@ -112,6 +113,23 @@ func (s *stuckCommand) print(ctx context.Context, call cli.Invocation, report *c
 		fmt.Fprintln(call.Out, "Nothing is stuck.")
 	}
 	return errors.Join(report.Err(), verdict)
+}
+
+// advise does not recommend a fix that has just been tried in vain.
+func (s *stuckCommand) advise(cause cleanup.StuckCause, call cli.Invocation, tried []cleanup.Entry) cleanup.StuckCause {
+	cause.Command = s.commandFor(cause, call)
+	if !s.fixing || cause.Type != cleanup.CauseFinalizer || !slices.Contains(s.Finalizers, cause.Name) {
+		return cause
+	}
+	for _, entry := range tried {
+		left := entry.Outcome == cleanup.Failed || entry.Outcome == cleanup.Protected
+		if left && slices.ContainsFunc(cause.Holds, func(held cleanup.StuckObject) bool { return held.Ref == entry.Ref && held.Through == nil }) {
+			cause.Remedy = fmt.Sprintf("bring its controller back, or deal with what kept --fix from %s: %s", entry.Ref, entry.Reason)
+			cause.Command, cause.Fixable = "", false
+			break
+		}
+	}
+	return cause
 }
 
 // commandFor makes a remedy reach the same cluster as this command.

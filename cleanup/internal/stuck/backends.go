@@ -66,25 +66,31 @@ func (q *Inquiry) down(ctx context.Context, cause Cause, caller string, b backen
 	return cause, gone
 }
 
+// UnavailableAPIs lists the APIServices whose Service does not answer.
+func (q *Inquiry) UnavailableAPIs(ctx context.Context) (down []*unstructured.Unstructured) {
+	for _, object := range q.all(ctx, apiServices, "").all {
+		if service, ok := object.(*unstructured.Unstructured); ok && backendAt(service, "spec", "service").name != "" {
+			if available, _ := kubeapi.ConditionOf(service, "Available"); available.Status == "False" {
+				down = append(down, service)
+			}
+		}
+	}
+	return down
+}
+
 // apiServices finds the API groups that are down. Each holds every Namespace, whose controller
 // cannot tell whether it has emptied them.
 func (q *Inquiry) apiServices(ctx context.Context, namespace *owners.Node) (holds []Hold) {
-	for _, object := range q.all(ctx, apiServices, "").all {
-		service, ok := object.(*unstructured.Unstructured)
-		if !ok {
-			continue
-		}
+	for _, service := range q.UnavailableAPIs(ctx) {
 		available, _ := kubeapi.ConditionOf(service, "Available")
 		b, n := backendAt(service, "spec", "service"), q.node(apiServices, service)
-		if available.Status != "False" || b.name == "" {
-			continue
-		}
 		cause, gone := q.down(ctx, Cause{Kind: APIService, Name: n.Name, Leak: "the objects that the backend stored are never cleaned up"}, n.String(), b)
 		if gone {
 			cause.Remedy, cause.Command = "install the backend again, or else delete the APIService", kubectl("delete", n)
 			if q.Now.Sub(available.Since) >= q.MinAge {
 				cause.Fix = Fix{Object: n.Ref, ResourceVersion: service.GetResourceVersion(), Services: b.key()}
 			}
+			holds = append(holds, q.refusals(ctx, deletion(n))...) // what stands in the remedy's way
 		}
 		holds = append(holds, Hold{cause, namespace})
 	}

@@ -32,7 +32,7 @@ func (q *Inquiry) pod(ctx context.Context, n *owners.Node) []Hold {
 	case pod.DeletionTimestamp.After(q.Now):
 		cause = Cause{Kind: stopping}
 	default:
-		if holds := q.webhooksAgainst(ctx, n, "DELETE"); len(holds) > 0 { // the kubelet confirms by a second DELETE
+		if holds := q.refusals(ctx, update(n, "status"), deletion(n)); len(holds) > 0 { // how the kubelet confirms
 			return holds
 		}
 		cause.Problem = "the kubelet of Node " + name + " has not stopped its Pods in their grace period"

@@ -21,6 +21,8 @@ const (
 	APIService        = "apiservice"
 	Webhook           = "webhook"
 	ConversionWebhook = "conversion-webhook"
+	Policy            = "policy"
+	Namespace         = "namespace"
 	Finalizer         = "finalizer"
 	Node              = "node"
 	InUse             = "in-use"
@@ -36,6 +38,8 @@ type Cause struct {
 	Problem, Remedy, Command, Leak string
 	// Fix is zero unless the cause is proven to be a backend that is gone.
 	Fix Fix
+	// doubtful is true if it may hold nothing, and so rules out no other cause.
+	doubtful bool
 }
 
 // Fix is a write to the version of an object that was diagnosed.
@@ -66,8 +70,9 @@ type Inquiry struct {
 	// Unread has the error of each resource that could not be listed.
 	Unread map[*kubeapi.Resource]error
 
-	lists map[kubeapi.Listing]listed
-	holds map[*owners.Node][]Hold
+	lists    map[kubeapi.Listing]listed
+	holds    map[*owners.Node][]Hold
+	policies *[]boundPolicy // nil until they are read
 }
 
 // Holds returns the root causes of a terminating object. It has none only if the object is not
@@ -98,6 +103,10 @@ func (q *Inquiry) follow(ctx context.Context, n *owners.Node) []Hold {
 	for _, finalizer := range n.Finalizers {
 		holds = append(holds, q.finalizer(ctx, n, finalizer)...)
 	}
+	if len(holds) == 0 && n.IsNamespace() {
+		// Its controller goes on without its conditions, but then cannot say what else is wrong.
+		holds = q.refusals(ctx, update(n, "status"))
+	}
 	if len(holds) == 0 {
 		holds = []Hold{{q.unexplained(ctx, n), n}}
 	}
@@ -124,7 +133,7 @@ func (q *Inquiry) finalizer(ctx context.Context, n *owners.Node, name string) (h
 		})
 	case "customresourcecleanup.apiextensions.k8s.io":
 		waitsFor = q.Graph.Contents(n.Ref)
-		holds = append(q.conversions(ctx, n), q.followAll(ctx, waitsFor, nil)...)
+		holds = slices.Concat(q.conversions(ctx, n), q.followAll(ctx, waitsFor, nil), q.refusals(ctx, update(n, "status")))
 	case "kubernetes.io/pvc-protection", "kubernetes.io/pv-protection":
 		var known bool
 		if waitsFor, known = q.usersOf(ctx, n); !known {
@@ -142,10 +151,10 @@ func (q *Inquiry) finalizer(ctx context.Context, n *owners.Node, name string) (h
 		return holds
 	}
 	// While the update is refused, the finalizer's controller may be alive and trying.
-	if holds = q.webhooksAgainst(ctx, n, "UPDATE"); len(holds) > 0 {
+	if holds = q.refusals(ctx, update(n, "")); slices.ContainsFunc(holds, func(hold Hold) bool { return !hold.Cause.doubtful }) {
 		return holds
 	}
-	return []Hold{{leftFinalizer(n, name), n}}
+	return append(holds, Hold{leftFinalizer(n, name), n})
 }
 
 // followAll finds what holds the objects that another waits for. Live gives the cause for one that
@@ -154,7 +163,7 @@ func (q *Inquiry) followAll(ctx context.Context, nodes []*owners.Node, live func
 	for _, n := range nodes {
 		if n.Deleted != nil {
 			holds = append(holds, q.follow(ctx, n)...)
-		} else if refused := q.webhooksAgainst(ctx, n, "DELETE"); len(refused) > 0 || live == nil {
+		} else if refused := q.refusals(ctx, deletion(n)); len(refused) > 0 || live == nil {
 			holds = append(holds, refused...)
 		} else {
 			holds = append(holds, Hold{live(n), n})
@@ -166,6 +175,9 @@ func (q *Inquiry) followAll(ctx context.Context, nodes []*owners.Node, live func
 func (q *Inquiry) namespace(ctx context.Context, n *owners.Node) []Hold {
 	holds := slices.Concat(q.apiServices(ctx, n), q.conversions(ctx, n), q.followAll(ctx, q.Graph.Contents(n.Ref), nil))
 	if namespace, found := get[*corev1.Namespace](ctx, q, "namespaces", "", n.Name); found {
+		if len(namespace.Spec.Finalizers) > 0 {
+			holds = append(holds, q.refusals(ctx, update(n, "finalize"))...)
+		}
 		for _, name := range namespace.Spec.Finalizers {
 			if name != corev1.FinalizerKubernetes {
 				holds = append(holds, Hold{Cause{

@@ -7,23 +7,22 @@ import (
 	"strings"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
 	"github.com/kubesweep/kubesweep/cleanup/internal/owners"
 	"github.com/kubesweep/kubesweep/internal/kubeapi"
 )
 
-// webhooksAgainst finds the failing webhooks that refuse an operation on an object.
-func (q *Inquiry) webhooksAgainst(ctx context.Context, n *owners.Node, operation admissionv1.OperationType) (holds []Hold) {
+// webhooksAgainst finds the failing webhooks that refuse a request.
+func (q *Inquiry) webhooksAgainst(ctx context.Context, r request) (holds []Hold) {
+	n := r.object
 	if n.Resource.Group == admissionv1.GroupName { // the server exempts these
 		return nil
 	}
 	for _, resource := range []string{"mutatingwebhookconfigurations." + admissionv1.GroupName, "validatingwebhookconfigurations." + admissionv1.GroupName} {
 		for _, configuration := range q.all(ctx, resource, "").all {
 			for _, hook := range webhooksOf(configuration) {
-				if ptr.Deref(hook.FailurePolicy, admissionv1.Fail) != admissionv1.Fail || !slices.ContainsFunc(hook.Rules, covering(n, operation, hook.MatchPolicy)) {
+				if ptr.Deref(hook.FailurePolicy, admissionv1.Fail) != admissionv1.Fail || !slices.ContainsFunc(hook.Rules, r.coveredBy(hook.MatchPolicy)) {
 					continue
 				}
 				if cause, fails := q.webhook(ctx, n, q.node(resource, configuration), configuration, hook); fails {
@@ -45,7 +44,7 @@ func (q *Inquiry) webhook(ctx context.Context, n, at *owners.Node, configuration
 		return Cause{}, false
 	}
 	// Match conditions are not evaluated: only the server's own complaint shows that they held.
-	if (len(hook.MatchConditions) > 0 && !blamed) || !q.selects(ctx, hook, n, namespace) {
+	if (len(hook.MatchConditions) > 0 && !blamed) || !q.selects(ctx, n, hook.NamespaceSelector, hook.ObjectSelector) {
 		return Cause{}, false
 	}
 	cause, gone := q.down(ctx, Cause{Kind: Webhook, Name: hook.Name, Leak: "the webhook's policy is off until it is installed again"}, "webhook "+hook.Name+" of "+at.String(), b)
@@ -87,47 +86,4 @@ func webhooksOf(configuration kubeapi.Object) (hooks []admissionv1.ValidatingWeb
 		}
 	}
 	return hooks
-}
-
-func covering(n *owners.Node, operation admissionv1.OperationType, policy *admissionv1.MatchPolicyType) func(admissionv1.RuleWithOperations) bool {
-	scope := admissionv1.ClusterScope
-	if n.Resource.Namespaced {
-		scope = admissionv1.NamespacedScope
-	}
-	return func(rule admissionv1.RuleWithOperations) bool {
-		return includes(rule.Operations, operation) && includes(rule.APIGroups, n.Resource.Group) &&
-			(includes(rule.APIVersions, n.Resource.Version) || ptr.Deref(policy, admissionv1.Equivalent) == admissionv1.Equivalent) &&
-			(includes(rule.Resources, n.Resource.Plural) || slices.Contains(rule.Resources, "*/*") || slices.Contains(rule.Resources, n.Resource.Plural+"/*")) &&
-			includes([]admissionv1.ScopeType{ptr.Deref(rule.Scope, admissionv1.AllScopes)}, scope)
-	}
-}
-
-func includes[S ~string](list []S, value S) bool {
-	return slices.Contains(list, value) || slices.Contains(list, "*")
-}
-
-// namespaceOf returns the Namespace that a namespace selector is applied to, or nil.
-func (q *Inquiry) namespaceOf(ctx context.Context, n *owners.Node) kubeapi.Object {
-	name := n.Namespace
-	if n.IsNamespace() {
-		name = n.Name
-	} else if name == "" {
-		return nil
-	}
-	return q.one(ctx, "namespaces", "", name).byName[name]
-}
-
-func (q *Inquiry) selects(ctx context.Context, hook admissionv1.ValidatingWebhook, n *owners.Node, namespace kubeapi.Object) bool {
-	matches := func(selector *metav1.LabelSelector, object func() kubeapi.Object) bool {
-		parsed, err := metav1.LabelSelectorAsSelector(selector)
-		if selector == nil || err != nil || parsed.Empty() {
-			return err == nil
-		}
-		found := object()
-		return found != nil && parsed.Matches(labels.Set(found.GetLabels()))
-	}
-	return ((n.Namespace == "" && !n.IsNamespace()) || matches(hook.NamespaceSelector, func() kubeapi.Object { return namespace })) &&
-		matches(hook.ObjectSelector, func() kubeapi.Object {
-			return q.list(ctx, kubeapi.Listing{Resource: n.Resource, Namespace: n.Namespace}).byName[n.Name]
-		})
 }
