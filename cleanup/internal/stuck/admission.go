@@ -31,12 +31,17 @@ func update(n *owners.Node, subresource string) request {
 // refusals finds what makes admission refuse the requests, whoever sends them.
 func (q *Inquiry) refusals(ctx context.Context, requests ...request) (holds []Hold) {
 	for _, r := range requests {
-		if name := r.object.Namespace; r.operation == admissionv1.Update && name != "" && q.one(ctx, "namespaces", "", name).isAbsent() {
+		if name := r.object.Namespace; r.operation == admissionv1.Update && name != "" && q.isLost(ctx, name) {
 			return []Hold{{lostNamespace(name), r.object}}
 		}
 		holds = slices.Concat(holds, q.webhooksAgainst(ctx, r), q.policiesAgainst(ctx, r))
 	}
 	return holds
+}
+
+// isLost is false in a cluster that lacks even the default Namespace: one in memory needs none.
+func (q *Inquiry) isLost(ctx context.Context, namespace string) bool {
+	return q.one(ctx, "namespaces", "", namespace).isAbsent() && !q.one(ctx, "namespaces", "", metav1.NamespaceDefault).isAbsent()
 }
 
 func lostNamespace(name string) Cause {
