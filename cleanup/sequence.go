@@ -203,6 +203,9 @@ func (q Sequence) execute(ctx context.Context, cluster *Cluster, mode sequenceMo
 	if slices.ContainsFunc(run.report.Errors, isDenied) && check() != nil {
 		return refusal
 	}
+	for _, warning := range record.warnings { // of a review that came only with the first write
+		run.report.warn(warning)
+	}
 	return cmp.Or(refusal, run.report)
 }
 

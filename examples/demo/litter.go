@@ -2,13 +2,18 @@ package main
 
 import (
 	"context"
+	"errors"
+	"os"
+	"path/filepath"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubesweep/kubesweep/cleanup"
@@ -76,6 +81,25 @@ func (s stage) litterSettings(ctx context.Context, ns string) error {
 	release.Object["spec"] = map[string]any{"valuesFrom": []any{map[string]any{"kind": "ConfigMap", "name": "cache-values"}}}
 	return s.create(ctx, shop, release,
 		object("v1", "ConfigMap", ns, "settings-v1"), object("v1", "ConfigMap", ns, "settings-v2"), object("v1", "ConfigMap", ns, "cache-values"))
+}
+
+// litterLedger returns a bound claim. Kubernetes would delete its volume with it, and the file on that.
+func (s stage) litterLedger(ctx context.Context, ns, file string) (*corev1.PersistentVolumeClaim, error) {
+	size, modes := corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("10Gi")}, []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}
+	volume := &corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: "ledger"}, Spec: corev1.PersistentVolumeSpec{
+		Capacity: size, AccessModes: modes, PersistentVolumeReclaimPolicy: corev1.PersistentVolumeReclaimDelete,
+		PersistentVolumeSource: corev1.PersistentVolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: filepath.Dir(file)}},
+	}}
+	claim := &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: ns, Name: "ledger"}, Spec: corev1.PersistentVolumeClaimSpec{
+		AccessModes: modes, Resources: corev1.VolumeResourceRequirements{Requests: size}, VolumeName: volume.Name,
+	}}
+	if err := errors.Join(os.Mkdir(filepath.Dir(file), 0o700), os.WriteFile(file, []byte("paid in full"), 0o600), s.create(ctx, claim, volume)); err != nil {
+		return nil, err
+	}
+	return claim, wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
+		err := s.client.Get(ctx, client.ObjectKeyFromObject(claim), claim)
+		return claim.Status.Phase == corev1.ClaimBound, err
+	})
 }
 
 func (s stage) litterLonghorn(ctx context.Context) error {

@@ -43,7 +43,7 @@ func run(keep bool) (err error) {
 
 	fmt.Printf("Starting Kubernetes %s with its garbage collector...\n", testcluster.Version())
 	server, err := testcluster.Start(ctx, testcluster.Options{
-		Controllers: []string{"garbagecollector", "namespace"},
+		Controllers: []string{"garbagecollector", "namespace", "persistentvolume-binder", "pvc-protection", "pv-protection"},
 		CRDs: []*apiextensionsv1.CustomResourceDefinition{
 			testcluster.CRD(longhorn, "Node"), testcluster.CRD(longhorn, "Replica"), testcluster.CRD(longhorn, "Engine"), testcluster.CRD(flux, "HelmRelease", "hr"),
 		},

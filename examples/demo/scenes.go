@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -105,23 +106,31 @@ func orphaned(ctx context.Context, s stage) error {
 }
 
 func mistake(ctx context.Context, s stage) (err error) {
-	folder, err := os.MkdirTemp("", "kubesweep-demo-")
+	folder, err := os.MkdirTemp("/tmp", "kubesweep-demo-") // the controller manager deletes a hostPath volume only there
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(folder)) }()
-	if err := s.litterSettings(ctx, "payments"); err != nil {
+	backups, file := backup.Dir(filepath.Join(folder, "backups")), filepath.Join(folder, "volume", "ledger.txt")
+	claim, err := s.litterLedger(ctx, "payments", file)
+	if err != nil {
 		return err
 	}
-	saving := &backup.Backup{Store: backup.Dir(folder)}
+	saving := &backup.Backup{Store: backups}
 	err = s.clean(ctx, saving.Wrap(cleanup.Pipeline{
-		Scope: cleanup.In("payments"), Selector: cleanup.Query{Resource: cleanup.ConfigMaps}, Predicate: cleanup.Everything(), Deleter: inBackground,
+		Scope: cleanup.In("payments"), Selector: cleanup.Query{Resource: cleanup.PersistentVolumeClaims}, Predicate: cleanup.Everything(),
+		Deleter: inBackground, Wait: time.Minute,
 	}))
 	if _, closeErr := saving.Close(); err != nil || closeErr != nil {
 		return errors.Join(err, closeErr)
 	}
-	report, err := backup.Restore{From: os.DirFS(folder)}.Run(ctx, s.config)
-	return errors.Join(err, show("Restored from the backup", report))
+	report, err := backup.Restore{From: backups}.Run(ctx, s.config)
+	if err := errors.Join(err, show("Restored from the backup", report), s.client.Get(ctx, client.ObjectKeyFromObject(claim), claim)); err != nil {
+		return err
+	}
+	text, err := os.ReadFile(file)
+	fmt.Printf("\nThe claim is %s to volume %s, where ledger.txt still says: %s\n", claim.Status.Phase, claim.Spec.VolumeName, text)
+	return err
 }
 
 func privateRegistry(context.Context, stage) error {

@@ -6,8 +6,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	rbacv1 "k8s.io/api/rbac/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubesweep/kubesweep/cleanup"
 	"github.com/kubesweep/kubesweep/internal/testing/kubetest"
@@ -54,12 +52,7 @@ func TestATenantGetsResultsAndOneWarning(t *testing.T) {
 	t.Parallel()
 	env := shared.Env(t)
 	ns := env.Namespace(t)
-	edit := &rbacv1.ClusterRole{}
-	kubetest.Eventually(t, "the edit role is aggregated", func() bool {
-		require.NoError(t, env.Client.Get(t.Context(), client.ObjectKey{Name: "edit"}, edit))
-		return len(edit.Rules) > 20
-	})
-	tenant := env.UserWith(t, cleanup.Permissions{Namespaces: map[string][]rbacv1.PolicyRule{ns: edit.Rules}})
+	tenant := editor(t, env, ns)
 	env.Apply(t, ns, `
 {apiVersion: v1, kind: ConfigMap, metadata: {name: expired, labels: {kubesweep.io/expires: "2020-01-01"}}}
 ---

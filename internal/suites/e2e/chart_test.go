@@ -69,6 +69,8 @@ func TestTheChartWarnsDeletesAndRestores(t *testing.T) {
 	kubetest.Eventually(t, "the warning has run out", func() bool { return strings.Contains(runOnce("sweep"), "1 deleted") })
 	c.AssertGone(t, scratch)
 
+	assert.Contains(t, runOnce("sweep-history"), "ConfigMap team/scratch")
+	c.run("helm", "upgrade", "sweep", chart, "-n", runsIn, "--reuse-values", "--set", "restore.object=configmap/scratch,restore.namespace=team")
 	assert.Contains(t, runOnce("sweep-restore"), "1 restored")
 	restored := &corev1.ConfigMap{}
 	require.NoError(t, c.Client.Get(t.Context(), client.ObjectKey{Namespace: team, Name: "scratch"}, restored))

@@ -3,10 +3,9 @@ package model
 import (
 	"fmt"
 	"math/rand/v2"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -22,6 +21,7 @@ import (
 
 	"github.com/kubesweep/kubesweep/cleanup"
 	"github.com/kubesweep/kubesweep/internal/testing/kubetest"
+	"github.com/kubesweep/kubesweep/internal/testing/standin"
 	"github.com/kubesweep/kubesweep/internal/testing/testcluster"
 )
 
@@ -41,13 +41,16 @@ type world struct {
 	beneath map[types.UID][]client.Object
 	marked  []client.Object
 	names   int
+	// files has one on each volume.
+	files   []string
+	operate sync.Once
 }
 
 func newWorld(t *testing.T, env *kubetest.Env, seed uint64) *world {
 	w := &world{Env: env, t: t, random: rand.New(rand.NewPCG(seed, 24)), beneath: map[types.UID][]client.Object{}}
 	for line := range strings.SplitSeq("v1 Namespace,v1 ConfigMap,v1 Secret,v1 Service,v1 Endpoints,v1 ServiceAccount,v1 Pod,v1 PersistentVolumeClaim,v1 PersistentVolume,"+
 		"apps/v1 StatefulSet,apps/v1 ControllerRevision,discovery.k8s.io/v1 EndpointSlice,rbac.authorization.k8s.io/v1 ClusterRole,"+
-		"apiextensions.k8s.io/v1 CustomResourceDefinition,example.com/v1 Widget", ",") {
+		"apiextensions.k8s.io/v1 CustomResourceDefinition,example.com/v1 Widget,example.com/v1 Database", ",") {
 		apiVersion, kind, _ := strings.Cut(line, " ")
 		w.kinds = append(w.kinds, schema.FromAPIVersionAndKind(apiVersion, kind))
 	}
@@ -119,12 +122,9 @@ func isBound(object *unstructured.Unstructured) bool {
 // volumeFor reserves a volume for a claim. The controller manager deletes one under /tmp by itself.
 func (w *world) volumeFor(namespace, claim string) (volume client.Object, goesWithClaim bool) {
 	name, policy := w.name(), pick(w, "Delete", "Delete", "Retain")
-	path := filepath.Join("/tmp", "kubesweep-"+name)
-	w.t.Cleanup(func() { assert.NoError(w.t, os.RemoveAll(path)) })
-	require.NoError(w.t, os.MkdirAll(path, 0o700))
-	require.NoError(w.t, os.WriteFile(filepath.Join(path, "data"), []byte(name), 0o600))
-	return w.apply("", name, fmt.Sprintf(`{apiVersion: v1, kind: PersistentVolume, metadata: {name: $NAME}, spec: {capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce],
-persistentVolumeReclaimPolicy: %s, hostPath: {path: %s}, claimRef: {namespace: %s, name: %s}}}`, policy, path, namespace, claim)), policy == "Delete"
+	volume, file := w.Volume(w.t, name, policy, namespace, claim)
+	w.files = append(w.files, file)
+	return volume, policy == "Delete"
 }
 
 const claimSpec = `{accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}`
@@ -218,6 +218,22 @@ template: {metadata: {labels: {app: $NAME}}, spec: {containers: [{name: db, imag
 		replicas, _, _ := unstructured.NestedInt64(set.Object, "status", "replicas")
 		return replicas == 2
 	}), dependants...)
+}
+
+// drawDatabase has an operator, which would give a restored Database a new password and a blank claim.
+func (w *world) drawDatabase() {
+	root, database := w.create(&corev1.ConfigMap{ObjectMeta: w.meta(w.ns)}), standin.Database(w.ns, w.name())
+	name := "data-" + database.GetName() + "-0"
+	volume, goes := w.volumeFor(w.ns, name)
+	w.operate.Do(func() { standin.Run(w.t, w.Client, w.ns) })
+	dependants := []client.Object{
+		w.create(database, root), w.await("v1", "PersistentVolumeClaim", w.ns, name, isBound), w.await("v1", "Secret", w.ns, database.GetName(), nil),
+	}
+	w.await("v1", "Pod", w.ns, database.GetName()+"-0", nil)
+	if goes {
+		dependants = append(dependants, volume)
+	}
+	w.target(root, dependants...)
 }
 
 func (w *world) drawNamespace() {

@@ -26,6 +26,7 @@ import (
 
 	"github.com/kubesweep/kubesweep/cleanup"
 	"github.com/kubesweep/kubesweep/internal/testing/kubetest"
+	"github.com/kubesweep/kubesweep/internal/testing/standin"
 	"github.com/kubesweep/kubesweep/internal/testing/testcluster"
 )
 
@@ -38,7 +39,7 @@ var shared = kubetest.Shared{Options: testcluster.Options{
 	Controllers: []string{
 		"garbagecollector", "namespace", "serviceaccount-token", "endpoint", "endpointslice", "statefulset", "persistentvolume-binder", "pvc-protection", "pv-protection",
 	},
-	CRDs: []*apiextensionsv1.CustomResourceDefinition{testcluster.CRD("example.com/v1", "Widget")},
+	CRDs: []*apiextensionsv1.CustomResourceDefinition{testcluster.CRD("example.com/v1", "Widget"), standin.CRD()},
 }}
 
 func TestMain(m *testing.M) { shared.Main(m) }
@@ -73,6 +74,7 @@ func (g *game) check(holds bool, format string, args ...any) {
 
 func (g *game) play() []string {
 	g.awaitCollector()
+	before := g.contents()
 	if g.warns {
 		g.round()
 		if g.ahead = 2 * time.Hour; g.oneIn(2) {
@@ -80,7 +82,9 @@ func (g *game) play() []string {
 			g.mark(pick(g.world, append(g.beneath[target.GetUID()], target)...))
 		}
 	}
-	g.round()
+	if g.round(); g.backup != nil {
+		g.checkRestore(before)
+	}
 	return g.violations
 }
 
@@ -105,7 +109,7 @@ func (g *game) round() {
 		}
 		shown.Insert(flatten(entry.Dependants)...)
 	}
-	g.checkGone(before, shown)
+	g.checkGone(before, shown.Difference(g.retained(before, run)))
 	g.checkSaved(before, shown.Union(written))
 	if g.warns && g.ahead == 0 {
 		g.check(len(shown) == 0 && g.sideEffects.Load() == 0, "something went before its warning ran out")

@@ -43,7 +43,7 @@ func (o *options) String() string {
 func (w *world) draw() *options {
 	o := &options{pipeline: cleanup.Pipeline{Scope: cleanup.In(w.ns)}, rehearses: w.oneIn(2), warns: w.oneIn(3), scales: w.oneIn(6)}
 	w.drawAction(o)
-	shapes := []func(){w.drawOwners, w.drawOwners, w.drawService, w.drawAccount, w.drawClaim, func() { w.drawSet(false) }}
+	shapes := []func(){w.drawOwners, w.drawOwners, w.drawService, w.drawAccount, w.drawClaim, w.drawDatabase, func() { w.drawSet(false) }}
 	if w.oneIn(2) {
 		o.pipeline.Scope, shapes = cleanup.WholeCluster(), append(shapes, w.drawNamespace, w.drawNamespace, w.drawDefinition, w.drawClusterRole, w.drawClusterRole)
 	}

@@ -32,6 +32,7 @@ func scenarios() []scenario {
 		{"scan", "scan 20,000 ConfigMaps of 8 KiB, none matching", scanning},
 		{"scale", "scan 20,000 and then 200,000 ConfigMaps of 256 bytes, without and with a selector", scaling},
 		{"backup", "delete 3,000 ConfigMaps of 2 KiB with and without a backup, then 300 and 1,200 of 200 KiB with one", backingUp},
+		{"restore", "restore 3,000 ConfigMaps of 2 KiB, then all of 375 and of 1,500 of 200 KiB, and one of those", restoring},
 		{"throttled", "delete 3,000 ConfigMaps while none, 2% and 10% of the requests get a 429", throttled},
 		{"kinds", "orphan-scan and the cascade guard in 1 and in 10 namespaces, with 300 CRDs and 50 ms of latency", manyKinds},
 		{"large", "janitor and orphan-scan on 1,000 objects with 200 KB annotations, then large custom resources, then long dotted words", largeObjects},
