@@ -243,3 +243,13 @@ func failedReport(dryRun bool, err error) *Report {
 	report.Errors = []error{err}
 	return report
 }
+
+// RetainedVolume is a PersistentVolume whose data is kept for a backup.
+type RetainedVolume struct {
+	Name  string    `json:"name"`
+	Bytes int64     `json:"bytes"`
+	Until time.Time `json:"until"`
+	// Freed is true if this run has put its reclaim policy back.
+	Freed   bool   `json:"freed,omitempty"`
+	Cluster string `json:"cluster,omitempty"`
+}

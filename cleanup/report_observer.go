@@ -44,12 +44,6 @@ func (f ObserverFunc) Observe(ctx context.Context, observation Observation) { f(
 // Finish implements [Observer].
 func (ObserverFunc) Finish(context.Context, *Report) {}
 
-func finish(ctx context.Context, task Task, cluster *Cluster, observers []Observer, report *Report) (*Report, error) {
-	freeVolumes(ctx, task, cluster, report)
-	report.Errors = append(report.Errors, notifyFinish(ctx, observers, report)...)
-	return report, report.Err()
-}
-
 // notifyFinish returns the observers' panics.
 func notifyFinish(ctx context.Context, observers []Observer, report *Report) (errs []error) {
 	for _, observer := range observers {

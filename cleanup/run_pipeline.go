@@ -222,3 +222,9 @@ func (p Pipeline) clock() clock.PassiveClock {
 	}
 	return p.Clock
 }
+
+func finish(ctx context.Context, task Task, cluster *Cluster, observers []Observer, report *Report) (*Report, error) {
+	freeVolumes(ctx, task, cluster, report)
+	report.Errors = append(report.Errors, notifyFinish(ctx, observers, report)...)
+	return report, report.Err()
+}

@@ -156,6 +156,8 @@ func (r *restorer) eachObject(objects []*saved, work func(*saved, *unstructured.
 	for _, s := range objects {
 		if s.err == nil {
 			entries = append(entries, s.entry)
+		} else {
+			s.reached.Store(true)
 		}
 	}
 	r.eachContent(entries, r.identities, func(e *entry, c content, err error) {

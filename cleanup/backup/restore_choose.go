@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"filippo.io/age"
 	"k8s.io/apimachinery/pkg/labels"
@@ -22,7 +23,7 @@ import (
 type selection struct {
 	folder
 	identities []age.Identity
-	// byUID and byName have all the objects of the chosen runs; by name, the last that had it.
+	// byUID and byName have all the objects of the chosen runs; by name, the last that was no remake.
 	byUID    map[types.UID]*saved
 	byName   map[nameKey]*saved
 	chosen   []*saved
@@ -65,7 +66,12 @@ func (r Restore) choose(target *cleanup.Origin) (*selection, []error) {
 			s = &saved{entry: e, outcome: cleanup.Kept}
 			sel.byUID[e.UID], all = s, append(all, s)
 		}
-		s.records, sel.byName[e.key()] = append(s.records, e), s
+		s.records = append(s.records, e)
+		if holder := sel.byName[e.key()]; holder != nil && holder != s && s.isRemakeOf(holder) {
+			holder.remade = true
+		} else {
+			sel.byName[e.key()] = s
+		}
 	}
 	for _, object := range r.Objects {
 		if len(errs) == 0 && !slices.ContainsFunc(all, func(s *saved) bool { return s.isNamed(object) }) {
@@ -183,6 +189,13 @@ func (r Restore) narrow(sel *selection, all []*saved, selector labels.Selector) 
 			}
 		}
 	}
+}
+
+// isRemakeOf is true of what a controller made when a run had deleted its namesake, only for the run to delete that too.
+func (s *saved) isRemakeOf(original *saved) bool {
+	const soon = 10 * time.Minute // a run can last for days
+	first, last := s.records[0], original.records[len(original.records)-1]
+	return first.run == last.run && last.Action != Patched && (first.Step != "" || first.Time.Sub(last.Time) < soon)
 }
 
 func (s *saved) causes() (uids []types.UID) {

@@ -283,3 +283,15 @@ func TestAnOwnerStaysAwayWhileItsDataCannotComeBack(t *testing.T) {
 	assert.Contains(t, kubetest.Reasons(report.Entries)["db"], "its controller would replace ConfigMap "+w.ns+"/settings")
 	assert.Len(t, refusing.Writes(), 1)
 }
+
+func TestTheOriginalComesBackAndNotWhatWasMadeInItsPlace(t *testing.T) {
+	w := newWorld(t)
+	original, pipeline := w.configMap("password"), w.backup.Wrap(w.deleting(cleanup.ConfigMaps, "*"))
+	_, err := pipeline.Run(t.Context(), kubetest.Connect(t, w.Config))
+	require.NoError(t, err)
+	w.Create(t, &corev1.ConfigMap{ObjectMeta: kubetest.Meta(w.ns, "password"), Data: map[string]string{"of": "the operator"}})
+	w.sweep(w.deleting(cleanup.ConfigMaps, "*"))
+
+	assert.Contains(t, w.restore(backup.Restore{}).Entries[0].Reason, "the first of its name")
+	assert.Equal(t, original.Data, reread(w, original).Data)
+}

@@ -43,6 +43,7 @@ func (r *restorer) bringBack(ctx context.Context, s *saved, object *unstructured
 	}
 	s.live = placeholder{uid: live.GetUID()}
 	r.successors.Store(s.UID, live.GetUID())
+	r.successors.Store(live.GetUID(), live.GetUID())
 	s.reached.Store(true)
 
 	if mark := undo.RestoredOf(s.Kind, live); mark.UID == s.UID && mark.Unfinished {
@@ -131,6 +132,9 @@ func (r *restorer) findOrCreate(ctx context.Context, s *saved, object *unstructu
 	}
 	outcome, notes := s.outcome, slices.Clone(s.notes)
 	s.outcome, s.notes, s.flaw = Restored, []string{"as of " + s.Time.Format(time.RFC3339)}, nil
+	if s.remade {
+		s.note("it is the first of its name that the run deleted")
+	}
 	if live, err = r.create(ctx, s, object); err == nil {
 		return live, nil
 	}

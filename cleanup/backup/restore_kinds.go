@@ -186,7 +186,7 @@ func giveUpTaken(s *saved, service *unstructured.Unstructured, refusal error) (d
 	}
 	// A taken health-check port is an internal error, with no field to go by.
 	message := refusal.Error()
-	if strings.Contains(message, "spec.clusterIP") {
+	if strings.Contains(message, "spec.clusterIP") && spec["clusterIP"] != corev1.ClusterIPNone {
 		giveUp("cluster IP", spec, "clusterIP", "clusterIPs")
 	}
 	if strings.Contains(message, "HealthCheck NodePort") || strings.Contains(message, "spec.healthCheckNodePort") {

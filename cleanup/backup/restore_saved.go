@@ -22,7 +22,9 @@ type saved struct {
 	records []*entry
 	edits   []edit
 	chosen  bool
-	level   int
+	// remade is true if the backup also has a later object of its name from the same run.
+	remade bool
+	level  int
 
 	// seen is what the last survey found under its name, and unseen why it does not know.
 	seen   *sighting

@@ -121,15 +121,6 @@ func writeDoubtful(out io.Writer, entries []cleanup.Entry) {
 	fmt.Fprint(out, "Doubtful objects are kept. --show-doubtful lists them.\n\n")
 }
 
-// WriteRows prints a table of the tool's own, whose first row is the heading. It escapes each cell.
-func WriteRows(out io.Writer, rows [][]string) error {
-	buffered := bufio.NewWriter(out)
-	if len(rows) > 1 {
-		writeAligned(buffered, rows)
-	}
-	return buffered.Flush()
-}
-
 // writeAligned lets a cell that is far longer than most of its column push only its own row aside.
 func writeAligned(out io.Writer, rows [][]string) {
 	const slack = 24

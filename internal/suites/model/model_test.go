@@ -62,6 +62,8 @@ type game struct {
 	*options
 	mu         sync.Mutex
 	violations []string
+	// patience, if set, shortens the wait for a restore that is meant to fail.
+	patience time.Duration
 }
 
 func (g *game) check(holds bool, format string, args ...any) {

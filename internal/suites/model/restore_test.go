@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -70,7 +71,7 @@ func (g *game) checkRestore(before map[string]string) {
 	_, err := restore.Run(g.t.Context(), standin.Distant(g.Config))
 	g.check(err == nil, "the restore failed: %v", err)
 	var after map[string]string
-	_ = wait.PollUntilContextTimeout(g.t.Context(), 200*time.Millisecond, kubetest.Patience, true, func(context.Context) (bool, error) {
+	_ = wait.PollUntilContextTimeout(g.t.Context(), 200*time.Millisecond, cmp.Or(g.patience, kubetest.Patience), true, func(context.Context) (bool, error) {
 		after = g.contents() // what has not come back in time is named below
 		return maps.Equal(before, after), nil
 	})

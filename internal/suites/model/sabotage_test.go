@@ -4,9 +4,12 @@ import (
 	"context"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubesweep/kubesweep/cleanup"
 	"github.com/kubesweep/kubesweep/cleanup/backup"
@@ -23,6 +26,14 @@ func TestTheModelsChecksCanFail(t *testing.T) {
 		"the rehearsal posted": func(g *game) {
 			post := cleanup.SideEffect(func(context.Context, cleanup.Item) error { g.posts.Add(1); return nil })
 			g.rehearses, g.pipeline.Deleter = true, cleanup.Then(cleanup.DryRunSafe(post), remove)
+		},
+		"after the restore": func(g *game) {
+			g.folder = g.t.TempDir()
+			g.backup = &backup.Backup{Store: backup.Dir(g.folder)}
+			g.pipeline.Deleter = cleanup.Then(cleanup.SideEffect(func(ctx context.Context, _ cleanup.Item) error {
+				return g.Client.Patch(ctx, g.parent, client.RawPatch(types.MergePatchType, []byte(`{"data":{"a":"unsaved"}}`)))
+			}), remove)
+			g.pipeline, g.patience = g.backup.Wrap(g.pipeline), time.Second
 		},
 		"is in no backup": func(g *game) {
 			g.folder = g.t.TempDir()
