@@ -97,9 +97,7 @@ func addInterimCondition(s *saved, job *unstructured.Unstructured) bool {
 func adaptJob(s *saved, saved, job *unstructured.Unstructured) {
 	if manual, _, _ := unstructured.NestedBool(job.Object, "spec", "manualSelector"); !manual {
 		drop(job, "spec", "selector")
-		for _, labels := range []string{"metadata labels", "spec template metadata labels"} {
-			drop(job, labels, "controller-uid", batchv1.ControllerUidLabel)
-		}
+		drop(job, "spec template metadata labels", "controller-uid", batchv1.ControllerUidLabel)
 	}
 	end, finished := jobEnd(s, saved)
 	spec, hasSpec := job.Object["spec"].(fields.Map)

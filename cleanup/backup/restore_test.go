@@ -182,6 +182,7 @@ func TestAFinishedJobDoesNotRunAgain(t *testing.T) {
 			restored := reread(w, job)
 			assert.Equal(t, job.Status, restored.Status)
 			assert.False(t, *restored.Spec.Suspend)
+			assert.EqualValues(t, restored.UID, restored.Labels["controller-uid"])
 			assert.Greater(t, *restored.Spec.TTLSecondsAfterFinished, int32(71*3600))
 			w.Create(t, &batchv1.Job{ObjectMeta: kubetest.Meta(w.ns, "witness"), Spec: testcluster.Job("", "", "", 0).Spec})
 			var pods corev1.PodList
