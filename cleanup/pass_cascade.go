@@ -47,8 +47,9 @@ func (p *Pass) impactOf(ctx context.Context, item Item, write Write) (_ impact, 
 	}
 	var left []string
 	_ = json.Unmarshal(write.Patch, &patch) // a field of another type is none of these
+	keepsFinalizers := json.Unmarshal(patch.Metadata.Finalizers, &left) != nil
 	switch _, partial := item.object.(*metav1.PartialObjectMetadata); {
-	case item.terminating() && json.Unmarshal(patch.Metadata.Finalizers, &left) != nil:
+	case item.terminating() && keepsFinalizers:
 		return impact{}, nil
 	case item.terminating() && slices.Contains(left, metav1.FinalizerOrphanDependents):
 		return impact{cascade: Orphan}, nil

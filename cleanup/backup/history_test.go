@@ -1,6 +1,7 @@
 package backup_test
 
 import (
+	"context"
 	"fmt"
 	"testing"
 	"time"
@@ -87,4 +88,18 @@ func TestClustersAreToldApartByTheBestEvidence(t *testing.T) {
 	} {
 		assert.Equal(t, same, direct.SameCluster(other), other)
 	}
+}
+
+func TestWhatARunStoppedShortOfIsHeldToo(t *testing.T) {
+	w := newWorld(t)
+	survivor, pipeline := w.configMap("survivor"), w.deleting(cleanup.ConfigMaps, "*")
+	stopping := pipeline
+	stopping.Deleter = cleanup.Then(cleanup.SideEffect(func(context.Context, cleanup.Item) error { return assert.AnError }), pipeline.Deleter)
+	_, err := w.try(stopping)
+	require.ErrorIs(t, err, assert.AnError)
+
+	w.restore(backup.Restore{})
+
+	w.sweep(pipeline)
+	w.AssertKept(t, survivor)
 }

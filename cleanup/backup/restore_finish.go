@@ -56,6 +56,18 @@ func (r *restorer) finish(ctx context.Context, s *saved, saved, live *unstructur
 			return err
 		}
 	}
+	if survived && s.Action == Deleted { // its run stopped short of it, and the next would go on
+		live, err = r.edit(ctx, s.header, live, func(object *unstructured.Unstructured) error {
+			if mark := undo.RestoredOf(s.Kind, object); slices.ContainsFunc(s.takenBy(), func(task string) bool { return !mark.Holds(task) }) {
+				s.mended()
+				hold(s, mark, object)
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
 	if live, err = r.rewire(ctx, s, saved, live, mark.Unfinished); err != nil {
 		return err
 	}

@@ -87,7 +87,7 @@ func inLevels(sel *selection) (levels [][]*saved) {
 		byLevel[s.level] = append(byLevel[s.level], s)
 	}
 	for _, level := range slices.Sorted(maps.Keys(byLevel)) {
-		slices.SortFunc(byLevel[level], func(a, b *saved) int { return strings.Compare(a.Ref.String(), b.Ref.String()) })
+		slices.SortFunc(byLevel[level], func(a, b *saved) int { return strings.Compare(a.String(), b.String()) })
 		levels = append(levels, byLevel[level])
 	}
 	return levels

@@ -86,9 +86,9 @@ func writeRuns(out io.Writer, command string, runs []pastRun) {
 		for _, change := range run.Changes {
 			counts[change.Action]++
 			if tasks = append(tasks, cmp.Or(change.Task, "-")); change.Action == backup.Cascaded {
-				dependants = append(dependants, change.Ref.String())
+				dependants = append(dependants, change.String())
 			} else {
-				matched = append(matched, change.Ref.String())
+				matched = append(matched, change.String())
 			}
 		}
 		rows = append(rows, []string{

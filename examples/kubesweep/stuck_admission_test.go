@@ -32,10 +32,10 @@ func deadWebhook(name, operation, resource, label string) string {
 }
 
 // awaitRefusal waits until admission refuses a rehearsed patch with a message.
-func awaitRefusal(t *testing.T, env *kubetest.Env, object client.Object, subresource, patch, message string) {
+func awaitRefusal(t *testing.T, env *kubetest.Env, object client.Object, subresource, message string) {
 	kubetest.Eventually(t, "the server says "+message, func() bool {
 		copied, _ := object.DeepCopyObject().(client.Object)
-		err := env.Client.SubResource(subresource).Patch(t.Context(), copied, client.RawPatch(types.MergePatchType, []byte(patch)), client.DryRunAll)
+		err := env.Client.SubResource(subresource).Patch(t.Context(), copied, client.RawPatch(types.MergePatchType, []byte(touch)), client.DryRunAll)
 		return err != nil && strings.Contains(err.Error(), message)
 	})
 }
@@ -137,7 +137,7 @@ func TestAWebhookOnAStatusIsBlamedOnlyWhereItHolds(t *testing.T) {
 {apiVersion: v1, kind: Pod, metadata: {name: stopped}, spec: {nodeName: well, terminationGracePeriodSeconds: 1, containers: [{name: a, image: a}]}}`)["stopped"]
 	for name, object := range map[string]client.Object{"namespaces": empty, "pods": pod, "customresourcedefinitions": crd} {
 		env.Apply(t, "", deadWebhook(name, "UPDATE", name+"/status", ""))
-		awaitRefusal(t, env, object, "status", touch, name+".example.com")
+		awaitRefusal(t, env, object, "status", name+".example.com")
 	}
 	remove(t, env, crd, pod, empty, full)
 
@@ -188,7 +188,7 @@ func TestAPolicyWhoseParametersAreGoneIsNamed(t *testing.T) {
 		policy("excludes", needsMap, missing+`, matchResources: {excludeResourceRules: [{operations: ["*"], apiGroups: ["*"], apiVersions: ["*"], resources: ["*"], resourceNames: [held]}]}`)+
 		policy("limited", needsMap, "paramRef: {name: limits, parameterNotFoundAction: Deny}"))
 	remove(t, env, objects["limits"])
-	awaitRefusal(t, env, objects["held"], "", touch, "'limited'")
+	awaitRefusal(t, env, objects["held"], "", "'limited'")
 	remove(t, env, namespace)
 	awaitCauses(t, env, map[string][]string{"policy limited": {ns, "held"}}, "-n", ns)
 
@@ -215,7 +215,7 @@ func TestAPolicyWhoseKindOfParametersIsGoneIsNamed(t *testing.T) {
 	for action, others := range map[string][]string{"Deny": nil, "Allow": {"finalizer example.com/a"}} {
 		ns, name := env.Namespace(t), "no-kind-"+strings.ToLower(action)
 		held := env.Apply(t, ns, heldWidget+policy(name, needsGone, "paramRef: {name: a, parameterNotFoundAction: "+action+"}"))["held"]
-		awaitRefusal(t, env, held, "", touch, name)
+		awaitRefusal(t, env, held, "", name)
 		remove(t, env, held)
 		want := map[string][]string{}
 		for _, cause := range slices.Concat(others, []string{"policy " + name}) {
@@ -235,7 +235,7 @@ func TestAMutatingPolicyWhoseParametersAreGoneIsNamed(t *testing.T) {
 		`paramKind: {apiVersion: v1, kind: ConfigMap}, reinvocationPolicy: Never, mutations: [{patchType: JSONPatch, jsonPatch: {expression: "[JSONPatch{op: 'test', path: '/kind', value: 'Widget'}]"}}]`,
 		"paramRef: {selector: {matchLabels: {a: b}}, parameterNotFoundAction: Deny}"))
 	held := env.Apply(t, "default", heldWidget+mutating)["held"]
-	awaitRefusal(t, env, held, "", touch, "no params found")
+	awaitRefusal(t, env, held, "", "no params found")
 	remove(t, env, held)
 	awaitCauses(t, env, map[string][]string{"policy defaults": {"held"}})
 }
@@ -245,7 +245,7 @@ func TestAFixThatIsRefusedDoesNotAdviseItself(t *testing.T) {
 	env := policyEnv(t)
 	ns := env.Namespace(t)
 	held := env.Apply(t, ns, heldWidget+policy("frozen", `validations: [{expression: "false"}]`, ""))["held"]
-	awaitRefusal(t, env, held, "", touch, "'frozen'")
+	awaitRefusal(t, env, held, "", "'frozen'")
 	remove(t, env, held)
 
 	result := kubesweep(t, env.Config, "stuck --min-age 0 --fix --finalizer example.com/a -n", ns)
@@ -266,7 +266,7 @@ func TestAnObjectThatOutlivedItsNamespace(t *testing.T) {
 	namespace.Spec.Finalizers = nil
 	require.NoError(t, env.Client.SubResource("finalize").Update(t.Context(), namespace))
 	env.AwaitGone(t, namespace)
-	awaitRefusal(t, env, held, "", touch, "not found")
+	awaitRefusal(t, env, held, "", "not found")
 
 	for _, scope := range []string{"", "-n " + ns} {
 		result := kubesweep(t, env.Config, "stuck --min-age 0 --fix --finalizer example.com/a", scope)

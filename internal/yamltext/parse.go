@@ -187,11 +187,12 @@ func (s *source) parseJSON(start, end int) (documents []*Node, err error) {
 	for strings.TrimLeft(text[builder.decoder.InputOffset():], " \t\r\n") != "" {
 		rest := strings.TrimLeft(text[builder.decoder.InputOffset():], " \t\r\n")
 		document, err := builder.build(0)
-		if errors.Is(err, ErrLimit) {
+		switch {
+		case errors.Is(err, ErrLimit):
 			return nil, err
-		} else if err != nil && len(documents) > 0 && rest[0] == '{' {
+		case err != nil && len(documents) > 0 && rest[0] == '{':
 			return nil, fmt.Errorf("JSON value %d is damaged or cut short", len(documents)+1)
-		} else if err != nil {
+		case err != nil:
 			return nil, nil //nolint:nilerr // it is no JSON, so it is read as YAML
 		}
 		documents = append(documents, document)

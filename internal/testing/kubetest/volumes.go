@@ -15,7 +15,7 @@ import (
 // controller manager removes that by itself, since it is a hostPath under /tmp.
 func (e *Env) Volume(t testing.TB, name, policy, namespace, claim string) (volume client.Object, file string) {
 	t.Helper()
-	folder, err := os.MkdirTemp("/tmp", "kubesweep-volume-")
+	folder, err := os.MkdirTemp("/tmp", "kubesweep-volume-") //nolint:usetesting // TMPDIR may be elsewhere
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, os.RemoveAll(folder)) })
 	file = filepath.Join(folder, "data")
