@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/kubesweep/kubesweep/cleanup"
 	"github.com/kubesweep/kubesweep/internal/kubeapi"
 )
@@ -24,6 +26,11 @@ type Uninstall struct {
 	Namespace string
 	// IncludeForeign lets a CRD or a Namespace take the objects of others along.
 	IncludeForeign bool
+	// IncludeClaims takes the claims that the manifest's StatefulSets made. Otherwise they stay, and are named.
+	IncludeClaims bool
+	// Release names the Helm release in Namespace whose manifest this is. Only a live object that
+	// carries that name and namespace is then deleted, whatever the manifest lists. The rest is protected.
+	Release string
 }
 
 // ErrForeign is the refusal of an [Uninstall] that would take along the objects of others.
@@ -58,10 +65,18 @@ func (u Uninstall) Sequence() (cleanup.Sequence, error) {
 	if len(u.Manifest.members) == 0 {
 		return cleanup.Sequence{}, errors.New("the manifest has no objects")
 	}
+	if u.Release != "" && u.Namespace == "" {
+		return cleanup.Sequence{}, errors.New("a release needs its namespace")
+	}
 	in, scope := u.Manifest.index(u.Namespace), u.scope()
+	if u.Release != "" {
+		in.release = types.NamespacedName{Namespace: u.Namespace, Name: u.Release}
+	}
 	isMember := cleanup.PredicateFunc(func(_ context.Context, _ *cleanup.Pass, item cleanup.Item) cleanup.Verdict {
-		if in.has(item.Ref()) {
+		if in.owns(item) {
 			return cleanup.Match("is in the manifest")
+		} else if in.has(item.Ref()) {
+			return cleanup.Protect("does not belong to Helm release %s", in.release)
 		}
 		return cleanup.Keep("is not in the manifest")
 	})
@@ -156,7 +171,7 @@ func (in *inventory) ofReleaseIn(namespace string, scope cleanup.Scope, reads []
 				if err != nil {
 					continue // the pass reports it, unless the resource is not served
 				}
-				if other := item.Object().GetAnnotations()["meta.helm.sh/release-namespace"]; other != "" && other != namespace && in.has(item.Ref()) {
+				if other := item.Object().GetAnnotations()["meta.helm.sh/release-namespace"]; in.release.Name == "" && other != "" && other != namespace && in.has(item.Ref()) {
 					return cleanup.Keep("%s belongs to a Helm release in namespace %s, not %s", item.Ref(), other, namespace)
 				}
 			}

@@ -71,11 +71,11 @@ func (c contents) survey(ctx context.Context, pass *cleanup.Pass) (*survey, erro
 
 func (c contents) add(ctx context.Context, pass *cleanup.Pass, s *survey, item cleanup.Item) {
 	ref, object := item.Ref(), item.Object()
-	found := &surveyed{ref: ref, resource: item.Resource(), owners: object.GetOwnerReferences(), own: c.has(ref) || c.isIncidental(item)}
+	found := &surveyed{ref: ref, resource: item.Resource(), owners: object.GetOwnerReferences(), own: c.owns(item) || c.isIncidental(item)}
 	if s.objects[ref.UID] = found; object.GetLabels()["owner"] == "helm" {
 		found.release = object.GetLabels()["name"]
 	}
-	if found.stays = cleanup.HasKeepMark().Judge(ctx, pass, item).IsMatch(); !c.has(ref) {
+	if found.stays = cleanup.HasKeepMark().Judge(ctx, pass, item).IsMatch(); !c.owns(item) {
 		return
 	}
 	annotations := object.GetAnnotations()

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -119,6 +120,8 @@ type inventory struct {
 	defined map[schema.GroupKind]member
 	// homeless are the members without a namespace, if no default was given.
 	homeless []member
+	// release is the Helm release that an object must carry, if any.
+	release types.NamespacedName
 }
 
 type kindAndName struct {
@@ -152,4 +155,10 @@ func (in *inventory) has(ref cleanup.Ref) bool {
 
 func kindOf(ref cleanup.Ref) schema.GroupKind {
 	return schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).GroupKind()
+}
+
+func (in *inventory) owns(item cleanup.Item) bool {
+	annotations := item.Object().GetAnnotations()
+	carried := types.NamespacedName{Namespace: annotations["meta.helm.sh/release-namespace"], Name: annotations["meta.helm.sh/release-name"]}
+	return in.has(item.Ref()) && (in.release.Name == "" || in.release == carried)
 }
