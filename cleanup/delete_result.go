@@ -24,6 +24,8 @@ type writeResult struct {
 	version string
 	// sideEffects holds those that have run.
 	sideEffects []*sideEffect
+	// parts is what became of those of a [Dismantle].
+	parts *Report
 	// saved has the resourceVersions that the Savers have had, of the object and its dependants.
 	saved map[types.UID]string
 	// retained has the volumes that are kept for it.
@@ -61,7 +63,7 @@ func (w *writeResult) gone() bool { return w.effect >= foundGone }
 func (w *writeResult) nextAttempt() writeResult {
 	return writeResult{
 		changed: w.changed, uncertain: w.uncertain, version: w.version,
-		sideEffects: w.sideEffects, saved: w.saved, retained: w.retained, notified: w.notified, announced: w.announced,
+		sideEffects: w.sideEffects, parts: w.parts, saved: w.saved, retained: w.retained, notified: w.notified, announced: w.announced,
 	}
 }
 
@@ -112,7 +114,7 @@ var errBrokenOff = errors.New("its side effect has run, but then it changed and 
 
 // brokeOff reports whether an object stays, by a new verdict, although its side effect has run.
 func (w *writeResult) brokeOff(outcome Outcome) bool {
-	return len(w.sideEffects) > 0 && !w.finished && (outcome == Kept || outcome == Protected || outcome == Undecided)
+	return (len(w.sideEffects) > 0 || w.parts != nil) && !w.finished && (outcome == Kept || outcome == Protected || outcome == Undecided)
 }
 
 // amend corrects an outcome by the writes of earlier attempts.

@@ -55,13 +55,8 @@ func (s *sideEffect) Delete(ctx context.Context, target *Target) error {
 	if slices.Contains(target.result.sideEffects, s) {
 		return nil
 	}
-	if err := target.confirmCurrent(ctx); err != nil || target.result.gone() {
+	if err := target.secure(ctx); err != nil || target.result.gone() {
 		return err
-	}
-	if cascade := target.pass.needs.cascade(); cascade != "" { // the guard and the backup come first
-		if _, err := target.prepare(ctx, Write{Cascade: cascade.narrowedBy(target.verdict.cascade)}); err != nil {
-			return err
-		}
 	}
 	if err := s.do(ctx, target.item); err != nil {
 		return err
@@ -69,6 +64,15 @@ func (s *sideEffect) Delete(ctx context.Context, target *Target) error {
 	target.result.sideEffects, target.expires = append(target.result.sideEffects, s), time.Time{}
 	target.item = newItem(target.item.resource, target.item.object) // time has passed, so a Namespace is looked into again
 	return nil
+}
+
+// secure does all that precedes the object's deletion, ahead of something that cannot be taken back.
+func (t *Target) secure(ctx context.Context) error {
+	err := t.confirmCurrent(ctx)
+	if cascade := t.pass.needs.cascade(); err == nil && !t.result.gone() && cascade != "" {
+		_, err = t.prepare(ctx, Write{Cascade: cascade.narrowedBy(t.verdict.cascade)})
+	}
+	return err
 }
 
 // confirmCurrent fails as a write would if the object is no longer the version that was judged.

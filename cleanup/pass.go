@@ -111,6 +111,9 @@ func (p *Pass) List(ctx context.Context, read Read) iter.Seq2[Item, error] {
 	if read.Resource == AnyResource {
 		return p.listEveryKind(ctx, read)
 	}
+	if view, isView := p.needs.viewOf(read.Resource); isView {
+		return view.list(ctx, p, read)
+	}
 	return func(yield func(Item, error) bool) {
 		resource, err := p.resolveRead(read)
 		if err != nil {

@@ -132,6 +132,9 @@ func (p *Pass) resolve(resource Resource) (*kubeapi.Resource, error) {
 	if found, ok := cached.(*kubeapi.Resource); ok {
 		return found, nil
 	}
+	if view, isView := p.needs.viewOf(resource); isView {
+		return view.resource(), nil
+	}
 	parsed, err := resource.parse()
 	if err != nil {
 		return nil, err
@@ -192,7 +195,7 @@ func (p *Pass) checkNames() error {
 
 // notServed returns an error for each of some reads whose resource the cluster surely lacks.
 func (p *Pass) notServed(reads ...[]Read) (errs []error) {
-	for _, resource := range resourcesOf(slices.Concat(reads...)) {
+	for _, resource := range resourcesOf(slices.DeleteFunc(slices.Concat(reads...), func(read Read) bool { return read.IfServed })) {
 		if _, err := p.resolve(resource); errors.Is(err, ErrNotServed) {
 			errs = append(errs, err)
 		}

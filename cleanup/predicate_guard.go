@@ -177,8 +177,9 @@ func (t *takings) explainGaps(gaps []error) (errs []error) {
 // required ones, and the others cover the dependants that Kubernetes itself makes.
 func (n Needs) dependantGrants(scope Scope, guarded bool) (required, useful grants) {
 	thorough := n.strict || len(n.Savers) > 0
+	useful = n.partsGrants(scope, guarded)
 	if (n.cascade() == "" && !n.RemovesFinalizers && n.scalesTo == nil) || (!guarded && !thorough) {
-		return nil, nil
+		return nil, useful
 	}
 	for _, read := range n.Selects {
 		resource, _ := read.Resource.guess()

@@ -91,6 +91,8 @@ type Read struct {
 	Labels, Fields string
 	// Whole reads spec and status as well as metadata.
 	Whole bool
+	// IfServed declares evidence that only some clusters have. Its absence then fails no run.
+	IfServed bool
 
 	// ClusterWide reads every namespace, whatever the scope. A cluster-scoped custom resource
 	// needs it too, since that cannot be known without a cluster.

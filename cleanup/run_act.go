@@ -32,7 +32,7 @@ func (s *sweep) act(ctx context.Context, item Item, res *result, holdBack bool) 
 		dryRun: s.needs.ServerDryRun, cluster: s.cluster, task: s.taskName(), step: s.step, heir: s.heir, result: &res.write,
 	}
 	var err error
-	panicked := recovered("deleter", func() { err = s.perform(ctx, target, res.action) })
+	panicked := recovered("deleter", func() { err = s.perform(ctx, target, res) })
 	if postponed, ok := errors.AsType[*notYet](cmp.Or(res.write.err, err)); ok {
 		res.write.note(postponed.reason)
 		res.write.retryAt, res.write.err, err = time.Now().Add(postponed.after), nil, nil
@@ -61,9 +61,9 @@ func (s *sweep) act(ctx context.Context, item Item, res *result, holdBack bool) 
 	}
 }
 
-func (s *sweep) perform(ctx context.Context, target *Target, what action) error {
+func (s *sweep) perform(ctx context.Context, target *Target, res *result) error {
 	warn := s.needs.Warn
-	switch what {
+	switch res.action {
 	case giveWarning:
 		return warn.give(ctx, target)
 	case withdrawWarning:
@@ -72,6 +72,11 @@ func (s *sweep) perform(ctx context.Context, target *Target, what action) error 
 		return endRetention{}.Delete(ctx, target)
 	case releaseFromOwner:
 		return dropOwner(ctx, target, s.ReleaseFrom.GetUID())
+	}
+	if res.parts != nil && !target.dryRun {
+		if err := target.removeParts(ctx, res.parts); err != nil {
+			return err
+		}
 	}
 	if err := target.call(ctx, s.Deleter); err != nil || warn == nil || target.result.gone() || target.item.terminating() {
 		return err

@@ -27,7 +27,7 @@ func (s *sweep) preview(ctx context.Context, report *Report) {
 	}
 	trees := forestOf(taken.Taken)
 	for i, entry := range report.Entries {
-		if entry.Outcome == Planned {
+		if entry.Outcome == Planned && entry.Dependants == nil { // a part comes with its own
 			report.Entries[i].Dependants = trees.tree(entry.UID, func(*owners.Node) string { return "" }, 1)
 		}
 	}

@@ -58,6 +58,9 @@ func (s *sweep) decide(ctx context.Context, item Item) result {
 		if s.protectSelf(ctx, item, &res); res.outcome == "" {
 			s.foresee(ctx, item, &res, s.needs.impactOn(item, res.verdict.cascade))
 		}
+		if s.needs.planParts != nil && res.outcome == "" && res.action == callDeleter {
+			s.planParts(ctx, item, &res)
+		}
 	}
 	if res.outcome == Protected || (s.Preview && res.verdict.IsMatch()) {
 		res.node = owners.NewNode(item.resource, item.object)

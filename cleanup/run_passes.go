@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"maps"
 	"math"
 	"slices"
 	"time"
@@ -146,6 +147,9 @@ func (s *sweep) pending() sets.Set[types.UID] {
 	pending := sets.New[types.UID]()
 	for _, res := range slices.Concat(s.record.inState(""), s.record.inState(Planned)) {
 		pending.Insert(res.ref.UID)
+		if parts := res.partsReport(); parts != nil {
+			maps.Copy(pending, parts.toWrite)
+		}
 	}
 	return pending
 }

@@ -44,6 +44,8 @@ type result struct {
 	staysProtected bool
 	// owner is who is to be warned.
 	owner string
+	// parts go before it.
+	parts *plannedParts
 }
 
 func (r *result) isPostponed() bool {
@@ -144,6 +146,7 @@ func (r *recorder) settle(ctx context.Context, res *result, outcome Outcome, not
 	if res.outcome, res.note = res.write.amend(outcome, note); res.staysProtected && (res.outcome == Planned || res.outcome == Patched) {
 		res.outcome = Protected
 	}
+	r.announceParts(ctx, res)
 	r.announce(ctx, res)
 }
 
@@ -164,6 +167,10 @@ func (r *recorder) announce(ctx context.Context, res *result) {
 	if !res.verdict.until.IsZero() {
 		seen.due = time.Now().Add(res.verdict.until.Sub(r.now()))
 	}
+	r.observe(ctx, seen)
+}
+
+func (r *recorder) observe(ctx context.Context, seen Observation) {
 	for _, observer := range r.observers {
 		if err := recovered("observer", func() { observer.Observe(ctx, seen) }); err != nil {
 			r.addFailure(err.Error(), err, 0)
@@ -253,6 +260,7 @@ func (r *recorder) report() *Report {
 		}
 	}
 	slices.SortFunc(report.Entries, func(a, b Entry) int { return a.compare(b.Ref) })
+	r.addParts(report)
 	for _, f := range r.failures {
 		if f.more > 0 {
 			report.Errors = append(report.Errors, fmt.Errorf("%w (and %d more like it)", f.err, f.more))

@@ -45,7 +45,9 @@ func (s *sweep) revisit(ctx context.Context, pending []*result) error {
 		if res != nil {
 			fresh := s.decide(ctx, item)
 			res.write.retryAt = fresh.write.retryAt
-			fresh.write = res.write
+			if fresh.write = res.write; fresh.parts != nil && res.parts != nil {
+				fresh.parts.limit = res.parts.limit
+			}
 			if s.mayHaveDeleted(res) && item.terminating() && fresh.outcome != "" {
 				fresh.outcome, fresh.note = Terminating, heldBy(item)
 			}

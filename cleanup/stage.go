@@ -91,6 +91,10 @@ type Needs struct {
 
 	// compared are the resources that predicates compare items with.
 	compared []Resource
+	// views are the resources that only predicates see.
+	views []View
+	// planParts is set by a [Dismantle].
+	planParts func(context.Context, whole) (*plannedParts, Verdict)
 	// ownPatches is true if the run patches objects on its own account.
 	ownPatches bool
 	// strict is true if a predicate or the preview must see every dependant.
@@ -116,6 +120,9 @@ func NeedsOf[S Stage](stages ...S) (Needs, error) {
 		if all.Warn != nil && needs.Warn != nil {
 			return Needs{}, errors.New("a pipeline takes one Warn")
 		}
+		if all.planParts != nil && needs.planParts != nil {
+			return Needs{}, errors.New("a pipeline takes one Dismantle")
+		}
 		all = all.And(needs)
 	}
 	return all, nil
@@ -133,7 +140,10 @@ func (n Needs) And(other Needs) Needs {
 		Patches: n.Patches || other.Patches, Evicts: n.Evicts || other.Evicts, RemovesFinalizers: n.RemovesFinalizers || other.RemovesFinalizers,
 		Subresources: sortedSet(n.Subresources, other.Subresources), scalesTo: cmp.Or(n.scalesTo, other.scalesTo), strict: n.strict || other.strict,
 		ServerDryRun: n.ServerDryRun || other.ServerDryRun, Warn: cmp.Or(n.Warn, other.Warn), Savers: slices.Concat(n.Savers, other.Savers),
-		Retention: cmp.Or(n.Retention, other.Retention),
+		Retention: cmp.Or(n.Retention, other.Retention), views: slices.Concat(n.views, other.views), planParts: n.planParts,
+	}
+	if n.planParts == nil {
+		both.planParts = other.planParts
 	}
 	if n.Deletes == "" || other.Deletes.takesDependants() {
 		both.Deletes = other.Deletes

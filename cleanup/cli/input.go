@@ -26,6 +26,8 @@ type Input struct {
 	Usage string
 	// Many lets the flag repeat, and name a folder, whose .yaml, .yml and .json files are read.
 	Many bool
+	// Optional lets the flag be left out, for a command that has another way to be told.
+	Optional bool
 	// MaxBytes bounds all the files together: 1 MiB if zero.
 	MaxBytes int64
 	// Reduce, if set, gives what a printed ConfigMap holds in place of the files, which may have
@@ -54,7 +56,7 @@ func (in Input) declare(flags *pflag.FlagSet, into *[]string) {
 
 func (in Input) read(ctx context.Context, paths []string, stdin io.Reader) ([]File, error) {
 	switch {
-	case in.Usage == "":
+	case in.Usage == "", in.Optional && len(paths) == 0:
 		return nil, nil
 	case len(paths) == 0:
 		return nil, Usagef("give %s: -f FILE, or -f - for standard input", in.Usage)

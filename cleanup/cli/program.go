@@ -69,7 +69,7 @@ type Options struct {
 	Command string
 	// ClusterFlags are those flags alone, each after a space. kubectl takes them too.
 	ClusterFlags string
-	// Files are what -f named. There is at least one if the command has an [Input].
+	// Files are what -f named. There is at least one if the command has an [Input] that is not Optional.
 	Files []File
 	// Warn is the period of --warn. Unless it is zero, the Selector must also yield the objects that
 	// have stopped matching, and so cannot take Labels.
