@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/kubesweep/kubesweep/cleanup"
+	"github.com/kubesweep/kubesweep/cleanup/recipes"
 )
 
 // fieldRead is a field that a value in the file reads of some resources.
@@ -30,6 +31,10 @@ func (c compiler) read(value *string, resources []cleanup.Resource, f field) {
 	case f.inMetadata():
 		if err := (definitions{}).confirm(&shape{goType: reflect.TypeFor[metav1.PartialObjectMetadata]()}, f); err != nil {
 			c.at(value, "%v", err)
+		}
+	case slices.Contains(resources, recipes.HelmReleases):
+		if err := (definitions{}).confirm(&shape{goType: reflect.TypeFor[recipes.Release]()}, f); err != nil {
+			c.at(value, "in a release, %v", err)
 		}
 	case slices.Contains(resources, cleanup.AnyResource):
 		c.at(value, `with the resource "*", only apiVersion, kind and metadata can be read: name the resources`)
@@ -73,7 +78,7 @@ func (c checker) resources(ctx context.Context, r *compiled) (failure error) {
 		}
 	}
 	for i, name := range r.Resources {
-		if name != cleanup.AnyResource {
+		if name != cleanup.AnyResource && name != recipes.HelmReleases {
 			resolve(&r.Resources[i], r.IgnoreMissing)
 		}
 	}

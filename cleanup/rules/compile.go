@@ -35,6 +35,7 @@ func compile(p *problems, r *rule) *compiled {
 	c := compiler{p, &compiled{rule: r}}
 	c.checkSelection()
 	c.checkCombinations()
+	c.checkReleaseKeys()
 	conditions := c.conditions()
 	if len(conditions) == 0 {
 		c.at(r, "rule %q has no condition, and would match everything: add names, selector, when, olderThan, ttl, finished, keepNewest, orphaned or unless", r.Name)
@@ -45,7 +46,7 @@ func compile(p *problems, r *rule) *compiled {
 	if slices.Contains(r.Resources, cleanup.AnyResource) {
 		conditions = slices.Insert(conditions, 0, namespacedOrAmong(r.Resources))
 	}
-	if !r.IncludeControlled {
+	if !r.IncludeControlled && !r.ofReleases() {
 		conditions = append(conditions, evidence.Unmanaged)
 	}
 	c.predicate, c.deleter = cleanup.All(conditions...), c.action()
@@ -90,13 +91,15 @@ func (c compiler) checkSelection() {
 	}
 }
 
+func (c compiler) refuse(wrong bool, value any, why string) {
+	if wrong {
+		c.at(value, "%s", why)
+	}
+}
+
 // checkCombinations refuses the keys that would have no effect, or an unsafe one.
 func (c compiler) checkCombinations() {
-	refuse := func(wrong bool, value any, why string) {
-		if wrong {
-			c.at(value, "%s", why)
-		}
-	}
+	refuse := c.refuse
 	const tooSoon = " needs olderThan, since objects that belong together are created one after the other"
 	ageless, everything := c.OlderThan == 0, slices.Contains(c.Resources, cleanup.AnyResource)
 	refuse(c.Unless != nil && ageless, &c.Unless, "unless"+tooSoon)
@@ -104,7 +107,7 @@ func (c compiler) checkCombinations() {
 	refuse(c.Since != nil && ageless && c.TTL == nil && c.KeepNewest == nil, &c.Since, "since needs olderThan, ttl or keepNewest")
 	refuse(c.Since != nil && *c.Since == since{}, &c.Since, "since needs a condition or a field")
 	refuse(c.DeploymentTime != "" && ageless && c.TTL == nil, &c.DeploymentTime, "deploymentTime needs olderThan or ttl")
-	refuse(c.IncludeGitOps && c.Finished == nil && c.TTL == nil && c.KeepNewest == nil, &c.IncludeGitOps, "includeGitOps needs finished, ttl or keepNewest")
+	refuse(c.IncludeGitOps && !c.ofReleases() && c.Finished == nil && c.TTL == nil && c.KeepNewest == nil, &c.IncludeGitOps, "includeGitOps needs finished, ttl or keepNewest")
 	refuse(c.IncludeBoundClaims && c.Orphaned == "", &c.IncludeBoundClaims, "includeBoundClaims needs orphaned")
 	refuse(c.Finished != nil && *c.Finished == finished{}, &c.Finished, "finished needs a period for succeeded, failed or evicted")
 	refuse(c.Orphaned != "" && c.selects(cleanup.PersistentVolumes), &c.Orphaned, "orphaned does not judge volumes: use orphan-scan")

@@ -75,15 +75,24 @@ func Parse(name string, input io.Reader) (*File, error) {
 // as a Notify to each [cleanup.Warn], use [cleanup.Group.Wrap].
 func (f *File) Group(scope cleanup.Scope) (group cleanup.Group) {
 	for _, r := range f.rules {
-		kinds, deleter := cleanup.Kinds{Resources: r.Resources, Except: r.ExceptResources, Labels: r.Selector}, r.deleter
-		if r.Warn > 0 { // it must also see the objects that have lost a label, to withdraw their warnings
-			kinds.Labels, deleter = "", cleanup.Warn{Name: r.Name, Revision: r.revision(), Period: r.Warn, Deleter: deleter}
+		pipeline := r.pipeline(scope.Except(r.ExceptNamespaces...))
+		if r.Warn > 0 {
+			pipeline.Deleter = cleanup.Warn{Name: r.Name, Revision: r.revision(), Period: r.Warn, Deleter: pipeline.Deleter}
 		}
-		group.Rules = append(group.Rules, cleanup.Rule{Name: r.Name, Pipeline: cleanup.Pipeline{
-			Scope: scope.Except(r.ExceptNamespaces...), Selector: kinds, Predicate: r.predicate, Deleter: deleter, IgnoreMissing: r.IgnoreMissing,
-		}})
+		group.Rules = append(group.Rules, cleanup.Rule{Name: r.Name, Pipeline: pipeline})
 	}
 	return group
+}
+
+func (r *compiled) pipeline(scope cleanup.Scope) cleanup.Pipeline {
+	if r.ofReleases() {
+		return r.releases().Pipeline(scope, r.predicate)
+	}
+	kinds := cleanup.Kinds{Resources: r.Resources, Except: r.ExceptResources}
+	if r.Warn == 0 { // or it must also see the objects that have lost a label, to withdraw their warnings
+		kinds.Labels = r.Selector
+	}
+	return cleanup.Pipeline{Scope: scope, Selector: kinds, Predicate: r.predicate, Deleter: r.deleter, IgnoreMissing: r.IgnoreMissing}
 }
 
 // revision changes with what a rule matches and does, and not with its layout or its period of warning.

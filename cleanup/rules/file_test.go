@@ -37,7 +37,7 @@ func revisions(t *testing.T, text string) (all []string) {
 
 func TestVersion1IsReadAsItWas(t *testing.T) {
 	all := revisions(t, sample(t))
-	assert.Len(t, all, 8)
+	assert.Len(t, all, 9)
 	assert.Equal(t, "47458f6073cc61b3", all[0], "another revision would void the warnings that were given")
 }
 

@@ -46,6 +46,8 @@ type rule struct {
 	IncludeControlled  bool `json:"includeControlled,omitzero"`
 	IncludeGitOps      bool `json:"includeGitOps,omitzero"`
 	IncludeBoundClaims bool `json:"includeBoundClaims,omitzero"`
+	IncludeClaims      bool `json:"includeClaims,omitzero"`
+	NoHooks            bool `json:"noHooks,omitzero"`
 
 	Action *action       `json:"action,omitzero"`
 	Warn   time.Duration `json:"warn,omitzero"`

@@ -113,6 +113,10 @@ func TestTheShippedExamples(t *testing.T) {
 			first:   pipelineRun("oldest", "a", "True") + pipelineRun("only-failure", "a", "False") + pipelineRun("other", "b", "True") + pipelineRun("running", "a", "Unknown"),
 			objects: pipelineRun("second", "a", "True") + pipelineRun("third", "a", "True"), want: outcomes{"oldest": "deleted"},
 		},
+		"trial-releases": {
+			objects: kubetest.Record{Name: "trial", Labels: map[string]string{"kubesweep.io/ttl": "1w"}}.Document() + kubetest.Record{Name: "lasting"}.Document(),
+			want:    outcomes{"sh.helm.release.v1.trial.v1": "warned"},
+		},
 		"temporary": {
 			objects: namespace("name: temp-1") + configMap("name: scratch, namespace: temp-1") + configMap("name: kube-root-ca.crt, namespace: temp-1") + configMap("name: elsewhere"),
 			want:    outcomes{"scratch": "deleted"},

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/kubesweep/kubesweep/cleanup"
 	"github.com/kubesweep/kubesweep/cleanup/cli"
+	"github.com/kubesweep/kubesweep/cleanup/recipes"
 	"github.com/kubesweep/kubesweep/cleanup/rules"
 )
 
@@ -97,6 +99,12 @@ func explain(ctx context.Context, call cli.Invocation) error {
 	if err != nil {
 		return err
 	}
+	if cleanup.Resource(resource) == recipes.HelmReleases {
+		if name, err = recordOf(ctx, cluster, call.Namespaces, name); err != nil {
+			return err
+		}
+		resource = string(cleanup.Secrets)
+	}
 	served, err := cluster.Resolve(ctx, cleanup.Resource(resource))
 	if err != nil {
 		return err
@@ -118,4 +126,22 @@ func explain(ctx context.Context, call cli.Invocation) error {
 		fmt.Fprintf(call.Out, "No rule selects %s.\n", served.Resource)
 	}
 	return err
+}
+
+// recordOf names the Secret that stands for a Helm release.
+func recordOf(ctx context.Context, cluster *cleanup.Cluster, namespaces []string, release string) (string, error) {
+	if len(namespaces) == 0 {
+		return "", cli.Usagef("give the namespace of %s: -n NAMESPACE", release)
+	}
+	named := cleanup.PredicateFunc(func(_ context.Context, _ *cleanup.Pass, item cleanup.Item) cleanup.Verdict {
+		if item.Ref().Name == release {
+			return cleanup.Protect("is asked about") // which gives it an entry, and plans nothing
+		}
+		return cleanup.Keep("is another release")
+	})
+	found, err := recipes.Releases{}.Pipeline(cleanup.In(namespaces...), named).Plan(ctx, cluster)
+	if err != nil || len(found.Entries) == 0 {
+		return "", cmp.Or(err, fmt.Errorf("there is no Helm release %s in namespace %s", release, namespaces[0]))
+	}
+	return found.Entries[0].Name, nil
 }

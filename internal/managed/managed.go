@@ -77,6 +77,14 @@ func TrackedBy(object metav1.Object) string {
 	return ""
 }
 
+// ReinstalledBy names the tool that drives Helm for a release, by one of its records or of its objects, or returns "".
+func ReinstalledBy(object metav1.Object) string {
+	if writtenBy(object, "helm-controller") {
+		return "Flux"
+	}
+	return TrackedBy(object)
+}
+
 func writtenBy(object metav1.Object, managers ...string) bool {
 	return slices.ContainsFunc(object.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
 		return slices.Contains(managers, entry.Manager)

@@ -50,3 +50,8 @@ rules:
     unless:
       - {resource: pods, anyNamespace: true, selector: app, when: other.status.phase == "Running", key: object.metadata.name, otherKey: other.metadata.labels.app}
     action: {strip: {labels: [a], annotations: [b], finalizers: [example.com/c], terminatingFor: 1h}}
+  - name: trial-releases
+    resources: [releases.helm.sh]
+    ttl: [kubesweep]
+    includeClaims: true
+    noHooks: true

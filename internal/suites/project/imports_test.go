@@ -67,7 +67,7 @@ func TestImportsRunOneWay(t *testing.T) {
 		"ttl":                 {"cleanup"},
 		"orphans":             {"cleanup", helpers},
 		"cleanup/recipes":     {"cleanup", "ttl", "orphans", helpers},
-		"cleanup/rules":       {"cleanup", "ttl", "orphans", helpers, cel},
+		"cleanup/rules":       {"cleanup", "cleanup/recipes", "ttl", "orphans", helpers, cel},
 		"cleanup/backup":      {"cleanup", "ttl", age},
 		"cleanup/job":         {"cleanup", "ttl", "orphans", "registry", helpers, reference, toml, cron},
 		"cleanup/cli":         {"cleanup", "cleanup/job", "cleanup/backup", "ttl", "orphans", "registry", helpers, reference, toml, cron, pflag, age},
