@@ -52,10 +52,10 @@ func (d Dismantle) plan(ctx context.Context, of whole) (*plannedParts, Verdict) 
 	if !verdict.IsMatch() {
 		return nil, verdict
 	}
-	// The parts in an excluded namespace must be seen, and then the guard must know of the exclusions.
 	parts = parts.eachPipeline(of.bequeath)
 	parts.RemoveSelf = false
 	plan := parts.execute(ctx, of.cluster, planning)
+	// That plan has seen the parts in excluded namespaces. The guard must now know of the exclusions.
 	if excluded := of.pass.scope.excluded; len(excluded) > 0 && parts.obstacleIn(plan).IsMatch() {
 		parts = parts.eachPipeline(func(p Pipeline) Pipeline {
 			p.Scope = p.Scope.Except(excluded...)

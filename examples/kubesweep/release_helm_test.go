@@ -133,7 +133,8 @@ func (h realHelm) claims() {
 
 	h.helm("install web", chart)
 	assert.Equal(h.t, cleanup.Planned, h.succeed("run --dry-run -f", releaseRule(h.t, "names: [web], includeClaims: true"), "-n", h.ns)[claim.Name])
-	h.succeed("uninstall --release web --include-claims -n", h.ns)
+	result = h.RunWithPrintedRBAC(h.t, program(), "uninstall", "--release=web", "--include-claims", "-n", h.ns, "--backup-plain-secrets", "--backup", h.t.TempDir())
+	assert.Zero(h.t, result.Code, result.Stdout, result.Stderr)
 	h.AssertGone(h.t, claim)
 }
 
