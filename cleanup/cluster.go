@@ -52,6 +52,9 @@ func connect(config *rest.Config, gentle bool) (*Cluster, error) {
 	return &Cluster{api: api, identity: self.IdentityOf(config), origin: &knownOrigin{}}, nil
 }
 
+// Close frees the connections of a Cluster whose runs have ended. That matters where each has a Dial of its own, as a tunnel does.
+func (c *Cluster) Close() { c.api.Close() }
+
 // Resolve looks a resource up. The error is [ErrNotServed] only if the cluster surely lacks it,
 // and [ErrInvalid] if the name is malformed or fits several resources.
 func (c *Cluster) Resolve(ctx context.Context, resource Resource) (APIResource, error) {

@@ -89,6 +89,8 @@ type Report struct {
 	nextDue time.Duration
 	// spared holds the protected objects that the program itself runs on.
 	spared []Entry
+	// excused is how many protected objects do not count as left.
+	excused int
 	// written holds the objects that the run changed, and toWrite those that a plan would.
 	written, toWrite sets.Set[types.UID]
 	// cascades holds the objects that the run deletes or plans to.
@@ -114,7 +116,7 @@ const recheckProtectedAfter = 10 * time.Minute
 
 // Done reports whether nothing is left: no object is planned, warned, terminating, protected,
 // undecided or failed, and nothing went unread.
-func (r *Report) Done() bool { return r.unfinished() == 0 && len(r.Errors) == 0 }
+func (r *Report) Done() bool { return r.unfinished() == r.excused && len(r.Errors) == 0 }
 
 func (r *Report) unfinished() int {
 	return r.Counts[Planned] + r.Counts[Warned] + r.Counts[Terminating] + r.Counts[Protected] + r.Counts[Undecided] + r.Counts[Failed]

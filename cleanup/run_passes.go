@@ -124,7 +124,7 @@ func (s *sweep) conclude(ctx context.Context, err error) *Report {
 	s.reportMissingEvidence()
 	s.record.tenancy.report(s.record)
 	if ctx.Err() != nil {
-		s.record.fail(fmt.Errorf("the run was cut short: %w", context.Cause(ctx)))
+		s.record.fail(tagged{fmt.Errorf("the run was cut short: %w", context.Cause(ctx)), ctx.Err()})
 		if err := s.cluster.api.Outage(); err != nil {
 			s.record.fail(err)
 		}

@@ -56,7 +56,6 @@ func TestNothingMeansEverythingByAccident(t *testing.T) {
 		"twins.one.example.com or twin": selector(cleanup.Query{Resource: "twins"}),
 		"services or services.one":      selector(cleanup.Query{Resource: "Service"}),
 		"nodes are cluster-scoped":      selector(cleanup.Query{Resource: cleanup.Nodes}),
-		"no selectors":                  selector(cleanup.Union()),
 		"no resources are named":        selector(cleanup.Kinds{}),
 		`exclude: resource "secretts"`:  selector(cleanup.Kinds{Resources: []cleanup.Resource{"*"}, Except: []cleanup.Resource{"secretts"}}),
 		"one of the given":              selector(cleanup.Objects(cleanup.Jobs, noJob)),

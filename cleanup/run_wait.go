@@ -1,6 +1,7 @@
 package cleanup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -46,7 +47,7 @@ func (s *sweep) wait(ctx context.Context) {
 			res.note += "; since then it could not be checked: " + res.write.err.Error()
 		}
 	}
-	s.record.fail(stillTerminatingError(waiting, errors.Is(ctx.Err(), context.Canceled)))
+	s.record.fail(tagged{stillTerminatingError(waiting, errors.Is(ctx.Err(), context.Canceled)), cmp.Or(polling.Err(), context.DeadlineExceeded)})
 }
 
 func (s *sweep) terminating() map[types.UID]*result {

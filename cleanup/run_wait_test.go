@@ -3,6 +3,7 @@ package cleanup_test
 import (
 	"context"
 	"fmt"
+	"net"
 	"net/http"
 	"sync"
 	"sync/atomic"
@@ -12,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubesweep/kubesweep/cleanup"
@@ -148,4 +150,55 @@ func TestAWaitPollsWithTheSelectorsLabels(t *testing.T) {
 	for _, request := range proxy.Requests() {
 		assert.True(t, request.IsWrite() || request.Query.Has("labelSelector") || request.Query.Has("fieldSelector"), request)
 	}
+}
+
+func TestAWaitThatEndsEarlySaysWhyAsContextsDo(t *testing.T) {
+	w := newWorld(t)
+	w.Patch(t, w.configMap("held"), `{"metadata":{"finalizers":["example.com/hold"]}}`)
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	var deleted atomic.Bool
+	w.through(func(request kubetest.Request, out http.ResponseWriter, r *http.Request, forward http.Handler) {
+		if deleted.Load() {
+			cancel()
+		}
+		deleted.CompareAndSwap(false, request.Verb == "delete")
+		forward.ServeHTTP(out, r)
+	})
+	pipeline := w.deleteAll()
+	pipeline.Wait = kubetest.Patience
+	_, err := pipeline.Run(ctx, w.cluster)
+	assert.ErrorIs(t, err, context.Canceled)
+
+	pipeline.Wait = time.Millisecond
+	_, err = pipeline.Run(t.Context(), w.cluster)
+	assert.ErrorIs(t, err, context.DeadlineExceeded)
+}
+
+func TestAClosedClusterLeavesNoConnection(t *testing.T) {
+	w, config := newWorld(t), rest.CopyConfig(shared.Env(t).Config)
+	var open atomic.Int64
+	config.Dial = func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := new(net.Dialer).DialContext(ctx, network, address)
+		open.Add(1)
+		return countedConn{conn, sync.OnceFunc(func() { open.Add(-1) })}, err
+	}
+	cluster := kubetest.Connect(t, config)
+	_, err := w.deleteAll().Run(t.Context(), cluster)
+	require.NoError(t, err)
+	require.Positive(t, open.Load())
+
+	cluster.Close()
+
+	kubetest.Eventually(t, "its connections are closed", func() bool { return open.Load() == 0 })
+}
+
+type countedConn struct {
+	net.Conn
+	closed func()
+}
+
+func (c countedConn) Close() error {
+	c.closed()
+	return c.Conn.Close()
 }

@@ -13,7 +13,8 @@ import (
 )
 
 // Objects selects the given objects as they are in the cluster now. One that has a UID is not
-// confused with a successor of the same name; one without stands for whatever has its name.
+// confused with a successor of the same name; one without stands for whatever has its name. One
+// outside the scope is an error, unless its namespace is excluded.
 func Objects[T Object](resource Resource, list ...T) Selector {
 	selector := objects{resource: resource}
 	for _, object := range list {
@@ -65,10 +66,13 @@ func (o objects) Select(ctx context.Context, pass *Pass) iter.Seq2[Item, error] 
 	return func(yield func(Item, error) bool) {
 		var covered []Ref
 		for _, ref := range o.refs {
-			if !resource.Namespaced || pass.scope.coversNamespace(ref.Namespace) {
+			switch name := fmt.Sprintf("%s %s/%s", resource.Kind, ref.Namespace, ref.Name); {
+			case !resource.Namespaced || pass.scope.coversNamespace(ref.Namespace):
 				covered = append(covered, ref)
-			} else {
-				pass.problems.warn(fmt.Sprintf("%s %s/%s is outside the scope", resource.Kind, ref.Namespace, ref.Name))
+			case pass.scope.excludes(ref.Namespace):
+				pass.problems.warn(name + " is in an excluded namespace")
+			default: // nobody has said that it should stay
+				pass.problems.fail(fmt.Errorf("%s is outside the scope: add its namespace with Including, or leave it out with Except", name))
 			}
 		}
 		pass.reread(ctx, resource, covered)(yield)

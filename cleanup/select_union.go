@@ -3,7 +3,6 @@ package cleanup
 import (
 	"cmp"
 	"context"
-	"errors"
 	"iter"
 	"slices"
 
@@ -12,17 +11,12 @@ import (
 	"github.com/kubesweep/kubesweep/internal/kubeapi"
 )
 
-// Union selects what any of the selectors does, in their order, and each object once.
+// Union selects what any of the selectors does, in their order, and each object once. With none it selects nothing.
 func Union(selectors ...Selector) Selector { return union(slices.Clone(selectors)) }
 
 type union []Selector
 
-func (u union) Needs() (Needs, error) {
-	if len(u) == 0 {
-		return Needs{}, errors.New("a Union has no selectors")
-	}
-	return NeedsOf(u...)
-}
+func (u union) Needs() (Needs, error) { return NeedsOf(u...) }
 
 func (u union) Select(ctx context.Context, pass *Pass) iter.Seq2[Item, error] {
 	return u.chain(pass, func(selector Selector) iter.Seq2[Item, error] { return selector.Select(ctx, pass) })

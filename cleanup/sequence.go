@@ -8,6 +8,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/kubesweep/kubesweep/internal/kubeapi"
 )
 
 // Sequence runs pipelines in order. It advances only when a step is done: all that the step
@@ -149,10 +151,14 @@ func (q Sequence) Run(ctx context.Context, cluster *Cluster) (*Report, error) {
 }
 
 // Advance is Run for a reconciler: it goes as far as it can without waiting. Call it again after
-// [Report.RequeueAfter] until [Report.Done]. Objects that are still terminating are no error.
+// [Report.RequeueAfter] until [Report.Done]. Objects that are still terminating are no error,
+// what the program itself runs on does not keep it from being done, and an outage fails it at once.
 // It checks its permissions and its limit only once it has something to write.
 func (q Sequence) Advance(ctx context.Context, cluster *Cluster) (*Report, error) {
-	return finish(ctx, q, cluster, q.Observers, q.execute(ctx, cluster, advancing))
+	ctx = kubeapi.Impatient(ctx)
+	report := q.execute(ctx, cluster, advancing)
+	report.excused = len(report.spared)
+	return finish(ctx, q, cluster, q.Observers, report)
 }
 
 func (q Sequence) execute(ctx context.Context, cluster *Cluster, mode sequenceMode) *Report {

@@ -18,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	clocktest "k8s.io/utils/clock/testing"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubesweep/kubesweep/cleanup"
@@ -240,7 +241,7 @@ func TestManyObjectsAreReadInPages(t *testing.T) {
 	})
 	proxy := kubetest.NewProxy(t, w.Config, nil)
 	pipeline := w.backup.Wrap(w.deleting(cleanup.ConfigMaps, "*"))
-	pipeline.Workers = 1
+	pipeline.Workers, pipeline.Clock = 1, clocktest.NewFakePassiveClock(time.Now()) // dependants are read again as they age
 	_, err := pipeline.Run(t.Context(), kubetest.Connect(t, proxy.Config))
 	require.NoError(t, err)
 	assert.Equal(t, 2+16+3, proxy.Counts()["list configmaps"], "candidates and dependants, the first few by name, and pages")

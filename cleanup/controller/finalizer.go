@@ -34,7 +34,8 @@ type Finalizer struct {
 // Reconcile adds the finalizer to a live object. For a deleted one it advances the teardown, and
 // removes the finalizer when that is done. If stop is true, return the result and the error.
 //
-// An object that is deleted with the Orphan policy keeps its children: the teardown is skipped.
+// An object that is deleted with the Orphan policy keeps its children, and so does another controller.
+// A step with SkipProtected releases its protected children, as by ReleaseFrom.
 // The operator needs the verb patch on the object, and on its status for the Condition.
 func (f Finalizer) Reconcile(ctx context.Context, object client.Object, teardown cleanup.Sequence) (result reconcile.Result, stop bool, err error) {
 	if f.Name == "" || f.Client == nil || f.Cluster == nil {
@@ -43,37 +44,73 @@ func (f Finalizer) Reconcile(ctx context.Context, object client.Object, teardown
 	if object.GetDeletionTimestamp() == nil {
 		// Checked now, since a teardown that can never run would hold the object for ever.
 		if err = teardown.Validate(); err == nil {
-			err = f.patch(ctx, object, controllerutil.AddFinalizer)
+			err = f.addFinalizer(ctx, object)
 		}
-		return result, err != nil, client.IgnoreNotFound(err)
+		return result, err != nil, terminalIfInvalid(client.IgnoreNotFound(err))
 	}
 	if !controllerutil.ContainsFinalizer(object, f.Name) {
 		return result, true, nil
 	}
-	if !controllerutil.ContainsFinalizer(object, metav1.FinalizerOrphanDependents) {
-		if report, err := teardown.Advance(ctx, f.Cluster); !report.Done() {
+	orphans, known, err := f.orphans(ctx, object)
+	if err != nil {
+		return result, true, client.IgnoreNotFound(err)
+	}
+	if !orphans {
+		if report, err := confine(teardown, object, known).Advance(ctx, f.Cluster); !report.Done() {
 			result, err = Result(report, errors.Join(err, f.explain(ctx, object, report)))
 			return result, true, err
 		}
 	}
-	return result, true, client.IgnoreNotFound(f.patch(ctx, object, controllerutil.RemoveFinalizer))
+	_, err = f.patch(ctx, object, func(o client.Object) bool { return controllerutil.RemoveFinalizer(o, f.Name) })
+	return result, true, client.IgnoreNotFound(err)
+}
+
+func (f Finalizer) addFinalizer(ctx context.Context, object client.Object) error {
+	kind, err := f.Client.GroupVersionKindFor(object)
+	if err != nil {
+		return err
+	}
+	// A cache may have dropped the managedFields. The reply to a patch has them.
+	mayBeTrimmed := controllerutil.ContainsFinalizer(object, f.Name) && len(object.GetManagedFields()) == 0
+	live, err := f.patch(ctx, object, func(o client.Object) bool { return controllerutil.AddFinalizer(o, f.Name) })
+	if err == nil && !mayBeTrimmed {
+		live, err = f.patch(ctx, live, func(o client.Object) bool { return addWitness(o, kind.GroupVersion().String()) })
+	}
+	if err == nil {
+		object.SetResourceVersion(live.GetResourceVersion())
+		object.SetManagedFields(live.GetManagedFields())
+	}
+	return err
 }
 
 // Result turns what a task's Run returns into what a reconciler returns. After an error the
-// controller's own backoff takes over.
+// controller's own backoff takes over, unless the task is invalid, which no retry mends.
 func Result(report *cleanup.Report, err error) (reconcile.Result, error) {
 	if err != nil {
-		return reconcile.Result{}, err
+		return reconcile.Result{}, terminalIfInvalid(err)
 	}
 	return reconcile.Result{RequeueAfter: report.RequeueAfter()}, nil
 }
 
-func (f Finalizer) patch(ctx context.Context, object client.Object, change func(client.Object, string) bool) error {
-	before, _ := object.DeepCopyObject().(client.Object)
-	if !change(object, f.Name) {
-		return nil
+func terminalIfInvalid(err error) error {
+	if errors.Is(err, cleanup.ErrInvalid) {
+		return reconcile.TerminalError(err)
 	}
-	return f.Client.Patch(ctx, object, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
+	return err
+}
+
+// patch works on a copy, since the reply would overwrite what the caller has changed and not yet saved.
+func (f Finalizer) patch(ctx context.Context, object client.Object, change func(client.Object) bool) (client.Object, error) {
+	changed, _ := object.DeepCopyObject().(client.Object)
+	if !change(changed) {
+		return changed, nil
+	}
+	err := f.Client.Patch(ctx, changed, client.MergeFromWithOptions(object, client.MergeFromWithOptimisticLock{}))
+	if err == nil {
+		object.SetFinalizers(changed.GetFinalizers())
+		object.SetResourceVersion(changed.GetResourceVersion())
+	}
+	return changed, err
 }
 
 // withConditions is the part of any object that explain reads and writes.

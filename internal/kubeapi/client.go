@@ -17,6 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 )
@@ -66,6 +67,9 @@ func New(config *rest.Config, gentle bool) (*Client, error) {
 	}
 	return &Client{config: config, transport: transport, rest: client, discovering: make(chan struct{}, 1)}, nil
 }
+
+// Close ends the connections that no request is using.
+func (c *Client) Close() { utilnet.CloseIdleConnectionsFor(c.transport.next) }
 
 // QPS is the config's rate limit. It is not positive if there is none, or a RateLimiter has it.
 func (c *Client) QPS() float32 { return c.transport.qps }

@@ -64,6 +64,13 @@ func (a *availability) isDown(ctx context.Context, since time.Time) bool {
 	return a.current.Load() != nil
 }
 
+type impatientKey struct{}
+
+// Impatient returns a context whose requests fail at once during an outage.
+func Impatient(ctx context.Context) context.Context {
+	return context.WithValue(ctx, impatientKey{}, true)
+}
+
 // await returns nil once there is no outage.
 func (a *availability) await(ctx context.Context) error {
 	_, hasDeadline := ctx.Deadline()
@@ -73,7 +80,7 @@ func (a *availability) await(ctx context.Context) error {
 		if !a.isDown(ctx, time.Now().Add(-pause)) {
 			break
 		}
-		if !hasDeadline && lasted > longestOutage {
+		if ctx.Value(impatientKey{}) != nil || (!hasDeadline && lasted > longestOutage) {
 			return known
 		}
 		if !Sleep(ctx, pause) {

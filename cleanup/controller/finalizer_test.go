@@ -1,0 +1,190 @@
+package controller_test
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/kubesweep/kubesweep/cleanup"
+	"github.com/kubesweep/kubesweep/cleanup/controller"
+	"github.com/kubesweep/kubesweep/internal/testing/kubetest"
+	"github.com/kubesweep/kubesweep/internal/testing/testcluster"
+)
+
+// family is a parent that has the finalizer.
+type family struct {
+	*kubetest.Env
+	controller.Finalizer
+	t        *testing.T
+	parent   *unstructured.Unstructured
+	teardown cleanup.Sequence
+	trims    bool
+}
+
+func newFamily(t *testing.T, env *kubetest.Env, apiVersion, kind string) *family {
+	t.Parallel()
+	f := &family{Env: env, t: t, parent: kubetest.Custom(apiVersion, kind, env.Namespace(t), "parent")}
+	f.Finalizer = controller.Finalizer{Name: "example.com/teardown", Client: env.Client, Cluster: kubetest.Connect(t, env.Config)}
+	f.teardown.Steps = []cleanup.Step{{Name: "children", Pipeline: cleanup.Pipeline{
+		Scope: cleanup.In(f.parent.GetNamespace()), Selector: cleanup.Query{Resource: cleanup.Secrets}, Predicate: cleanup.Everything(), Deleter: cleanup.Delete{Cascade: cleanup.Background},
+	}}}
+	env.Create(t, f.parent)
+	require.NoError(t, f.reconcile())
+	return f
+}
+
+func (f *family) reconcile() error {
+	if f.trims {
+		f.parent.SetManagedFields(nil)
+	}
+	_, _, err := f.Reconcile(f.t.Context(), f.parent, f.teardown)
+	return err
+}
+
+func (f *family) child(name string, owners ...client.Object) client.Object {
+	child := &corev1.Secret{ObjectMeta: kubetest.Meta(f.parent.GetNamespace(), name)}
+	for _, owner := range owners {
+		f.Own(f.t, owner, child)
+	}
+	f.Create(f.t, child)
+	return child
+}
+
+// deleteParent lets the collector act first, as it does while the operator is down.
+func (f *family) deleteParent(policy metav1.DeletionPropagation) error {
+	require.NoError(f.t, f.Env.Client.Delete(f.t.Context(), f.parent, client.PropagationPolicy(policy)))
+	kubetest.Eventually(f.t, "the collector is done", func() bool {
+		return f.Env.Client.Get(f.t.Context(), client.ObjectKeyFromObject(f.parent), f.parent) == nil && len(f.parent.GetFinalizers()) == 1
+	})
+	return f.reconcile()
+}
+
+func TestTheFinalizerAtItsEdges(t *testing.T) {
+	env := kubetest.Start(t, testcluster.Options{
+		Controllers: []string{"garbagecollector"}, CRDs: []*apiextensionsv1.CustomResourceDefinition{testcluster.CRD("example.com/v1", "Widget")},
+	})
+	for name, test := range map[string]func(*testing.T, *family){
+		"an Orphan deletion keeps the children, however they are chosen": func(t *testing.T, f *family) {
+			owned, unowned := f.child("owned", f.parent), f.child("unowned")
+			require.NoError(t, f.deleteParent(metav1.DeletePropagationOrphan))
+			f.AssertGone(t, f.parent)
+			f.AssertKept(t, owned, unowned)
+		},
+		"a Background deletion takes them": func(t *testing.T, f *family) {
+			owned, unowned := f.child("owned", f.parent), f.child("unowned")
+			f.Patch(t, f.parent, `{"metadata":{"labels":{"changed":"since"}}}`)
+			require.NoError(t, f.deleteParent(metav1.DeletePropagationBackground))
+			f.AssertGone(t, f.parent, owned, unowned)
+		},
+		"a Foreground deletion takes them, behind a cache that drops managedFields": func(t *testing.T, f *family) {
+			unowned := f.child("unowned")
+			f.trims = true
+			require.NoError(t, f.deleteParent(metav1.DeletePropagationForeground))
+			f.AssertGone(t, f.parent, unowned)
+		},
+		"an unknown policy takes only what is still owned": func(t *testing.T, f *family) {
+			owned, unowned := f.child("owned", f.parent), f.child("unowned")
+			f.Patch(t, f.parent, `{"metadata":{"managedFields":[{}]}}`)
+			require.NoError(t, f.deleteParent(metav1.DeletePropagationBackground))
+			f.AssertGone(t, f.parent, owned)
+			f.AssertKept(t, unowned)
+		},
+		"a witness of version 1 is read": func(t *testing.T, f *family) {
+			unowned := f.child("unowned")
+			f.Patch(t, f.parent, `{"metadata":{"managedFields":[{"manager":"kubesweep-orphan-witness-v1","operation":"Apply","apiVersion":"`+f.parent.GetAPIVersion()+
+				`","fieldsType":"FieldsV1","fieldsV1":{"f:metadata":{"f:finalizers":{"v:\"kubesweep.io/witness\"":{},"v:\"orphan\"":{}}}}}]}}`)
+			require.NoError(t, f.deleteParent(metav1.DeletePropagationBackground))
+			f.AssertGone(t, unowned)
+		},
+		"a child stays with its controller": func(t *testing.T, f *family) {
+			other := &corev1.ConfigMap{ObjectMeta: kubetest.Meta(f.parent.GetNamespace(), "other")}
+			f.Create(t, other)
+			shared, own := f.child("shared", other, f.parent), f.child("own", f.parent)
+			require.NoError(t, f.deleteParent(metav1.DeletePropagationBackground))
+			f.AssertGone(t, f.parent, own)
+			f.AssertKept(t, shared)
+		},
+		"SkipProtected lets the parent go, and the marked child stay": func(t *testing.T, f *family) {
+			marked := f.child("marked", f.parent)
+			f.Patch(t, marked, `{"metadata":{"labels":{"kubesweep.io/keep":"true"}}}`)
+			f.teardown.Steps[0].SkipProtected = true
+			require.NoError(t, f.deleteParent(metav1.DeletePropagationBackground))
+			f.AssertGone(t, f.parent)
+			assert.Empty(t, f.Live(t, marked).OwnerReferences)
+		},
+		"a binding that names the operator does not hold the parent": func(t *testing.T, f *family) {
+			binding := &rbacv1.RoleBinding{
+				ObjectMeta: kubetest.Meta(f.parent.GetNamespace(), "own"), RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: "cluster-admin"},
+				Subjects: []rbacv1.Subject{{Kind: "ServiceAccount", Namespace: f.parent.GetNamespace(), Name: "operator"}},
+			}
+			f.Own(t, f.parent, binding)
+			f.Create(t, binding)
+			config := kubetest.NewProxy(t, f.Config, func(_ kubetest.Request, w http.ResponseWriter, r *http.Request, forward http.Handler) {
+				r.Header.Del("Impersonate-User")
+				forward.ServeHTTP(w, r)
+			}).Config
+			config.Impersonate.UserName = "system:serviceaccount:" + f.parent.GetNamespace() + ":operator"
+			f.Finalizer.Cluster, f.teardown.Steps[0].Pipeline.Selector = kubetest.Connect(t, config), cleanup.Query{Resource: cleanup.RoleBindings}
+			require.NoError(t, f.deleteParent(metav1.DeletePropagationBackground))
+			f.AwaitGone(t, f.parent, binding)
+		},
+		"a named child outside the scope holds the parent": func(t *testing.T, f *family) {
+			step := &f.teardown.Steps[0].Pipeline
+			step.Scope, step.Selector = cleanup.WholeCluster(), cleanup.Objects(cleanup.Secrets, &corev1.Secret{ObjectMeta: kubetest.Meta("kube-system", "child")})
+			assert.ErrorContains(t, f.deleteParent(metav1.DeletePropagationBackground), "Secret kube-system/child is outside the scope")
+			assert.NotNil(t, f.Live(t, f.parent))
+		},
+		"an empty inventory is valid": func(t *testing.T, f *family) {
+			f.teardown.Steps[0].Pipeline.Selector = cleanup.Union()
+			require.NoError(t, f.reconcile())
+			require.NoError(t, f.deleteParent(metav1.DeletePropagationBackground))
+			f.AssertGone(t, f.parent)
+		},
+		"an invalid teardown is not retried": func(t *testing.T, f *family) {
+			f.teardown.Steps[0].Pipeline.Predicate = nil
+			assert.True(t, errors.Is(f.reconcile(), reconcile.TerminalError(nil)))
+		},
+		"unsaved changes stay in the caller's object": func(t *testing.T, f *family) {
+			f.Name = "example.com/second"
+			f.parent.SetLabels(map[string]string{"not": "saved"})
+			require.NoError(t, f.reconcile())
+			assert.Equal(t, map[string]string{"not": "saved"}, f.parent.GetLabels())
+			assert.Equal(t, f.Live(t, f.parent).Finalizers, f.parent.GetFinalizers())
+			assert.NoError(t, f.Env.Client.Update(t.Context(), f.parent))
+		},
+		"an outage does not block the worker": func(t *testing.T, f *family) {
+			var down atomic.Bool
+			f.Finalizer.Cluster = kubetest.Connect(t, kubetest.NewProxy(t, f.Config, func(_ kubetest.Request, w http.ResponseWriter, r *http.Request, forward http.Handler) {
+				if down.Load() {
+					w.WriteHeader(http.StatusServiceUnavailable)
+				} else {
+					forward.ServeHTTP(w, r)
+				}
+			}).Config)
+			_, err := f.teardown.Advance(t.Context(), f.Finalizer.Cluster)
+			require.NoError(t, err)
+			down.Store(true)
+			ctx, cancel := context.WithTimeout(t.Context(), kubetest.Patience)
+			defer cancel()
+			_, err = f.teardown.Advance(ctx, f.Finalizer.Cluster)
+			assert.ErrorContains(t, err, "the API server has been unavailable")
+			assert.NoError(t, ctx.Err())
+		},
+	} {
+		for kind, apiVersion := range map[string]string{"ConfigMap": "v1", "Widget": "example.com/v1"} {
+			t.Run(name+"/"+kind, func(t *testing.T) { test(t, newFamily(t, env, apiVersion, kind)) })
+		}
+	}
+}
