@@ -54,7 +54,7 @@ func (r Restore) choose(target *cleanup.Origin) (*selection, []error) {
 	sel := &selection{identities: r.Identities, byUID: map[types.UID]*saved{}, byName: map[nameKey]*saved{}}
 	entries, errs := r.readEntries(sel)
 	if len(entries) == 0 {
-		return nil, append(errs, invalid("no run there has changed anything"))[:max(1, len(errs))]
+		return nil, append(errs, invalid("the backup is empty, or none of its runs changed anything"))[:max(1, len(errs))]
 	}
 	if entries, err = r.ofCluster(sel, entries, target); err != nil {
 		return nil, []error{err}
