@@ -38,9 +38,10 @@ func (c Precondition) validate() error {
 	return nil
 }
 
-func (c Precondition) check(ctx context.Context, cluster *Cluster, ignoredGroups []string) error {
+func (c Precondition) check(ctx context.Context, cluster *Cluster, like Pipeline) error {
 	record := newRecorder(ctx, origin{}, true, nil)
-	pass, err := Pipeline{Scope: c.Scope, IgnoreAPIGroups: ignoredGroups}.openPass(ctx, cluster, c.Needs, record, false, nil)
+	like.Scope = c.Scope
+	pass, err := like.openPass(ctx, cluster, c.Needs, record, false, nil)
 	if err != nil {
 		return err
 	}
@@ -106,13 +107,14 @@ func (q Sequence) preflight(ctx context.Context, cluster *Cluster, mode sequence
 }
 
 func (q Sequence) checkPreconditions(ctx context.Context, cluster *Cluster) error {
-	// A precondition does without the API groups that every step does without.
-	ignored := slices.Clone(q.Steps[0].Pipeline.IgnoreAPIGroups)
+	// A precondition ignores the API groups and keep marks that every step does.
+	groups, marks := slices.Clone(q.Steps[0].Pipeline.IgnoreAPIGroups), slices.Clone(q.Steps[0].Pipeline.IgnoreKeepMarks)
 	for _, step := range q.Steps {
-		ignored = slices.DeleteFunc(ignored, func(group string) bool { return !slices.Contains(step.Pipeline.IgnoreAPIGroups, group) })
+		groups = slices.DeleteFunc(groups, func(group string) bool { return !slices.Contains(step.Pipeline.IgnoreAPIGroups, group) })
+		marks = slices.DeleteFunc(marks, func(mark string) bool { return !slices.Contains(step.Pipeline.IgnoreKeepMarks, mark) })
 	}
 	for _, precondition := range q.Preconditions {
-		if err := precondition.check(ctx, cluster, ignored); err != nil {
+		if err := precondition.check(ctx, cluster, Pipeline{IgnoreAPIGroups: groups, IgnoreKeepMarks: marks}); err != nil {
 			return err
 		}
 	}

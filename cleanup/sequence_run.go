@@ -43,7 +43,22 @@ func (r sequenceRun) runSteps(ctx context.Context) bool {
 			quiet = 1
 		}
 	}
+	r.warnIfAllIsProtected()
 	return true
+}
+
+// warnIfAllIsProtected is for a sequence that passes over protected objects, and so succeeds without having done anything.
+func (r sequenceRun) warnIfAllIsProtected() {
+	protected := r.report.Counts[Protected] - len(r.report.spared)
+	if protected <= 0 || r.report.unfinished() > r.report.Counts[Protected] || len(r.report.written)+len(r.report.toWrite)+len(r.report.Errors) > 0 ||
+		(r.RemoveSelf && len(r.report.spared) > 0) || slices.ContainsFunc(r.Steps, func(step Step) bool { return !step.SkipProtected }) {
+		return
+	}
+	r.report.Warnings = slices.Insert(r.report.Warnings, 0, fmt.Sprintf("nothing is removed, since all that is left is protected (%s)", phrase.Count(protected, "object")))
+}
+
+func (r sequenceRun) withEarlier(ctx context.Context) context.Context {
+	return context.WithValue(ctx, earlierKey{}, r.report)
 }
 
 // visit repeats a step until it finds nothing more, since an object can come back during a wait.
@@ -56,7 +71,7 @@ func (r sequenceRun) visit(ctx context.Context, step Step, lap int) *Report {
 		if s.again = lap+look > 0; r.mode == blocking {
 			s.Wait = forever // the step's deadline ends it
 		}
-		found := s.run(ctx)
+		found := s.run(r.withEarlier(ctx))
 		if s.again && r.hasLostAccess(found) {
 			r.report.warn(fmt.Sprintf("step %q could not be checked again: the sequence has deleted its own right to look", step.Name))
 			break
@@ -133,7 +148,7 @@ func (r sequenceRun) plan(ctx context.Context) *Report {
 		if r.mode != planning {
 			s.Pipeline = s.unobserved()
 		}
-		found, changedBefore := step.runOnce(ctx, s), len(r.report.toWrite) > 0
+		found, changedBefore := step.runOnce(r.withEarlier(ctx), s), len(r.report.toWrite) > 0
 		r.report.absorb(found)
 		// An earlier step may settle what is unknown now, but takes no keep mark off.
 		stuck := step.remaining(found) - found.Counts[Planned] - found.Counts[Terminating]
@@ -148,6 +163,7 @@ func (r sequenceRun) plan(ctx context.Context) *Report {
 	if err := r.Limit.check(len(r.report.toWrite)); err != nil {
 		r.report.Errors = append(r.report.Errors, refused(err))
 	}
+	r.warnIfAllIsProtected()
 	return r.report
 }
 

@@ -2,24 +2,23 @@ package recipes
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"maps"
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/types"
-
 	"github.com/kubesweep/kubesweep/cleanup"
 	"github.com/kubesweep/kubesweep/internal/kubeapi"
 )
 
-// Uninstall removes what a manifest installed, and waits for each of these to be gone: custom
-// resources, while their controller lives; webhooks and APIServices, before their backends;
-// workloads; the rest; RBAC; CRDs; Namespaces; and PersistentVolumes, after their claims.
+// Uninstall removes what a manifest installed, and waits for each of these to be gone: webhooks that
+// are down; custom resources, while their controller lives; webhooks and APIServices, before their
+// backends; Services and Ingresses with a finalizer; workloads; the rest; RBAC; CRDs; Namespaces; and
+// PersistentVolumes, after their claims.
 //
 // It refuses if a CRD or a Namespace holds an object that is neither the manifest's nor made by one
-// of its objects. One that holds an object with a keep mark is protected. Run it with a deadline.
+// of its objects. One that holds an object with a keep mark is protected, as is an object that another
+// release or deployment tool has taken over. Run it with a deadline.
 type Uninstall struct {
 	Manifest Manifest
 	// Namespace is that of the objects that name none.
@@ -36,27 +35,41 @@ type Uninstall struct {
 // ErrForeign is the refusal of an [Uninstall] that would take along the objects of others.
 var ErrForeign = errors.New("objects of others would go too")
 
-var uninstallSteps = []string{"custom resources", "webhooks", "workloads", "rest", "rbac", "crds", "namespaces", "volumes"}
+// The steps that the manifest's objects are sorted into.
+const (
+	customResourcesStep = "custom resources"
+	webhooksStep        = "webhooks"
+	workloadsStep       = "workloads"
+	restStep            = "rest"
+	rbacStep            = "rbac"
+	crdsStep            = "crds"
+	namespacesStep      = "namespaces"
+	volumesStep         = "volumes"
+)
 
 func (in *inventory) stepFor(resource cleanup.Resource) string {
-	plural, group, _ := strings.Cut(string(resource), ".")
-	switch {
+	switch _, group, _ := strings.Cut(string(resource), "."); {
 	case !kubeapi.IsBuiltIn(group):
-		return "custom resources"
+		return customResourcesStep
 	case group == "admissionregistration.k8s.io" || group == "apiregistration.k8s.io":
-		return "webhooks"
-	case group == "apps" || group == "batch" || resource == cleanup.Pods || plural == "replicationcontrollers":
-		return "workloads"
+		return webhooksStep
+	case isWorkload(resource):
+		return workloadsStep
 	case group == "rbac.authorization.k8s.io" || resource == cleanup.ServiceAccounts:
-		return "rbac"
+		return rbacStep
 	case resource == cleanup.CustomResourceDefinitions:
-		return "crds"
+		return crdsStep
 	case resource == cleanup.Namespaces, resource == cleanup.PersistentVolumeClaims && len(in.names[cleanup.Namespaces]) > 0: // a Pod of others may hold it until then
-		return "namespaces"
+		return namespacesStep
 	case resource == cleanup.PersistentVolumes:
-		return "volumes"
+		return volumesStep
 	}
-	return "rest"
+	return restStep
+}
+
+func isWorkload(resource cleanup.Resource) bool {
+	_, group, _ := strings.Cut(string(resource), ".")
+	return group == "apps" || group == "batch" || resource == cleanup.Pods || resource == "replicationcontrollers"
 }
 
 // Sequence returns the steps that the manifest has objects for. It fails for an empty manifest,
@@ -68,60 +81,91 @@ func (u Uninstall) Sequence() (cleanup.Sequence, error) {
 	if u.Release != "" && u.Namespace == "" {
 		return cleanup.Sequence{}, errors.New("a release needs its namespace")
 	}
-	in, scope := u.Manifest.index(u.Namespace), u.scope()
-	if u.Release != "" {
-		in.release = types.NamespacedName{Namespace: u.Namespace, Name: u.Release}
+	in, scope := u.index(), u.scope()
+	contents := contents{in, u.IncludeForeign, u.IncludeClaims}
+	preconditions := []cleanup.Precondition{{Scope: scope, Check: in.checkNamespaces}, in.census(scope)}
+	if len(in.names[cleanup.Services]) > 0 {
+		preconditions = append(preconditions, backends{in}.check(scope, u.mayHaveRegistered()))
 	}
-	isMember := cleanup.PredicateFunc(func(_ context.Context, _ *cleanup.Pass, item cleanup.Item) cleanup.Verdict {
-		if in.owns(item) {
-			return cleanup.Match("is in the manifest")
-		} else if in.has(item.Ref()) {
-			return cleanup.Protect("does not belong to Helm release %s", in.release)
-		}
-		return cleanup.Keep("is not in the manifest")
-	})
-	contents := contents{in, u.IncludeForeign}
-	selectors := map[string][]cleanup.Selector{}
-	var clusterScoped []cleanup.Read
-	for _, resource := range slices.Sorted(maps.Keys(in.names)) {
-		const fewEnoughToName = 100
-		query := cleanup.Query{Resource: resource}
-		if names := in.names[resource]; len(names) <= fewEnoughToName {
-			query.Names = cleanup.Only(names...)
-		}
-		selectors[in.stepFor(resource)] = append(selectors[in.stepFor(resource)], query)
-		if slices.ContainsFunc(kubeapi.BuiltIns(), func(r *kubeapi.Resource) bool { return r.String() == string(resource) && !r.Namespaced }) && u.Namespace != "" {
-			clusterScoped = append(clusterScoped, cleanup.Read{Resource: resource, Names: query.Names})
-		}
+	if len(in.names[statefulSets]) > 0 {
+		preconditions = append(preconditions, claims{in}.find(scope))
 	}
-	if crds := in.names[cleanup.CustomResourceDefinitions]; len(crds) > 0 {
-		selectors["custom resources"] = append(selectors["custom resources"], instancesOf(crds))
+	if len(in.names[cleanup.CustomResourceDefinitions])+len(in.names[cleanup.Namespaces]) > 0 && !u.IncludeForeign {
+		preconditions = append(preconditions, cleanup.Precondition{Scope: scope, Needs: listsEverything, Check: contents.check, Refusal: ErrForeign})
 	}
+	return cleanup.Sequence{RemoveSelf: true, Preconditions: preconditions, Steps: u.steps(contents, scope)}, nil
+}
 
-	sequence := cleanup.Sequence{RemoveSelf: true, Preconditions: []cleanup.Precondition{
-		{Scope: scope, Check: in.checkNamespaces}, in.ofReleaseIn(u.Namespace, scope, clusterScoped),
-	}}
-	if len(selectors["crds"])+len(selectors["namespaces"]) > 0 && !u.IncludeForeign {
-		sequence.Preconditions = append(sequence.Preconditions, cleanup.Precondition{Scope: scope, Needs: listsEverything, Check: contents.check, Refusal: ErrForeign})
-	}
-	for _, name := range uninstallSteps {
+func (u Uninstall) steps(contents contents, scope cleanup.Scope) (steps []cleanup.Step) {
+	in := contents.inventory
+	add := func(name string, selectors []cleanup.Selector, predicates ...cleanup.Predicate) {
 		pipeline := cleanup.Pipeline{
-			Scope: scope, Selector: cleanup.Union(selectors[name]...), Predicate: cleanup.All(isMember, cleanup.Unmanaged(isMember)),
+			Scope: scope, Selector: cleanup.Union(selectors...), Predicate: cleanup.All(predicates...),
 			Deleter: cleanup.Delete{Cascade: cleanup.Background}, IgnoreMissing: true, IgnoreAPIGroups: in.servedGroups(),
 		}
-		switch {
-		case len(selectors[name]) == 0:
-			continue
-		case name == "custom resources" && len(in.defined) > 0:
-			pipeline.Predicate = cleanup.Any(pipeline.Predicate, judging{contents.needsController})
-		case name == "workloads": // their Pods must have stopped before what they use is taken away
+		if name == workloadsStep { // their Pods must have stopped before what they use is taken away
 			pipeline.Deleter = cleanup.Delete{Cascade: cleanup.Foreground}
-		case name == "crds" || name == "namespaces":
-			pipeline.Predicate = cleanup.All(pipeline.Predicate, cleanup.CascadeGuard(judging{contents.mustStay}))
 		}
-		sequence.Steps = append(sequence.Steps, cleanup.Step{Name: name, Pipeline: pipeline, SkipProtected: true})
+		if len(selectors) > 0 {
+			steps = append(steps, cleanup.Step{Name: name, Pipeline: pipeline, SkipProtected: true})
+		}
 	}
-	return sequence, nil
+	members := map[string][]cleanup.Selector{}
+	for _, resource := range slices.Sorted(maps.Keys(in.names)) {
+		members[in.stepFor(resource)] = append(members[in.stepFor(resource)], in.queries(resource)...)
+	}
+
+	custom := in.removable
+	if crds := in.names[cleanup.CustomResourceDefinitions]; len(crds) > 0 {
+		members[customResourcesStep] = append(members[customResourcesStep], instancesOf(crds))
+		custom = cleanup.Any(custom, judging{contents.needsController, listsEverything})
+	}
+	webhooks, configurations := in.removable, in.queries(mutatingWebhooks, validatingWebhooks)
+	var registered []cleanup.Selector
+	if u.mayHaveRegistered() {
+		configurations = []cleanup.Selector{cleanup.Query{Resource: mutatingWebhooks}, cleanup.Query{Resource: validatingWebhooks}}
+		registered = append(slices.Clone(configurations), cleanup.Query{Resource: apiServices})
+		webhooks = cleanup.Any(webhooks, backends{in}.registered(false))
+	}
+	workloads, made := cleanup.All(in.removable, cleanup.PredicateFunc(claims{in}.nameThem)), []cleanup.Selector(nil)
+	if u.IncludeClaims && len(in.names[statefulSets]) > 0 {
+		workloads, made = in.removable, []cleanup.Selector{cleanup.Query{Resource: cleanup.PersistentVolumeClaims}}
+	}
+	// What has a keep mark stays whatever it holds, so that need not be known.
+	holdsNothingThatStays := unlessMarked{cleanup.CascadeGuard(judging{contents.mustStay, listsEverything})}
+	// The usual step says why an object stays.
+	dead, balancers := cleanup.All(webhooks, isUnmarked, isDead), cleanup.All(hasFinalizer, in.removable, isUnmarked)
+	late := backends{in}.registered(true)
+
+	add("dead webhooks", narrow(dead, configurations...), dead)
+	add(customResourcesStep, members[customResourcesStep], custom)
+	add(webhooksStep, narrow(isNotTakenYet, slices.Concat(members[webhooksStep], narrow(webhooks, registered...))...), webhooks)
+	add("load balancers", narrow(balancers, in.queries(cleanup.Services, "ingresses.networking.k8s.io")...), balancers)
+	add(workloadsStep, members[workloadsStep], workloads)
+	add("late webhooks", narrow(late, registered...), late)
+	add("claims", narrow(cleanup.PredicateFunc(claims{in}.areMade), made...), claims{in}.areFree(), in.unmanaged)
+	add(restStep, narrow(isNotTakenYet, members[restStep]...), in.removable)
+	add(rbacStep, members[rbacStep], in.removable)
+	add(crdsStep, members[crdsStep], in.removable, holdsNothingThatStays)
+	add(namespacesStep, members[namespacesStep], in.removable, holdsNothingThatStays)
+	add(volumesStep, members[volumesStep], in.removable, isUnclaimed)
+	return steps
+}
+
+// queries select the members of some resources.
+func (in *inventory) queries(resources ...cleanup.Resource) (queries []cleanup.Selector) {
+	for _, resource := range resources {
+		if len(in.names[resource]) > 0 {
+			queries = append(queries, cleanup.Query{Resource: resource, Names: in.only(resource)})
+		}
+	}
+	return queries
+}
+
+// mayHaveRegistered is false for a tenant's manifest, whose uninstall must need no right to delete webhooks.
+func (u Uninstall) mayHaveRegistered() bool {
+	return slices.ContainsFunc(u.Manifest.members, func(m member) bool { return m.builtIn() == cleanup.Services }) &&
+		slices.ContainsFunc(u.Manifest.members, func(m member) bool { return m.known() != nil && !m.known().Namespaced })
 }
 
 // scope has only the manifest's namespaces if they surely suffice, so that a tenant can uninstall too.
@@ -142,40 +186,4 @@ func instancesOf(crds []string) (kinds cleanup.Kinds) {
 		kinds.Resources = append(kinds.Resources, cleanup.Resource(name))
 	}
 	return kinds
-}
-
-// servedGroups are the API groups of the manifest's APIServices, which are down once their backend is.
-func (in *inventory) servedGroups() (groups []string) {
-	for _, name := range in.names["apiservices.apiregistration.k8s.io"] {
-		if _, group, _ := strings.Cut(name, "."); group != "" {
-			groups = append(groups, group)
-		}
-	}
-	return groups
-}
-
-func (in *inventory) checkNamespaces(_ context.Context, pass *cleanup.Pass) cleanup.Verdict {
-	for _, object := range in.homeless {
-		if served, err := pass.ResolveKind(object.groupKind().WithVersion("")); err == nil && served.Namespaced {
-			return cleanup.Keep("%s %s names no namespace: give the one that it was installed in", object.Kind, object.Metadata.Name)
-		}
-	}
-	return cleanup.Match("every object has its namespace")
-}
-
-// ofReleaseIn catches a wrong namespace, with which only the cluster-scoped half of a release would go.
-func (in *inventory) ofReleaseIn(namespace string, scope cleanup.Scope, reads []cleanup.Read) cleanup.Precondition {
-	return cleanup.Precondition{Scope: scope, Needs: cleanup.Needs{Lists: reads}, Check: func(ctx context.Context, pass *cleanup.Pass) cleanup.Verdict {
-		for _, read := range reads {
-			for item, err := range pass.List(ctx, read) {
-				if err != nil {
-					continue // the pass reports it, unless the resource is not served
-				}
-				if other := item.Object().GetAnnotations()["meta.helm.sh/release-namespace"]; in.release.Name == "" && other != "" && other != namespace && in.has(item.Ref()) {
-					return cleanup.Keep("%s belongs to a Helm release in namespace %s, not %s", item.Ref(), other, namespace)
-				}
-			}
-		}
-		return cleanup.Match("no object belongs to a release elsewhere")
-	}}
 }

@@ -3,9 +3,12 @@ package recipes
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"maps"
 	"slices"
+	"strings"
+	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -18,46 +21,49 @@ import (
 
 var listsEverything = cleanup.Needs{Lists: []cleanup.Read{{Resource: cleanup.AnyResource, ClusterWide: true}}}
 
-// judging is a predicate that needs a survey.
-type judging struct{ cleanup.PredicateFunc }
-
-func (judging) Needs() (cleanup.Needs, error) { return listsEverything, nil }
-
 // contents judges what a manifest's CRDs and Namespaces hold.
 type contents struct {
 	*inventory
-	includeForeign bool
+	includeForeign, includeClaims bool
 }
 
 // survey is every object of the cluster, as far as it tells whose that is.
 type survey struct {
 	objects map[types.UID]*surveyed
-	// going has the manifest's CRDs and Namespaces by name, and held the CRDs with an instance that stays.
-	going map[cleanup.Resource]map[string]*surveyed
-	held  map[string]bool
-	// releases are the Helm releases that the manifest's objects belong to.
-	releases map[types.NamespacedName]bool
+	// going has the manifest's CRDs and Namespaces by name, and held those that hold an object that stays.
+	going map[holder]*surveyed
+	held  map[holder]bool
+	// vouched has the bonds of the install's objects.
+	vouched map[bond]bool
+}
+
+// holder is a CRD or a Namespace.
+type holder struct {
+	resource cleanup.Resource
+	name     string
 }
 
 type surveyed struct {
 	ref      cleanup.Ref
 	resource cleanup.Resource
 	owners   []metav1.OwnerReference
-	// release is set for a Helm release's record.
-	release string
+	created  time.Time
+	bond     bond
+	maker    string
 	// own is true if it is the manifest's whatever its owners are.
-	own, foreign bool
-	// stays is true if it has a keep mark or a manager outside the manifest, or is owned by such an object.
-	stays bool
+	own, byProduct, foreign bool
+	// stays says why it does: for a keep mark, a manager outside the manifest, or an owner that stays.
+	stays string
 }
+
+func (o *surveyed) namespace() holder { return holder{cleanup.Namespaces, o.ref.Namespace} }
+
+func (o *surveyed) crd() holder { return holder{cleanup.CustomResourceDefinitions, string(o.resource)} }
 
 func (c contents) survey(ctx context.Context, pass *cleanup.Pass) (*survey, error) {
 	return cleanup.Evidence(ctx, pass, c, func(ctx context.Context) (*survey, error) {
-		s := &survey{
-			objects: map[types.UID]*surveyed{}, releases: map[types.NamespacedName]bool{},
-			held:  map[string]bool{},
-			going: map[cleanup.Resource]map[string]*surveyed{cleanup.Namespaces: {}, cleanup.CustomResourceDefinitions: {}},
-		}
+		s := &survey{objects: map[types.UID]*surveyed{}, going: map[holder]*surveyed{}, held: map[holder]bool{}, vouched: map[bond]bool{}}
+		s.vouched[bond{"release", c.release.Namespace, c.release.Name}] = true
 		for item, err := range pass.List(ctx, listsEverything.Lists[0]) {
 			if err != nil {
 				return nil, err
@@ -71,47 +77,48 @@ func (c contents) survey(ctx context.Context, pass *cleanup.Pass) (*survey, erro
 
 func (c contents) add(ctx context.Context, pass *cleanup.Pass, s *survey, item cleanup.Item) {
 	ref, object := item.Ref(), item.Object()
-	found := &surveyed{ref: ref, resource: item.Resource(), owners: object.GetOwnerReferences(), own: c.owns(item) || c.isIncidental(item)}
-	if s.objects[ref.UID] = found; object.GetLabels()["owner"] == "helm" {
-		found.release = object.GetLabels()["name"]
+	found := &surveyed{
+		ref: ref, resource: item.Resource(), owners: object.GetOwnerReferences(), created: createdAt(item), bond: bondOf(item), maker: makerOf(object),
+		own: c.has(ref) || c.isIncidental(item), byProduct: c.isProductsOwn(item),
 	}
-	if found.stays = cleanup.HasKeepMark().Judge(ctx, pass, item).IsMatch(); !c.owns(item) {
-		return
+	s.objects[ref.UID] = found
+	if set, made := c.claimMakers.get(ref.UID); made && c.includeClaims {
+		found.own = true
+	} else if made {
+		found.stays = set.String() + " has made it, and claims are not included"
 	}
-	annotations := object.GetAnnotations()
-	s.releases[types.NamespacedName{Namespace: annotations["meta.helm.sh/release-namespace"], Name: annotations["meta.helm.sh/release-name"]}] = true
-	vital := item.Resource() == cleanup.Namespaces && kubeapi.IsVitalNamespace(ref.Name)
-	if names := s.going[item.Resource()]; names != nil && !vital {
-		names[ref.Name] = found
+	if verdict := c.isMember(ctx, pass, item); c.has(ref) && !verdict.IsMatch() {
+		found.stays = verdict.Reason()
+	} else if c.has(ref) || evidence.OpenShiftAccountOf(item.Resource(), ref.Name) != "" {
+		for _, vouched := range vouchesFor(item) {
+			s.vouched[vouched] = true
+		}
+	}
+	if mark := cleanup.HasKeepMark().Judge(ctx, pass, item); mark.IsMatch() {
+		found.stays = mark.Reason()
+	}
+	if c.has(ref) && (item.Resource() == cleanup.CustomResourceDefinitions || (item.Resource() == cleanup.Namespaces && !kubeapi.IsVitalNamespace(ref.Name))) {
+		s.going[holder{item.Resource(), ref.Name}] = found
 	}
 }
 
-// isIncidental is true of what any running installation leaves without an owner reference, and of
-// the Job that runs this very recipe.
-func (c contents) isIncidental(item cleanup.Item) bool {
-	object := item.Object()
-	switch account := object.GetAnnotations()[corev1.ServiceAccountNameKey]; {
-	case item.Resource() == cleanup.Secrets && account != "":
-		return account == "default" || c.has(cleanup.Ref{APIVersion: "v1", Kind: "ServiceAccount", Namespace: object.GetNamespace(), Name: account})
-	case item.Resource() == "endpoints", item.Resource() == "leases.coordination.k8s.io":
-		return true
-	}
-	labels := object.GetLabels()
-	return evidence.IsInEveryNamespace(item.Resource(), item.Ref().Name) ||
-		(labels["app.kubernetes.io/part-of"] == "kubesweep" && (object.GetAnnotations()["helm.sh/hook"] != "" || labels["app.kubernetes.io/name"] == "kubesweep-uninstall"))
-}
+const ownerStays = "has an owner that stays"
 
 // classify finds what is foreign, which is all that does not stem from the manifest's objects alone, and what stays.
 func (c contents) classify(pass *cleanup.Pass, s *survey) {
 	dependants := map[types.UID][]*surveyed{}
 	var explained, foreign, staying []*surveyed
 	for _, object := range s.objects {
-		object.own = object.own || (object.release != "" && s.releases[types.NamespacedName{Namespace: object.ref.Namespace, Name: object.release}])
+		namespace := s.going[object.namespace()]
+		object.own = object.own || (object.bond.name != "" && s.vouched[object.bond]) ||
+			(object.byProduct && namespace != nil && object.created.Sub(namespace.created) <= settingUp)
 		for _, reference := range object.owners {
 			dependants[reference.UID] = append(dependants[reference.UID], object)
 			kind := kindOf(cleanup.Ref{APIVersion: reference.APIVersion, Kind: reference.Kind})
 			if owner := s.objects[reference.UID]; owner != nil {
-				object.stays = object.stays || (managed.Manages(reference) && c.has(object.ref) && !c.has(owner.ref))
+				if managed.Manages(reference) && c.has(object.ref) && !c.has(owner.ref) {
+					object.stays = cmp.Or(object.stays, ownerStays)
+				}
 			} else if _, err := pass.ResolveKind(kind.WithVersion("")); err == nil || c.defined[kind].Kind != "" {
 				explained = append(explained, object) // the garbage collector is about to take it
 			}
@@ -119,7 +126,7 @@ func (c contents) classify(pass *cleanup.Pass, s *survey) {
 		if object.own {
 			explained = append(explained, object)
 		}
-		if object.stays {
+		if object.stays != "" {
 			staying = append(staying, object)
 		}
 	}
@@ -144,12 +151,12 @@ func (c contents) classify(pass *cleanup.Pass, s *survey) {
 		object.foreign = true
 	}
 	for object := range withDependants(staying) {
-		object.stays, s.held[string(object.resource)] = true, true
+		object.stays, s.held[object.crd()], s.held[object.namespace()] = cmp.Or(object.stays, ownerStays), true, true
 	}
 }
 
-func (s *survey) deletes(resource cleanup.Resource, name string) bool {
-	return s.going[resource][name] != nil && !s.going[resource][name].stays
+func (s *survey) deletes(h holder) bool {
+	return s.going[h] != nil && s.going[h].stays == "" && !s.held[h]
 }
 
 func (c contents) check(ctx context.Context, pass *cleanup.Pass) cleanup.Verdict {
@@ -157,19 +164,26 @@ func (c contents) check(ctx context.Context, pass *cleanup.Pass) cleanup.Verdict
 	if err != nil {
 		return cleanup.Unknown("cannot tell what the manifest's CRDs and Namespaces hold: %v", err)
 	}
-	var foreign []string
+	byMaker, total := map[string][]string{}, 0
 	for _, object := range s.objects {
-		if object.foreign && (s.deletes(cleanup.Namespaces, object.ref.Namespace) || s.deletes(cleanup.CustomResourceDefinitions, string(object.resource))) {
-			foreign = append(foreign, object.ref.String())
+		if object.foreign && (s.deletes(object.namespace()) || s.deletes(object.crd())) {
+			byMaker[object.maker], total = append(byMaker[object.maker], object.ref.String()), total+1
 		}
 	}
-	if len(foreign) == 0 {
+	if total == 0 {
 		return cleanup.Match("its CRDs and Namespaces hold nothing of others")
 	}
-	const named = 200
-	slices.Sort(foreign)
-	return cleanup.Keep("the manifest's CRDs and Namespaces would take along %s that it has not installed: %s",
-		phrase.Count(len(foreign), "object"), phrase.Sample(foreign[:min(len(foreign), named)], len(foreign)))
+	var groups []string
+	for _, maker := range slices.Sorted(maps.Keys(byMaker)) {
+		groups = append(groups, fmt.Sprintf("%d made by %s: %s", len(byMaker[maker]), maker, sample(byMaker[maker])))
+	}
+	return cleanup.Keep("the manifest's CRDs and Namespaces would take along %s that it has not installed. %s", phrase.Count(total, "object"), strings.Join(groups, "; "))
+}
+
+// sample names as many as a person could go through.
+func sample(names []string) string {
+	const named = 100
+	return phrase.Sample(slices.Sorted(slices.Values(names))[:min(len(names), named)], len(names))
 }
 
 // mustStay is Unknown for a foreign object, which has come since the check, so that the run is not done.
@@ -180,8 +194,8 @@ func (c contents) mustStay(ctx context.Context, pass *cleanup.Pass, item cleanup
 	}
 	found := cmp.Or(s.objects[item.Ref().UID], &surveyed{foreign: len(item.Object().GetOwnerReferences()) == 0 && !c.has(item.Ref()) && !c.isIncidental(item)})
 	switch {
-	case found.stays:
-		return cleanup.Match("has an owner that stays")
+	case found.stays != "":
+		return cleanup.Match("%s", found.stays)
 	case found.foreign && !c.includeForeign:
 		return cleanup.Unknown("the manifest has not installed it")
 	}
@@ -197,7 +211,7 @@ func (c contents) needsController(ctx context.Context, pass *cleanup.Pass, item 
 	}
 	if s, err := c.survey(ctx, pass); err != nil {
 		return cleanup.Unknown("cannot tell whose it is: %v", err)
-	} else if !s.deletes(cleanup.CustomResourceDefinitions, crd.Metadata.Name) || s.held[crd.Metadata.Name] {
+	} else if !s.deletes(holder{cleanup.CustomResourceDefinitions, crd.Metadata.Name}) {
 		return cleanup.Keep("its CRD stays")
 	}
 	if verdict := c.mustStay(ctx, pass, item); verdict.IsUnknown() { // which keeps its controller too

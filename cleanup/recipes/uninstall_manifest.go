@@ -6,17 +6,16 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubesweep/kubesweep/cleanup"
 	"github.com/kubesweep/kubesweep/internal/kubeapi"
+	"github.com/kubesweep/kubesweep/internal/managed"
 	"github.com/kubesweep/kubesweep/internal/yamltext"
 )
 
@@ -30,16 +29,40 @@ type member struct {
 	Metadata   struct {
 		Name      string `json:"name"`
 		Namespace string `json:"namespace,omitempty"`
+		// Labels and Annotations have only keep marks, and the signs of what has applied the object.
+		Labels      map[string]string `json:"labels,omitempty"`
+		Annotations map[string]string `json:"annotations,omitempty"`
 	} `json:"metadata"`
-	// Spec is a CRD's.
+	// Spec is a CRD's or a workload's.
 	Spec struct {
 		Names struct {
 			Kind string `json:"kind"`
-		} `json:"names"`
+		} `json:"names,omitzero"`
 		Conversion struct {
 			Strategy string `json:"strategy"`
 		} `json:"conversion,omitzero"`
+		Selector struct {
+			MatchLabels map[string]string `json:"matchLabels"`
+		} `json:"selector,omitzero"`
+		Template struct {
+			Spec struct {
+				Containers []program `json:"containers"`
+			} `json:"spec"`
+		} `json:"template,omitzero"`
+		VolumeClaimTemplates []claimTemplate `json:"volumeClaimTemplates,omitempty"`
 	} `json:"spec,omitzero"`
+}
+
+// program is a container, with only the last word of its image's name and of its executable's path.
+type program struct {
+	Image   string   `json:"image"`
+	Command []string `json:"command,omitempty"`
+}
+
+type claimTemplate struct {
+	Metadata struct {
+		Name string `json:"name"`
+	} `json:"metadata"`
 }
 
 // Add reads YAML or JSON of up to 64 MiB, with any number of documents and Lists.
@@ -51,9 +74,13 @@ func (m *Manifest) Add(input io.Reader) error {
 	return yamltext.EachObject(text, func(of metav1.TypeMeta, object *yamltext.Node) error {
 		next, metadata := member{APIVersion: of.APIVersion, Kind: of.Kind}, object.Get("metadata")
 		next.Metadata.Name, next.Metadata.Namespace = metadata.Get("name").Text(), metadata.Get("namespace").Text()
-		if next.builtIn() == cleanup.CustomResourceDefinitions {
-			next.Spec.Names.Kind = object.Get("spec").Get("names").Get("kind").Text()
-			next.Spec.Conversion.Strategy = object.Get("spec").Get("conversion").Get("strategy").Text()
+		matters := func(key, value string) bool { return cleanup.IsKeepMark(key, value) || managed.TellsOfDeployer(key) }
+		next.Metadata.Labels, next.Metadata.Annotations = textsOf(metadata.Get("labels"), matters), textsOf(metadata.Get("annotations"), matters)
+		if spec := object.Get("spec"); next.builtIn() == cleanup.CustomResourceDefinitions {
+			next.Spec.Names.Kind = spec.Get("names").Get("kind").Text()
+			next.Spec.Conversion.Strategy = spec.Get("conversion").Get("strategy").Text()
+		} else if isWorkload(next.builtIn()) {
+			next.readWorkload(spec)
 		}
 		if err := next.validate(); err != nil {
 			return err
@@ -63,7 +90,46 @@ func (m *Manifest) Add(input io.Reader) error {
 	})
 }
 
-// Outline is a manifest with the same effect that has only kinds and names, and so no secret.
+func (m *member) readWorkload(spec *yamltext.Node) {
+	m.Spec.Selector.MatchLabels = textsOf(spec.Get("selector").Get("matchLabels"), func(string, string) bool { return true })
+	for _, container := range spec.Get("template").Get("spec").Get("containers").Elements() {
+		next := program{Image: programName(container.Get("image").Text())}
+		if command := container.Get("command").Elements(); len(command) > 0 {
+			next.Command = []string{programName(command[0].Text())}
+		}
+		m.Spec.Template.Spec.Containers = append(m.Spec.Template.Spec.Containers, next)
+	}
+	for _, template := range spec.Get("volumeClaimTemplates").Elements() {
+		var next claimTemplate
+		next.Metadata.Name = template.Get("metadata").Get("name").Text()
+		m.Spec.VolumeClaimTemplates = append(m.Spec.VolumeClaimTemplates, next)
+	}
+}
+
+func programName(path string) string {
+	path, _, _ = strings.Cut(path, " ")
+	name := path[strings.LastIndex(path, "/")+1:]
+	return name[:strings.IndexAny(name+":", ":@")]
+}
+
+// textsOf returns the wanted fields of a map, or nil if there are none.
+func textsOf(node *yamltext.Node, wanted func(key, value string) bool) (texts map[string]string) {
+	for _, field := range cmp.Or(node, &yamltext.Node{}).Fields {
+		if wanted(field.Key, field.Value.Text()) {
+			if texts == nil {
+				texts = map[string]string{}
+			}
+			texts[field.Key] = field.Value.Text()
+		}
+	}
+	return texts
+}
+
+func (m member) object() *metav1.PartialObjectMetadata {
+	return &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Name: m.Metadata.Name, Labels: m.Metadata.Labels, Annotations: m.Metadata.Annotations}}
+}
+
+// Outline is a manifest with the same effect that has only kinds, names, selectors and a few marks, and so no secret.
 func (m Manifest) Outline() []byte {
 	outline, _ := json.Marshal(m.members) // it holds only strings
 	return outline
@@ -108,57 +174,4 @@ func (m member) builtIn() cleanup.Resource {
 		return cleanup.Resource(known.String())
 	}
 	return ""
-}
-
-// inventory indexes a manifest.
-type inventory struct {
-	// namespaces has where each kind and name is, which may be nowhere.
-	namespaces map[kindAndName][]string
-	// names has the members of each resource.
-	names map[cleanup.Resource][]string
-	// defined has the CRD of each kind that the manifest defines.
-	defined map[schema.GroupKind]member
-	// homeless are the members without a namespace, if no default was given.
-	homeless []member
-	// release is the Helm release that an object must carry, if any.
-	release types.NamespacedName
-}
-
-type kindAndName struct {
-	kind schema.GroupKind
-	name string
-}
-
-func (m Manifest) index(defaultNamespace string) *inventory {
-	in := &inventory{namespaces: map[kindAndName][]string{}, names: map[cleanup.Resource][]string{}, defined: map[schema.GroupKind]member{}}
-	for _, crd := range m.members {
-		if _, group, _ := strings.Cut(crd.Metadata.Name, "."); crd.builtIn() == cleanup.CustomResourceDefinitions {
-			in.defined[schema.GroupKind{Group: group, Kind: crd.Spec.Names.Kind}] = crd
-		}
-	}
-	for _, object := range m.members {
-		key, namespace := kindAndName{object.groupKind(), object.Metadata.Name}, cmp.Or(object.Metadata.Namespace, defaultNamespace)
-		resource := cmp.Or(object.builtIn(), cleanup.Resource(in.defined[key.kind].Metadata.Name), cleanup.Resource(key.kind.String()))
-		in.namespaces[key], in.names[resource] = append(in.namespaces[key], namespace), append(in.names[resource], key.name)
-		if namespace == "" {
-			in.homeless = append(in.homeless, object)
-		}
-	}
-	return in
-}
-
-// has ignores the namespace that a manifest gives a cluster-scoped object, as the server does.
-func (in *inventory) has(ref cleanup.Ref) bool {
-	namespaces := in.namespaces[kindAndName{kindOf(ref), ref.Name}]
-	return len(namespaces) > 0 && (ref.Namespace == "" || slices.Contains(namespaces, ref.Namespace))
-}
-
-func kindOf(ref cleanup.Ref) schema.GroupKind {
-	return schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).GroupKind()
-}
-
-func (in *inventory) owns(item cleanup.Item) bool {
-	annotations := item.Object().GetAnnotations()
-	carried := types.NamespacedName{Namespace: annotations["meta.helm.sh/release-namespace"], Name: annotations["meta.helm.sh/release-name"]}
-	return in.has(item.Ref()) && (in.release.Name == "" || in.release == carried)
 }

@@ -104,7 +104,8 @@ func TestUninstallRefusesToTakeOthersObjects(t *testing.T) {
 	proxy := kubetest.NewProxy(t, env.Config, nil)
 	result := kubesweep(t, proxy.Config, line)
 	assert.Equal(t, 2, result.Code)
-	assert.Contains(t, result.Stderr, "2 objects that it has not installed: ConfigMap shared/lodger, Gateway "+elsewhere+"/theirs\n")
+	assert.Contains(t, result.Stderr, "2 objects that it has not installed")
+	assert.Regexp(t, "ConfigMap shared/lodger.*Gateway "+elsewhere+"/theirs\n", result.Stderr)
 	assert.Contains(t, result.Stderr, "--include-foreign")
 	assert.False(t, slices.ContainsFunc(proxy.Writes(), func(r kubetest.Request) bool { return r.Verb == "delete" }))
 
@@ -170,7 +171,7 @@ func TestUninstallNoticesWhatIsNotItsOwn(t *testing.T) {
 	env.Create(t, cycle)
 	env.Own(t, cycle, cycle)
 	require.NoError(t, env.Client.Update(t.Context(), cycle))
-	assert.Contains(t, kubesweep(t, env.Config, line).Stderr, "has not installed: ConfigMap wary/cycle")
+	assert.Contains(t, kubesweep(t, env.Config, line).Stderr, ": ConfigMap wary/cycle\n")
 	remove(t, env, cycle)
 
 	late := &corev1.ConfigMap{ObjectMeta: kubetest.Meta("wary", "late")}

@@ -91,6 +91,20 @@ func IsInEveryNamespace(resource cleanup.Resource, name string) bool {
 		return name == "default"
 	case cleanup.ConfigMaps:
 		return name == "kube-root-ca.crt" || name == "openshift-service-ca.crt" || name == "istio-ca-root-cert"
+	case cleanup.RoleBindings:
+		return name == "system:image-pullers" || OpenShiftAccountOf(resource, name) != ""
 	}
 	return false
+}
+
+// OpenShiftAccountOf names the ServiceAccount that OpenShift puts into each namespace beside this
+// binding, or returns "". Without the binding, an account of that name is a user's.
+func OpenShiftAccountOf(resource cleanup.Resource, name string) string {
+	switch {
+	case resource == cleanup.RoleBindings && name == "system:deployers":
+		return "deployer"
+	case resource == cleanup.RoleBindings && name == "system:image-builders":
+		return "builder"
+	}
+	return ""
 }
