@@ -25,6 +25,9 @@ type Precondition struct {
 	Check func(context.Context, *Pass) Verdict
 	// Refusal, if set, lets errors.Is tell this precondition's refusal from others.
 	Refusal error
+	// IgnoreAPIGroups, if set, is called after a Match. It names API groups for the later preconditions
+	// and all the steps to do without, such as those whose APIServices the sequence will remove.
+	IgnoreAPIGroups func(context.Context, *Pass) []string
 }
 
 func (c Precondition) validate() error {
@@ -38,26 +41,30 @@ func (c Precondition) validate() error {
 	return nil
 }
 
-func (c Precondition) check(ctx context.Context, cluster *Cluster, like Pipeline) error {
+func (c Precondition) check(ctx context.Context, cluster *Cluster, like Pipeline) (ignoredGroups []string, _ error) {
 	record := newRecorder(ctx, origin{}, true, nil)
 	like.Scope = c.Scope
 	pass, err := like.openPass(ctx, cluster, c.Needs, record, false, nil)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	var verdict Verdict
-	if err := recovered("precondition", func() { verdict = c.Check(ctx, pass) }); err != nil {
-		return err
+	if err := recovered("precondition", func() {
+		if verdict = c.Check(ctx, pass); verdict.IsMatch() && c.IgnoreAPIGroups != nil {
+			ignoredGroups = c.IgnoreAPIGroups(ctx, pass)
+		}
+	}); err != nil {
+		return nil, err
 	}
 	switch failedReads := record.report().Err(); {
 	case verdict.IsKeep():
-		return refused(tagged{errors.New(verdict.Reason()), cmp.Or(c.Refusal, ErrRefused)})
+		return nil, refused(tagged{errors.New(verdict.Reason()), cmp.Or(c.Refusal, ErrRefused)})
 	case verdict.IsUnknown():
-		return fmt.Errorf("a precondition could not be checked: %s", verdict.Reason())
+		return nil, fmt.Errorf("a precondition could not be checked: %s", verdict.Reason())
 	case failedReads != nil:
-		return fmt.Errorf("a precondition could not be checked: %w", failedReads)
+		return nil, fmt.Errorf("a precondition could not be checked: %w", failedReads)
 	}
-	return nil
+	return ignoredGroups, nil
 }
 
 // preflight resolves the names in every step, and returns what the sequence must be allowed to do.
@@ -106,7 +113,8 @@ func (q Sequence) preflight(ctx context.Context, cluster *Cluster, mode sequence
 	return &access{granted.minimal(), record}, nil
 }
 
-func (q Sequence) checkPreconditions(ctx context.Context, cluster *Cluster) error {
+// checkPreconditions adds the API groups that they name to the steps of this copy of the sequence.
+func (q *Sequence) checkPreconditions(ctx context.Context, cluster *Cluster) error {
 	// A precondition ignores the API groups and keep marks that every step does.
 	groups, marks := slices.Clone(q.Steps[0].Pipeline.IgnoreAPIGroups), slices.Clone(q.Steps[0].Pipeline.IgnoreKeepMarks)
 	for _, step := range q.Steps {
@@ -114,8 +122,13 @@ func (q Sequence) checkPreconditions(ctx context.Context, cluster *Cluster) erro
 		marks = slices.DeleteFunc(marks, func(mark string) bool { return !slices.Contains(step.Pipeline.IgnoreKeepMarks, mark) })
 	}
 	for _, precondition := range q.Preconditions {
-		if err := precondition.check(ctx, cluster, Pipeline{IgnoreAPIGroups: groups, IgnoreKeepMarks: marks}); err != nil {
+		more, err := precondition.check(ctx, cluster, Pipeline{IgnoreAPIGroups: groups, IgnoreKeepMarks: marks})
+		if err != nil {
 			return err
+		}
+		groups, q.Steps = append(groups, more...), slices.Clone(q.Steps)
+		for i, step := range q.Steps {
+			q.Steps[i].Pipeline.IgnoreAPIGroups = slices.Concat(step.Pipeline.IgnoreAPIGroups, more)
 		}
 	}
 	return nil

@@ -101,7 +101,7 @@ func (u Uninstall) steps(contents contents, scope cleanup.Scope) (steps []cleanu
 	add := func(name string, selectors []cleanup.Selector, predicates ...cleanup.Predicate) {
 		pipeline := cleanup.Pipeline{
 			Scope: scope, Selector: cleanup.Union(selectors...), Predicate: cleanup.All(predicates...),
-			Deleter: cleanup.Delete{Cascade: cleanup.Background}, IgnoreMissing: true, IgnoreAPIGroups: in.servedGroups(),
+			Deleter: cleanup.Delete{Cascade: cleanup.Background}, IgnoreMissing: true, IgnoreAPIGroups: groupsOf(in.names[apiServices]),
 		}
 		if name == workloadsStep { // their Pods must have stopped before what they use is taken away
 			pipeline.Deleter = cleanup.Delete{Cascade: cleanup.Foreground}

@@ -176,7 +176,7 @@ func (b backends) check(scope cleanup.Scope, removes bool) cleanup.Precondition 
 		reads = append(reads, cleanup.Read{Resource: resource, ClusterWide: true, Whole: true})
 	}
 	needs.OptionalLists = append(needs.OptionalLists, reads...)
-	return cleanup.Precondition{Scope: scope, Needs: needs, Check: func(ctx context.Context, pass *cleanup.Pass) cleanup.Verdict {
+	precondition := cleanup.Precondition{Scope: scope, Needs: needs, Check: func(ctx context.Context, pass *cleanup.Pass) cleanup.Verdict {
 		for _, read := range reads {
 			for item, err := range pass.List(ctx, read) {
 				if apierrors.IsForbidden(err) || errors.Is(err, cleanup.ErrNotServed) {
@@ -199,11 +199,26 @@ func (b backends) check(scope cleanup.Scope, removes bool) cleanup.Precondition 
 		}
 		return cleanup.Match("nothing that stays needs the manifest's Services")
 	}}
+	if removes {
+		precondition.IgnoreAPIGroups = b.registeredGroups
+	}
+	return precondition
 }
 
-// servedGroups are the API groups of the manifest's APIServices, which are down once their backend is.
-func (in *inventory) servedGroups() (groups []string) {
-	for _, name := range in.names[apiServices] {
+// registeredGroups are the API groups that the product serves, and that may be down already.
+func (b backends) registeredGroups(ctx context.Context, pass *cleanup.Pass) []string {
+	var names []string
+	for item, err := range pass.List(ctx, cleanup.Read{Resource: apiServices, ClusterWide: true, Whole: true}) {
+		if err == nil && b.registered(false).Judge(ctx, pass, item).IsMatch() && !isMarked(ctx, pass, item) {
+			names = append(names, item.Ref().Name)
+		}
+	}
+	return groupsOf(names)
+}
+
+// groupsOf returns the API groups of some APIServices, which are down once their backend is.
+func groupsOf(names []string) (groups []string) {
+	for _, name := range names {
 		if _, group, _ := strings.Cut(name, "."); group != "" {
 			groups = append(groups, group)
 		}

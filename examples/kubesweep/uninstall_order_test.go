@@ -105,8 +105,8 @@ func testDeadWebhook(t *testing.T, env *kubetest.Env) {
 }
 
 func testRegistrations(t *testing.T, env *kubetest.Env) {
-	namespace := env.Namespace(t)
-	_, line := applied(t, env, namespace, backend+clusterRole)
+	const namespace = "served"
+	_, line := applied(t, env, namespace, "{apiVersion: v1, kind: Namespace, metadata: {name: $NS}}\n---"+backend)
 	registered := env.Apply(t, namespace, `
 {apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.served.example.com},
  spec: {group: served.example.com, version: v1, groupPriorityMinimum: 1, versionPriority: 1, service: {namespace: $NS, name: backend}}}
@@ -114,7 +114,9 @@ func testRegistrations(t *testing.T, env *kubetest.Env) {
 	unrelated := env.Apply(t, env.Namespace(t), hooksFor("unrelated", "backend"))["unrelated"]
 	awaitRefusals(t, env, namespace)
 
-	assert.NotContains(t, kubesweep(t, env.Config, line, "--dry-run --exclude-namespace", namespace).Stdout, "registered")
+	excluded := kubesweep(t, env.Config, line, "--dry-run --ignore-api-group served.example.com --exclude-namespace", namespace)
+	assert.Zero(t, excluded.Code, excluded.Stderr)
+	assert.NotContains(t, excluded.Stdout, "registered")
 	steps := stepsOf(t, uninstallAsPlanned(t, env, line))
 	assert.Equal(t, []string{"dead webhooks", "webhooks"}, []string{steps["registered"], steps["v1.served.example.com"]})
 	env.AssertGone(t, registered["registered"], registered["v1.served.example.com"])
