@@ -1,34 +1,35 @@
 package recipes
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"reflect"
 	"slices"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/kubesweep/kubesweep/cleanup"
 	"github.com/kubesweep/kubesweep/internal/evidence"
 	"github.com/kubesweep/kubesweep/internal/kubeapi"
 )
 
-// Prune deletes the members of a set that should no longer exist. It leaves a member that another
-// live controller manages, and protects a Namespace or CRD that holds anything that is to stay.
+// Prune deletes the members of a set that should no longer exist. It leaves a member that has another
+// owner, and a StatefulSet's claims. It protects one whose deletion could take a desired object along,
+// and a Namespace or CRD that holds anything that is to stay.
 type Prune struct {
-	// Resources are all that the set has ever had, and not only those of Desired.
+	// Resources are all that the set has ever had, and not only those of Desired. With an Inventory
+	// they default to its kinds, but permissions for a custom kind can only be stated if they are named.
 	Resources []cleanup.Resource
-	// The members are the objects that have an owner reference to Owner, or that match the label
-	// selector Labels. If both are given, both must hold.
-	Owner  cleanup.Object
-	Labels string
-	// Desired are the objects that should exist, in any API version. They need only a name, and
-	// one without a namespace stands for its name in every namespace.
+	// The members are the objects that have an owner reference to Owner, that match the label
+	// selector Labels, or that are in the Inventory. If several are given, all must hold.
+	Owner     cleanup.Object
+	Labels    string
+	Inventory *Inventory
+	// Desired are the objects that should exist, of any kinds and API versions. They need only a kind
+	// and a name, and one without a namespace stands for its name in every namespace.
 	Desired []cleanup.Object
+	// Scheme gives the kinds of Go types beyond client-go's. An object of any other type must state its kind.
+	Scheme *runtime.Scheme
 	// AllowEmpty says that no desired objects means "delete all members". Otherwise that is an
 	// error, since it is what a failed rendering looks like.
 	AllowEmpty bool
@@ -36,6 +37,34 @@ type Prune struct {
 
 // Pipeline applies the recipe to a scope. Its Validate reports any mistake in the Prune.
 func (p Prune) Pipeline(scope cleanup.Scope) cleanup.Pipeline {
+	desired, desiredErr := identify("desired object", p.Desired, p.Scheme)
+	applied, appliedErr := p.Inventory.identify(p.Scheme)
+	if len(p.Resources) == 0 {
+		p.Resources = applied.resources()
+	}
+	// The labels are no part of the Selector, since a warning is withdrawn from an object that loses them.
+	var selector cleanup.Selector = cleanup.Kinds{Resources: p.Resources}
+	if err := cmp.Or(desiredErr, appliedErr, p.validate()); err != nil || (p.Inventory != nil && len(p.Resources) == 0) {
+		selector = noMembers{err}
+	}
+	surplus := cleanup.All(append(p.membership(applied), cleanup.PredicateFunc(desired.judgeUndesired))...)
+	return cleanup.Pipeline{
+		Scope: scope, Selector: selector, Deleter: cleanup.Delete{Cascade: cleanup.Background},
+		Predicate: sparing{cleanup.All(surplus, p.notAnothers(surplus), cleanup.PredicateFunc(p.notInherited), p.guard(surplus)), desired},
+	}
+}
+
+func (p Prune) validate() error {
+	switch {
+	case p.Owner == nil && p.Labels == "" && p.Inventory == nil:
+		return errors.New("a Prune needs an Owner or Labels, or an Inventory, to say which objects belong to the set")
+	case len(p.Desired) == 0 && !p.AllowEmpty && (p.Inventory == nil || len(p.Inventory.Objects) > 0):
+		return errors.New("no object is desired, so all would be pruned: set AllowEmpty if that is meant")
+	}
+	return nil
+}
+
+func (p Prune) membership(applied identities) []cleanup.Predicate {
 	// Owners and contents are judged too, and those of another resource stay whatever their labels are.
 	conditions := []cleanup.Predicate{cleanup.PredicateFunc(func(_ context.Context, pass *cleanup.Pass, item cleanup.Item) cleanup.Verdict {
 		if evidence.IsAmong(pass, item.Resource(), p.Resources) {
@@ -49,31 +78,16 @@ func (p Prune) Pipeline(scope cleanup.Scope) cleanup.Pipeline {
 	if p.Owner != nil {
 		conditions = append(conditions, cleanup.OwnedBy(p.Owner))
 	}
-	surplus := cleanup.All(append(conditions, p.undesired())...)
-	predicate := cleanup.All(surplus, p.notAnothers(surplus), p.guard(surplus))
-	return cleanup.Pipeline{
-		Scope: scope, Selector: cleanup.Kinds{Resources: p.Resources, Labels: p.Labels},
-		Predicate: predicate, Deleter: cleanup.Delete{Cascade: cleanup.Background},
+	if p.Inventory != nil {
+		conditions = append(conditions, cleanup.PredicateFunc(applied.judgeListed))
 	}
-}
-
-// notAnothers leaves out what has only inherited the set's labels, or is shared with a controller.
-func (p Prune) notAnothers(surplus cleanup.Predicate) cleanup.Predicate {
-	if p.Owner == nil {
-		return cleanup.Unmanaged(surplus)
-	}
-	return cleanup.PredicateFunc(func(_ context.Context, _ *cleanup.Pass, item cleanup.Item) cleanup.Verdict {
-		if controller := metav1.GetControllerOfNoCopy(item.Object()); controller != nil && controller.UID != p.Owner.GetUID() {
-			return cleanup.Keep("is controlled by %s %s", controller.Kind, controller.Name)
-		}
-		return cleanup.Match("")
-	})
+	return conditions
 }
 
 // guard reads every kind, and so is only asked for if the resources can hold other objects.
 func (p Prune) guard(surplus cleanup.Predicate) cleanup.Predicate {
 	stays := cleanup.All(
-		cleanup.Not(surplus), cleanup.PredicateFunc(isNotAutomatic),
+		cleanup.Any(cleanup.Not(surplus), cleanup.PredicateFunc(p.isInherited), cleanup.Not(p.notAnothers(surplus))), cleanup.PredicateFunc(isNotAutomatic),
 		cleanup.Any(cleanup.NoController(), cleanup.Not(cleanup.Unmanaged(surplus))),
 	)
 	var guard cleanup.Predicate = cleanup.PredicateFunc(func(context.Context, *cleanup.Pass, cleanup.Item) cleanup.Verdict {
@@ -105,67 +119,4 @@ func isNotAutomatic(_ context.Context, _ *cleanup.Pass, item cleanup.Item) clean
 		return cleanup.Keep("Kubernetes makes it")
 	}
 	return cleanup.Match("is not being pruned")
-}
-
-// undesired matches what is none of the desired objects.
-type undesired struct {
-	byName map[string][]desiredObject
-	err    error
-}
-
-type desiredObject struct {
-	kind      schema.GroupKind // zero for a custom type whose TypeMeta is empty
-	namespace string
-	uid       types.UID
-}
-
-func (p Prune) undesired() undesired {
-	switch {
-	case p.Owner == nil && p.Labels == "":
-		return undesired{err: errors.New("a Prune needs an Owner or Labels to say which objects belong to the set")}
-	case len(p.Desired) == 0 && !p.AllowEmpty:
-		return undesired{err: errors.New("no object is desired, so all would be pruned: set AllowEmpty if that is meant")}
-	}
-	u := undesired{byName: map[string][]desiredObject{}}
-	for i, object := range p.Desired {
-		if value := reflect.ValueOf(object); !value.IsValid() || value.IsZero() || object.GetName() == "" {
-			return undesired{err: fmt.Errorf("desired object %d is nil or has no name", i)}
-		}
-		kind := object.GetObjectKind().GroupVersionKind()
-		if kinds, _, err := scheme.Scheme.ObjectKinds(object); err == nil {
-			kind = kinds[0]
-		}
-		u.byName[object.GetName()] = append(u.byName[object.GetName()], desiredObject{kind.GroupKind(), object.GetNamespace(), object.GetUID()})
-	}
-	return u
-}
-
-func (u undesired) Needs() (cleanup.Needs, error) { return cleanup.Needs{}, u.err }
-
-func (u undesired) Judge(_ context.Context, pass *cleanup.Pass, item cleanup.Item) cleanup.Verdict {
-	if slices.ContainsFunc(u.byName[item.Ref().Name], func(desired desiredObject) bool { return desired.mayBe(pass, item.Ref()) }) {
-		return cleanup.Keep("is desired")
-	}
-	return cleanup.Match("is not desired")
-}
-
-// mayBe errs towards keeping.
-func (d desiredObject) mayBe(pass *cleanup.Pass, live cleanup.Ref) bool {
-	kind := schema.FromAPIVersionAndKind(live.APIVersion, live.Kind).GroupKind()
-	switch {
-	case d.uid == live.UID:
-		return true
-	case d.namespace != "" && live.Namespace != "" && d.namespace != live.Namespace:
-		return false
-	case d.kind.Kind == "": // a Go type that client-go does not know
-		return !scheme.Scheme.Recognizes(schema.FromAPIVersionAndKind(live.APIVersion, live.Kind))
-	case d.kind.Kind == "Service" && kind == schema.GroupKind{Kind: "Endpoints"}: // they copy its labels
-		return true
-	case d.kind.Kind != kind.Kind:
-		return false
-	case d.kind.Group == kind.Group || (kubeapi.IsBuiltIn(d.kind.Group) && kubeapi.IsBuiltIn(kind.Group)):
-		return true
-	}
-	_, err := pass.ResolveKind(d.kind.WithVersion(""))
-	return err != nil // the kind may have moved to this group
 }
