@@ -13,7 +13,7 @@
 // # Clocks and counts
 //
 // [After] runs a period [Since] creation, a status condition or a timestamp field. So it
-// ages custom resources without their Go types. [KeepNewest] retains by count in place of age.
+// ages custom resources without their Go types. [KeepNewest] and [KeepOldest] retain by count in place of age.
 //
 // A period of zero means never; for no delay, use [cleanup.Immediately].
 package ttl

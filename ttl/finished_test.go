@@ -206,7 +206,7 @@ func TestInvalidPredicates(t *testing.T) {
 		"is not a field's path":        ttl.After(day, ttl.Since{Field: "{.status.end}"}),
 		`unknown dialect "janitor"`:    ttl.Marks{Dialects: []ttl.Dialect{"janitor"}},
 		"dialects is empty":            ttl.Marks{Dialects: []ttl.Dialect{}},
-		"keep at least 1":              ttl.KeepNewest(0, ttl.Siblings{Resource: cleanup.Jobs, Among: all}),
+		"the number is negative":       ttl.KeepNewest(-1, ttl.Siblings{Resource: cleanup.Jobs, Among: all}),
 		"one named resource":           ttl.KeepNewest(1, ttl.Siblings{Among: all}),
 		"no Among":                     ttl.KeepNewest(1, ttl.Siblings{Resource: cleanup.Jobs}),
 		"not a label's key":            ttl.KeepNewest(1, ttl.Siblings{Resource: cleanup.Jobs, Among: all, Label: "app=web"}),

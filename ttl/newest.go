@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,9 +22,10 @@ import (
 	"github.com/kubesweep/kubesweep/internal/undo"
 )
 
-// Siblings says which objects [KeepNewest] ranks against each other. A group never spans namespaces.
+// Siblings says which objects [KeepNewest] and [KeepOldest] rank against each other. A group never spans namespaces.
 type Siblings struct {
-	// Resource is required. All its objects in the scope are ranked, whatever the Selector yields.
+	// Resource is required. Its objects in the scope are ranked if they have the labels, fields and
+	// names that the Selector declares. One that reads a cache or takes objects declares none: narrow Among to suit.
 	Resource cleanup.Resource
 	// Among is required. An object that it does not match fills no place, and gets its verdict.
 	Among cleanup.Predicate
@@ -42,18 +44,32 @@ type Siblings struct {
 	Since Since
 }
 
-// KeepNewest matches an object that has at least n newer siblings, where n is 1 or more. Siblings
+// KeepNewest matches an object that has at least n newer siblings, so 0 keeps none. Siblings
 // that are terminating fill no place, nor do unfinished Jobs and Pods, which are kept. If the
 // siblings cannot all be listed, the verdict is Unknown.
-func KeepNewest(n int, siblings Siblings) cleanup.Predicate { return &newest{n, siblings} }
+func KeepNewest(n int, siblings Siblings) cleanup.Predicate {
+	return &newest{n, "newest", newestFirst, siblings}
+}
 
-// newest is used by pointer, which is the key of its evidence.
+// KeepOldest is [KeepNewest] from the other end: it matches an object that has at least n older siblings.
+func KeepOldest(n int, siblings Siblings) cleanup.Predicate {
+	return &newest{n, "oldest", func(a, b rank) int { return newestFirst(b, a) }, siblings}
+}
+
+// newest is used by pointer, which is in the key of its evidence.
 type newest struct {
 	places int
+	end    string
+	order  func(a, b rank) int
 	Siblings
 }
 
 type (
+	// leadersKey has the selection, since pipelines with different ones may share a predicate.
+	leadersKey struct {
+		predicate *newest
+		selection string
+	}
 	group struct{ namespace, id string }
 	rank  struct {
 		at   time.Time
@@ -71,8 +87,8 @@ func newestFirst(a, b rank) int { return cmp.Or(b.at.Compare(a.at), cmp.Compare(
 
 func (n *newest) Needs() (cleanup.Needs, error) {
 	switch {
-	case n.places < 1:
-		return cleanup.Needs{}, fmt.Errorf("cannot keep the newest %d: keep at least 1", n.places)
+	case n.places < 0:
+		return cleanup.Needs{}, fmt.Errorf("cannot keep the %s %d: the number is negative", n.end, n.places)
 	case n.Resource == "" || n.Resource == cleanup.AnyResource:
 		return cleanup.Needs{}, errors.New("the siblings must be of one named resource")
 	case n.Among == nil:
@@ -97,7 +113,10 @@ func (n *newest) Judge(ctx context.Context, pass *cleanup.Pass, item cleanup.Ite
 	if !ranked.IsMatch() {
 		return ranked
 	}
-	leaders, err := cleanup.Evidence(ctx, pass, n, func(ctx context.Context) (map[group]podium, error) { return n.leaders(ctx, pass) })
+	selection := pass.Selection(n.Resource)
+	leaders, err := cleanup.Evidence(ctx, pass, leadersKey{n, fmt.Sprintf("%#v", selection)}, func(ctx context.Context) (map[group]podium, error) {
+		return n.leaders(ctx, pass, selection)
+	})
 	if err != nil {
 		return cleanup.Unknown("cannot rank it among its siblings: %v", err)
 	}
@@ -105,16 +124,16 @@ func (n *newest) Judge(ctx context.Context, pass *cleanup.Pass, item cleanup.Ite
 	switch {
 	case leaders[in].err != nil:
 		return cleanup.Unknown("%v", leaders[in].err)
-	case len(top) < places || newestFirst(top[places-1], own) >= 0 || slices.ContainsFunc(top[:places], func(r rank) bool { return r.uid == own.uid }):
-		return cleanup.Keep("is among the newest %d %s", places, ranked.Reason())
+	case len(top) < places || (places > 0 && n.order(top[places-1], own) >= 0) || slices.ContainsFunc(top[:places], func(r rank) bool { return r.uid == own.uid }):
+		return cleanup.Keep("is among the %s %d %s", n.end, places, ranked.Reason())
 	}
-	return cleanup.Match("is not among the newest %d %s", places, ranked.Reason())
+	return cleanup.Match("is not among the %s %d %s", n.end, places, ranked.Reason())
 }
 
-// leaders holds only the objects that may fill each group's places, newest first.
-func (n *newest) leaders(ctx context.Context, pass *cleanup.Pass) (map[group]podium, error) {
+// leaders holds only the objects that may fill each group's places, in order.
+func (n *newest) leaders(ctx context.Context, pass *cleanup.Pass, selection []cleanup.Read) (map[group]podium, error) {
 	leaders := map[group]podium{}
-	for item, err := range pass.List(ctx, cleanup.Read{Resource: n.Resource, Whole: true}) {
+	for item, err := range listOnce(ctx, pass, selection) {
 		if err != nil {
 			return nil, err
 		}
@@ -123,7 +142,7 @@ func (n *newest) leaders(ctx context.Context, pass *cleanup.Pass) (map[group]pod
 			continue
 		}
 		p := leaders[in]
-		place, _ := slices.BinarySearchFunc(p.top, own, newestFirst)
+		place, _ := slices.BinarySearchFunc(p.top, own, n.order)
 		if p.top = slices.Insert(p.top, place, own); n.CountAnnotation == "" {
 			p.top = p.top[:min(len(p.top), n.places)]
 		} else if text, asks := item.Object().GetAnnotations()[n.CountAnnotation]; asks {
@@ -135,6 +154,24 @@ func (n *newest) leaders(ctx context.Context, pass *cleanup.Pass) (map[group]pod
 		leaders[in] = p
 	}
 	return leaders, nil
+}
+
+// listOnce yields each object once, however the reads overlap.
+func listOnce(ctx context.Context, pass *cleanup.Pass, reads []cleanup.Read) iter.Seq2[cleanup.Item, error] {
+	return func(yield func(cleanup.Item, error) bool) {
+		seen := map[types.UID]bool{}
+		for i, read := range reads {
+			read.Whole = true
+			for item, err := range pass.List(ctx, read) {
+				if (err != nil || !seen[item.Ref().UID]) && !yield(item, err) {
+					return
+				}
+				if i < len(reads)-1 { // so that memory stays flat for a single read
+					seen[item.Ref().UID] = true
+				}
+			}
+		}
+	}
 }
 
 // rank places an object. The verdict is a Match that describes its group, or says why it has no place.

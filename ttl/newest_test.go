@@ -107,3 +107,38 @@ func TestTiesBreakByNameInEachNamespace(t *testing.T) {
 		require.Equal(t, slices.Repeat(oldest, 2), planned)
 	})
 }
+
+func TestWhatTheSelectorLeavesOutFillsNoPlace(t *testing.T) {
+	w := newWorld(t)
+	for i, name := range []string{"1", "2", "3", "4"} {
+		w.jobOf("", "other-"+name, batchv1.JobComplete, time.Minute)
+		w.Patch(t, w.jobOf("", "mine-"+name, batchv1.JobComplete, time.Duration(i+1)*time.Hour), `{"metadata":{"labels":{"app":"mine"}}}`)
+	}
+	mine := cleanup.Query{Resource: cleanup.Jobs, Labels: "app=mine"}
+	for name, selector := range map[string]cleanup.Selector{
+		"labels":  mine,
+		"kinds":   cleanup.Kinds{Resources: []cleanup.Resource{"job"}, Labels: "app=mine"},
+		"names":   cleanup.Query{Resource: cleanup.Jobs, Names: cleanup.Only("mine-1", "mine-2", "mine-3", "mine-4")},
+		"fields":  cleanup.Query{Resource: cleanup.Jobs, Fields: "metadata.name!=other-1,metadata.name!=other-2,metadata.name!=other-3,metadata.name!=other-4"},
+		"overlap": cleanup.Union(mine, mine),
+	} {
+		plan, err := cleanup.Pipeline{
+			Scope: cleanup.In(w.ns), Selector: selector, Deleter: cleanup.Delete{Cascade: cleanup.Background},
+			Predicate: ttl.KeepNewest(3, ttl.Siblings{Resource: cleanup.Jobs, Among: cleanup.Everything(), PoolRest: true}),
+		}.Plan(t.Context(), kubetest.Connect(t, w.config))
+		require.NoError(t, err)
+		assert.Equal(t, map[string]cleanup.Outcome{"mine-4": cleanup.Planned}, kubetest.Outcomes(plan.Entries), name)
+	}
+}
+
+func TestKeepOldestAndKeepNone(t *testing.T) {
+	w := newWorld(t)
+	w.jobOf("a", "running", "", 0)
+	for name, age := range map[string]time.Duration{"new": time.Hour, "old": day, "older": 2 * day} {
+		w.jobOf("a", name, batchv1.JobComplete, age)
+	}
+	siblings := ttl.Siblings{Resource: cleanup.Jobs, Among: cleanup.Everything()}
+	const unfinished, oldest = "kept: has not finished", "kept: is among the oldest 2"
+	w.expect(cleanup.Jobs, ttl.KeepOldest(2, siblings), pairs{"running": unfinished, "new": "deleted: is not among the oldest 2", "old": oldest, "older": oldest})
+	w.expect(cleanup.Jobs, ttl.KeepNewest(0, siblings), pairs{"running": unfinished, "old": surplus, "older": surplus})
+}

@@ -138,7 +138,10 @@ func (c compiler) keepNewest(about []cleanup.Predicate, clock ttl.Since) cleanup
 	for _, resource := range c.Resources {
 		var rankings []cleanup.Predicate
 		rank := func(places *int32, ends endedAs) {
-			if places != nil {
+			if places != nil && *places < 1 {
+				c.at(&c.KeepNewest, "cannot keep the newest %d: keep at least 1", *places)
+				rankings = append(rankings, cleanup.Everything())
+			} else if places != nil {
 				siblings.Resource, siblings.Among = resource, cleanup.ByResource{resource: cleanup.All(append(slices.Clone(about), ends)...)}
 				rankings = append(rankings, valid(c, &c.KeepNewest, ttl.KeepNewest(int(*places), siblings)))
 			}
