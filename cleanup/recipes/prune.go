@@ -47,7 +47,7 @@ func (p Prune) Pipeline(scope cleanup.Scope) cleanup.Pipeline {
 	if err := cmp.Or(desiredErr, appliedErr, p.validate()); err != nil || (p.Inventory != nil && len(p.Resources) == 0) {
 		selector = noMembers{err}
 	}
-	surplus := cleanup.All(append(p.membership(applied), cleanup.PredicateFunc(desired.judgeUndesired))...)
+	surplus := cleanup.All(append(p.membership(applied), cleanup.Not(cleanup.PredicateFunc(desired.judgeDesired)))...)
 	return cleanup.Pipeline{
 		Scope: scope, Selector: selector, Deleter: cleanup.Delete{Cascade: cleanup.Background},
 		Predicate: sparing{cleanup.All(surplus, p.notAnothers(surplus), cleanup.PredicateFunc(p.notInherited), p.guard(surplus)), desired},

@@ -10,13 +10,13 @@ import (
 	"github.com/kubesweep/kubesweep/internal/kubeapi"
 )
 
-func (all identities) judgeUndesired(_ context.Context, pass *cleanup.Pass, item cleanup.Item) cleanup.Verdict {
-	return all.undesired(pass, item.Ref())
+func (all identities) judgeDesired(_ context.Context, pass *cleanup.Pass, item cleanup.Item) cleanup.Verdict {
+	return all.desired(pass, item.Ref())
 }
 
-// undesired matches what surely is none of the objects.
-func (all identities) undesired(pass *cleanup.Pass, live cleanup.Ref) cleanup.Verdict {
-	verdict := cleanup.Match("is not desired")
+// desired is a Keep only for what surely is none of the objects.
+func (all identities) desired(pass *cleanup.Pass, live cleanup.Ref) cleanup.Verdict {
+	verdict := cleanup.Keep("is not desired")
 	for _, desired := range all[live.Name] {
 		if desired.namespace != "" && live.Namespace != "" && desired.namespace != live.Namespace {
 			continue
@@ -24,7 +24,7 @@ func (all identities) undesired(pass *cleanup.Pass, live cleanup.Ref) cleanup.Ve
 		_, err := pass.ResolveKind(desired.kind.GroupKind().WithVersion(""))
 		switch {
 		case desired.mayBe(live, err == nil):
-			return cleanup.Keep("is desired")
+			return cleanup.Match("is desired")
 		case err != nil && !desired.typed:
 			verdict = cleanup.Unknown("may be the desired object of that name, whose %v", err)
 		}
@@ -50,25 +50,16 @@ func (i identity) mayBe(live cleanup.Ref, served bool) bool {
 // sparing protects a match whose deletion could take a desired object along.
 type sparing struct {
 	cleanup.Predicate
-	desired identities
+	spared identities
 }
 
 func (s sparing) Judge(ctx context.Context, pass *cleanup.Pass, item cleanup.Item) cleanup.Verdict {
 	verdict := s.Predicate.Judge(ctx, pass, item)
-	if !verdict.IsMatch() || len(s.desired) == 0 {
+	if !verdict.IsMatch() || len(s.spared) == 0 {
 		return verdict
 	}
-	taken, err := pass.Takes(ctx, item)
-	if err != nil {
-		verdict = cleanup.Unknown("its cascade cannot be checked: %v", err)
-	}
-	for _, ref := range taken {
-		switch undesired := s.desired.undesired(pass, ref); {
-		case undesired.IsKeep():
-			return cleanup.Protect("its cascade would take %s: %s", ref, undesired.Reason())
-		case undesired.IsUnknown():
-			verdict = cleanup.Unknown("its cascade would take %s: %s", ref, undesired.Reason())
-		}
+	if guarded := pass.Guard(ctx, item, func(ref cleanup.Ref) cleanup.Verdict { return s.spared.desired(pass, ref) }); !guarded.IsMatch() {
+		return guarded
 	}
 	return verdict
 }
