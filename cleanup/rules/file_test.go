@@ -66,6 +66,7 @@ func TestMistakesNameTheirLine(t *testing.T) {
 		rule + "    when: ! has(a.b)":                                      ":6: when begins with !",
 		rule + "    orphaned: proven":                                      ":6: orphaned needs olderThan",
 		rule + "    ttl: [janitor]":                                        ":6: ",
+		rule + "    keepNewest: {count: 0}":                                ":6: cannot keep the newest 0",
 		rule + "    when: has(object.metadata.lables)":                     `did you mean "labels"?`,
 		rule + "    olderThan: 1d\n    olderThan: 2d":                      ":7: the key \"olderThan\" is already on line 6",
 		rule + "    olderThan: 1d\n" + rule + "    olderThan: 1d":          `:7: the name "a" is already on line 4`,
