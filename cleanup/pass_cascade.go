@@ -50,7 +50,7 @@ func (p *Pass) impactOf(ctx context.Context, item Item, write Write) (_ impact, 
 	keepsFinalizers := json.Unmarshal(patch.Metadata.Finalizers, &left) != nil
 	switch _, partial := item.object.(*metav1.PartialObjectMetadata); {
 	case item.terminating() && keepsFinalizers:
-		return impact{}, nil
+		return impact{}, nil //nolint:nilerr // the patch has no list of finalizers
 	case item.terminating() && slices.Contains(left, metav1.FinalizerOrphanDependents):
 		return impact{cascade: Orphan}, nil
 	case item.terminating():

@@ -2,7 +2,6 @@ package controller_test
 
 import (
 	"context"
-	"errors"
 	"net/http"
 	"sync/atomic"
 	"testing"
@@ -154,7 +153,7 @@ func TestTheFinalizerAtItsEdges(t *testing.T) {
 		},
 		"an invalid teardown is not retried": func(t *testing.T, f *family) {
 			f.teardown.Steps[0].Pipeline.Predicate = nil
-			assert.True(t, errors.Is(f.reconcile(), reconcile.TerminalError(nil)))
+			assert.ErrorIs(t, f.reconcile(), reconcile.TerminalError(nil))
 		},
 		"unsaved changes stay in the caller's object": func(t *testing.T, f *family) {
 			f.Name = "example.com/second"
