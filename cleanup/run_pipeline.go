@@ -225,6 +225,8 @@ func (p Pipeline) clock() clock.PassiveClock {
 
 func finish(ctx context.Context, task Task, cluster *Cluster, observers []Observer, report *Report) (*Report, error) {
 	freeVolumes(ctx, task, cluster, report)
-	report.Errors = append(report.Errors, notifyFinish(ctx, observers, report)...)
+	if panics := notifyFinish(ctx, observers, report); len(panics) > 0 { // an observer may have kept the report
+		report.Errors = append(report.Errors, panics...)
+	}
 	return report, report.Err()
 }
