@@ -7,14 +7,17 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"regexp"
 	"time"
 
 	"filippo.io/age"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/kubesweep/kubesweep/cleanup"
+	"github.com/kubesweep/kubesweep/cleanup/backup/internal/fields"
 )
 
 const (
@@ -100,26 +103,20 @@ func (r *record) encrypt(recipients []age.Recipient) error {
 
 var errNoKey = errors.New("the backup is encrypted")
 
-func (r *record) decrypt(identities []age.Identity) error {
-	if r.Encrypted != nil && len(identities) == 0 {
-		return fmt.Errorf("%w: give its private key's file with --identity", errNoKey)
+func decrypt(sealed []byte, identities []age.Identity) (data []byte, _ error) {
+	if len(identities) == 0 {
+		return nil, fmt.Errorf("%w: give its private key's file with --identity", errNoKey)
 	}
-	if r.Encrypted != nil {
-		reader, err := age.Decrypt(bytes.NewReader(r.Encrypted), identities...)
-		if _, otherKey := errors.AsType[*age.NoIdentityMatchError](err); otherKey {
-			return fmt.Errorf("%w to another key than that of --identity", errNoKey)
-		} else if err != nil {
-			return fmt.Errorf("it cannot be decrypted: %w", err)
-		}
-		if json.NewDecoder(reader).Decode(&r.content) != nil { // the error could quote the Secret
-			return errors.New("its encrypted content is damaged")
-		}
-		r.Encrypted = nil
+	reader, err := age.Decrypt(bytes.NewReader(sealed), identities...)
+	if _, otherKey := errors.AsType[*age.NoIdentityMatchError](err); otherKey {
+		return nil, fmt.Errorf("%w to another key than that of --identity", errNoKey)
+	} else if err == nil {
+		data, err = io.ReadAll(reader)
 	}
-	if o := r.Object; o == nil || o.GetName() != r.Name || o.GetNamespace() != r.Namespace || o.GetKind() != r.Kind || o.GetAPIVersion() != r.APIVersion {
-		return errors.New("its record holds no object, or another one")
+	if err != nil {
+		return nil, fmt.Errorf("it cannot be decrypted: %w", err)
 	}
-	return nil
+	return data, nil
 }
 
 // namedInLine finds the object that a damaged line was about. A record starts with these fields.
@@ -160,14 +157,35 @@ func decodeHeader(text []byte) (h header, encrypted bool, _ error) {
 	return h, encrypted, nil
 }
 
-func decodeRecord(text []byte, identities []age.Identity) (r record, _ error) {
-	data, err := recordIn(text)
-	if err != nil {
-		return r, err
+// decodeContent is for a line whose header has been decoded.
+func decodeContent(text []byte, h header, identities []age.Identity) (content, error) {
+	var l struct {
+		Record struct {
+			plainContent
+			Encrypted []byte `json:"encrypted"`
+		} `json:"record"`
 	}
-	if json.Unmarshal(data, &r) != nil {
-		return r, damaged(text)
+	if utiljson.Unmarshal(text, &l) != nil {
+		return content{}, damaged(text)
 	}
-	err = r.decrypt(identities)
-	return r, err
+	if sealed := l.Record.Encrypted; sealed != nil {
+		data, err := decrypt(sealed, identities)
+		if err != nil {
+			return content{}, err
+		}
+		if utiljson.Unmarshal(data, &l.Record.plainContent) != nil { // the error could quote a Secret
+			return content{}, errors.New("its encrypted content is damaged")
+		}
+	}
+	o := &unstructured.Unstructured{Object: l.Record.Object}
+	if o.GetName() != h.Name || o.GetNamespace() != h.Namespace || o.GetKind() != h.Kind || o.GetAPIVersion() != h.APIVersion || h.Name == "" {
+		return content{}, errors.New("its record holds no object, or another one")
+	}
+	return content{o, l.Record.Patch}, nil
+}
+
+// plainContent is a content that is decoded in one go. An Unstructured would parse itself several times.
+type plainContent struct {
+	Object fields.Map      `json:"object"`
+	Patch  json.RawMessage `json:"patch"`
 }

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io/fs"
 	"maps"
 	"slices"
@@ -28,6 +29,8 @@ type entry struct {
 	run, file string
 	line      int
 	encrypted bool
+	// crc tells whether the line is still the one whose checksum held.
+	crc uint32
 }
 
 // folder is the backup files of one Store.
@@ -145,7 +148,7 @@ func (f folder) readFile(run, name string) (entries []*entry, errs []error) {
 				origin = h.Origin
 			}
 			h.Origin = origin // they share its strings
-			entries = append(entries, &entry{h, run, name, number, encrypted})
+			entries = append(entries, &entry{h, run, name, number, encrypted, crc32.ChecksumIEEE(text)})
 		} else if damaged++; damaged <= maxErrors {
 			errs = append(errs, fmt.Errorf("%s, line %d: %w", name, number, err))
 		}
@@ -213,19 +216,18 @@ func (f folder) eachContent(entries []*entry, identities []age.Identity, work fu
 				return len(wanted) > 0
 			})
 			for _, e := range wanted {
-				yield(job{entry: e, err: cmp.Or(err, errors.New(name+" has changed"))})
+				yield(job{entry: e, err: err})
 			}
 		}
 	}
 	workers.ForEach(parallel, jobs, func(j job) {
 		defer room.Release(weight(j))
-		var r record
-		if j.err == nil {
-			r, j.err = decodeRecord(j.text, identities)
+		var c content
+		if j.text != nil && crc32.ChecksumIEEE(j.text) == j.crc {
+			c, j.err = decodeContent(j.text, j.header, identities)
+		} else {
+			j.err = cmp.Or(j.err, errors.New(j.file+" has changed"))
 		}
-		if j.err == nil && r.Ref != j.Ref {
-			j.err = errors.New(j.file + " has changed")
-		}
-		work(j.entry, r.content, j.err)
+		work(j.entry, c, j.err)
 	})
 }

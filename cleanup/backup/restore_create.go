@@ -211,7 +211,7 @@ func (r *restorer) send(ctx context.Context, s *saved, object *unstructured.Unst
 	const catchingUp = 15 * time.Second // the server's caches, of a namespace or kind that is new
 	groundIsNew := r.restoring(cleanup.CustomResourceDefinitions, string(s.Resource)) != nil || r.restoring(cleanup.Namespaces, s.Namespace) != nil
 	_, _ = await(ctx, time.Now().Add(catchingUp), func() (bool, error) {
-		created, err = r.resourceOf(s.header).Create(ctx, object, metav1.CreateOptions{FieldManager: manager})
+		created, err = r.resourceOf(s.header).Create(ctx, object, metav1.CreateOptions{FieldManager: manager, FieldValidation: metav1.FieldValidationIgnore})
 		lags := apierrors.IsNotFound(err) || apierrors.IsMethodNotSupported(err) || apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause)
 		again := (lags && groundIsNew) || apierrors.IsConflict(err) || (err != nil && s.Resource == cleanup.Services && giveUpTaken(s, object, err))
 		return !again, nil
