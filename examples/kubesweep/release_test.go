@@ -217,8 +217,13 @@ webhooks:
 }
 
 func TestReleasesThatMustStaySayWhy(t *testing.T) {
+	// Before the parallel tests begin: a run in which this kind appears cannot tell, and says unknown.
+	plain := helmTeam{shared.Env(t), t, shared.Env(t).Namespace(t)}
+	plain.install(kubetest.Record{Name: "plain", Manifest: settingsNamed("plain")})
+	assert.Equal(t, cleanup.Planned, kubetest.Outcomes(plain.run("uninstall --release plain --dry-run -n", plain.ns).Entries(t))[recordName("plain", 1)])
+	plain.Install(t, testcluster.CRD("helm.cattle.io/v1", "HelmChart"))
+
 	h := newHelmTeam(t)
-	h.Install(t, testcluster.CRD("helm.cattle.io/v1", "HelmChart"))
 	h.Apply(t, h.Namespace(t), "{apiVersion: helm.cattle.io/v1, kind: HelmChart, metadata: {name: k3s}, spec: {targetNamespace: "+h.ns+"}}")
 	keep := map[string]string{cleanup.KeepMark: "true"}
 	objects := h.install(kubetest.Record{Name: "history", Revision: 2, Manifest: settingsNamed("history")})
