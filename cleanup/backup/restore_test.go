@@ -132,10 +132,8 @@ func claimOf(namespace string) *corev1.PersistentVolumeClaim {
 func TestANamespaceComesBack(t *testing.T) {
 	w := newWorld(t)
 	claim := claimOf(w.ns)
-	w.Create(t, &corev1.PersistentVolume{ObjectMeta: kubetest.Meta("", w.ns), Spec: corev1.PersistentVolumeSpec{
-		AccessModes: claim.Spec.AccessModes, Capacity: claim.Spec.Resources.Requests, PersistentVolumeReclaimPolicy: corev1.PersistentVolumeReclaimRetain,
-		PersistentVolumeSource: corev1.PersistentVolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/data"}},
-	}}, claim)
+	w.Volume(t, w.ns, "Retain", w.ns, claim.Name) // reserved, or a parallel test's blank claim would take it
+	w.Create(t, claim)
 	bound := func() bool { return reread(w, claim).Status.Phase == corev1.ClaimBound }
 	kubetest.Eventually(t, "the claim is bound", bound)
 	service := &corev1.Service{ObjectMeta: kubetest.Meta(w.ns, "web"), Spec: corev1.ServiceSpec{Type: corev1.ServiceTypeNodePort, Ports: []corev1.ServicePort{{Port: 80}}}}
