@@ -34,7 +34,7 @@ type ownChildren struct {
 
 func (o ownChildren) Judge(ctx context.Context, pass *cleanup.Pass, item cleanup.Item) cleanup.Verdict {
 	verdict := o.Predicate.Judge(ctx, pass, item)
-	owned := slices.ContainsFunc(item.Object().GetOwnerReferences(), func(owner metav1.OwnerReference) bool { return owner.UID == o.parent.GetUID() })
+	owned := cleanup.OwnedBy(o.parent).Judge(ctx, pass, item).IsMatch()
 	switch controller := metav1.GetControllerOfNoCopy(item.Object()); {
 	case !verdict.IsMatch():
 	case owned && controller != nil && controller.UID != o.parent.GetUID():
