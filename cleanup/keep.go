@@ -1,9 +1,11 @@
 package cleanup
 
 import (
-	"fmt"
 	"slices"
 	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubesweep/kubesweep/internal/kubeapi"
 )
@@ -11,6 +13,10 @@ import (
 // KeepMark protects the object that has it, as a label or an annotation, with any value but
 // "false". The keep marks of Helm, Argo CD, Flux, cli-utils, kapp and kor protect too.
 const KeepMark = "kubesweep.io/keep"
+
+// KeepUntilMark is a [KeepMark] that ends. Its value is a time, or a date, whose whole day in UTC is
+// included. With any other value it does not end.
+const KeepUntilMark = "kubesweep.io/keep-until"
 
 const (
 	fluxPrefix  = "kustomize.toolkit.fluxcd.io/"
@@ -34,11 +40,50 @@ var otherKeepMarks = []keepMark{
 	{"kor/used", "true", true, false},
 }
 
-// keepMarkOn names the first keep mark on an object whose key is not ignored, or returns "".
-func keepMarkOn(object Object, ignored []string) string {
+// keeping is why an object's own metadata protects it. The zero keeping does not.
+type keeping struct {
+	mark string
+	// until is when a [KeepUntilMark] ends, and unreadable is true if that is not known.
+	until      time.Time
+	unreadable bool
+}
+
+// IsKeepMark reports whether a label or an annotation may protect its object. It is for metadata
+// that is not in a cluster, such as a manifest's; [HasKeepMark] has the last word.
+func IsKeepMark(key, value string) bool {
+	metadata := map[string]string{key: value}
+	return mayBeKept(&metav1.ObjectMeta{Labels: metadata, Annotations: metadata})
+}
+
+// mayBeKept is true of any keep mark, also of one that has ended or is overridden.
+func mayBeKept(object metav1.Object) bool {
+	return keepingOf(object, Override{}, func() time.Time { return time.Time{} }).mark != ""
+}
+
+// keepingOf finds the keep mark that lasts longest.
+func keepingOf(object metav1.Object, override Override, now func() time.Time) (found keeping) {
 	labels, annotations := object.GetLabels(), object.GetAnnotations()
+	if mark := lastingMark(labels, annotations, override); mark != "" {
+		return keeping{mark: mark}
+	}
 	for _, metadata := range [...]map[string]string{labels, annotations} {
-		if value, present := metadata[KeepMark]; present && value != "false" {
+		text, present := metadata[KeepUntilMark]
+		if !present || override.ignores(KeepMark) {
+			continue
+		}
+		switch until, err := kubeapi.ParseEnd(text); {
+		case err != nil:
+			return keeping{mark: KeepUntilMark + ", whose value is " + err.Error(), unreadable: true}
+		case now().Before(until) && until.After(found.until):
+			found = keeping{mark: KeepUntilMark + ", which ends at " + until.UTC().Format(time.RFC3339), until: until}
+		}
+	}
+	return found
+}
+
+func lastingMark(labels, annotations map[string]string, override Override) string {
+	for _, metadata := range [...]map[string]string{labels, annotations} {
+		if value, present := metadata[KeepMark]; present && value != "false" && !override.ignores(KeepMark) {
 			return KeepMark
 		}
 	}
@@ -46,24 +91,17 @@ func keepMarkOn(object Object, ignored []string) string {
 		in := func(metadata map[string]string) bool {
 			return strings.EqualFold(strings.TrimSpace(metadata[mark.key]), mark.value)
 		}
-		if ((mark.asLabel && in(labels)) || (mark.asAnnotation && in(annotations))) && !slices.Contains(ignored, mark.key) {
+		if ((mark.asLabel && in(labels)) || (mark.asAnnotation && in(annotations))) && !override.ignores(mark.key) {
 			return mark.key + "=" + mark.value
 		}
 	}
 	for option := range strings.SplitSeq(annotations[argoOptions], ",") {
 		option = strings.TrimSpace(option)
-		if slices.Contains([]string{"prune=false", "prune=confirm", "delete=false", "delete=confirm"}, strings.ToLower(option)) && !slices.Contains(ignored, argoOptions) {
+		if slices.Contains([]string{"prune=false", "prune=confirm", "delete=false", "delete=confirm"}, strings.ToLower(option)) && !override.ignores(argoOptions) {
 			return argoOptions + ": " + option
 		}
 	}
 	return ""
-}
-
-func validateIgnoredKeepMark(key string) error {
-	if key != argoOptions && !slices.ContainsFunc(otherKeepMarks, func(mark keepMark) bool { return mark.key == key }) {
-		return fmt.Errorf("cannot ignore %q: name the key of another tool's keep mark, such as helm.sh/resource-policy", key)
-	}
-	return nil
 }
 
 func isVitalNamespace(item Item) bool {

@@ -154,7 +154,8 @@ func TestASequenceRemovesItsOwnNamespaceLast(t *testing.T) {
 	w := newWorld(t)
 	namespace, work := w.deleteAll(), w.deleteAll()
 	namespace.Scope, namespace.Selector = cleanup.WholeCluster(), cleanup.Query{Resource: cleanup.Namespaces, Names: cleanup.Only(w.ns)}
-	sequence := cleanup.Sequence{RemoveSelf: true, Steps: []cleanup.Step{
+	namespace.Override.Self = true
+	sequence := cleanup.Sequence{Steps: []cleanup.Step{
 		{Name: "namespace", Pipeline: namespace, Timeout: kubetest.Patience}, {Name: "work", Pipeline: work, Timeout: kubetest.Patience},
 	}}
 	rights, err := sequence.Permissions()
@@ -254,7 +255,8 @@ func TestASequenceRemovesItsOwnRolesAndAccount(t *testing.T) {
 			pipeline.Scope, resources = cleanup.WholeCluster(), append(resources, cleanup.ClusterRoles, cleanup.ClusterRoleBindings)
 		}
 		pipeline.Selector = cleanup.Kinds{Resources: resources, Labels: "test=" + w.ns}
-		sequence := cleanup.Sequence{RemoveSelf: true, Steps: []cleanup.Step{{Name: "access", Pipeline: pipeline, Timeout: kubetest.Patience}}}
+		pipeline.Override.Self = true
+		sequence := cleanup.Sequence{Steps: []cleanup.Step{{Name: "access", Pipeline: pipeline, Timeout: kubetest.Patience}}}
 		rights, err := sequence.Permissions()
 		require.NoError(t, err)
 

@@ -55,9 +55,10 @@ type passSettings struct {
 	clock    clock.PassiveClock
 	problems problems
 	// runBegan is how old a discovery may be that has to be complete.
-	runBegan                        time.Time
-	ignoredGroups, ignoredKeepMarks []string
-	tenancy                         *tenancy
+	runBegan      time.Time
+	ignoredGroups []string
+	override      Override
+	tenancy       *tenancy
 	// shared, if set, is the state of other passes that this one joins.
 	shared        *passState
 	ignoreMissing bool

@@ -11,7 +11,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kubesweep/kubesweep/internal/kubeapi"
 	"github.com/kubesweep/kubesweep/internal/phrase"
@@ -69,14 +68,23 @@ func Annotation(key string, values ...string) Predicate {
 	})
 }
 
-// HasKeepMark matches an object that has a keep mark which the pipeline does not ignore.
+// HasKeepMark matches an object that has a keep mark which the pipeline does not override.
 func HasKeepMark() Predicate {
 	return PredicateFunc(func(_ context.Context, pass *Pass, item Item) Verdict {
-		if mark := keepMarkOn(item.object, pass.ignoredKeepMarks); mark != "" {
-			return Match("has the keep mark %s", mark)
-		}
-		return Verdict{decision: keep, reason: "has no keep mark"}
+		return pass.keepMark(item)
 	})
+}
+
+// keepMark is a Match for an object with a keep mark that counts. Its until is when that ends.
+func (p *Pass) keepMark(item Item) Verdict {
+	found := keepingOf(item.object, p.override, p.Now)
+	if found.mark == "" {
+		return Verdict{decision: keep, reason: "has no keep mark"}
+	}
+	if found.unreadable {
+		p.problems.warn(fmt.Sprintf("%s is kept for good by %s", item.ref, found.mark))
+	}
+	return Verdict{decision: match, reason: "has the keep mark " + found.mark, until: found.until}
 }
 
 // Name matches names against globs in the syntax of [path.Match], such as "preview-*".
@@ -120,7 +128,8 @@ func Elapsed(pass *Pass, event string, at time.Time, period time.Duration) Verdi
 }
 
 // Condition matches if status.conditions holds the condition with that status. An object that
-// does not report the condition, or reports it for an older generation, is Unknown.
+// does not report the condition, or reports it for an older generation, is Unknown. One that
+// reports the status Unknown, as a running Tekton run does, is kept, and is Unknown under [Not].
 func Condition(conditionType string, status metav1.ConditionStatus) Predicate {
 	var err error
 	if conditionType == "" || !slices.Contains([]metav1.ConditionStatus{metav1.ConditionTrue, metav1.ConditionFalse, metav1.ConditionUnknown}, status) {
@@ -139,7 +148,7 @@ func Condition(conditionType string, status metav1.ConditionStatus) Predicate {
 		case condition.Status == string(status):
 			return Match("condition %s is %s", conditionType, status)
 		case condition.Status == string(metav1.ConditionUnknown):
-			return Unknown("condition %s is Unknown", conditionType)
+			return Verdict{decision: keep, reason: "condition " + conditionType + " is Unknown", unset: true}
 		default:
 			return Keep("condition %s is %s", conditionType, condition.Status)
 		}
@@ -148,13 +157,12 @@ func Condition(conditionType string, status metav1.ConditionStatus) Predicate {
 
 // OwnedBy matches the objects that have an owner reference to this very object, by UID.
 func OwnedBy(owner metav1.Object) Predicate {
-	var uid types.UID
-	var name string
-	err := recovered("owner", func() { uid, name = owner.GetUID(), owner.GetName() })
-	if err != nil || uid == "" {
-		err = errors.New("the owner given to OwnedBy has no UID: read it from the cluster first")
+	uid := uidOf(owner)
+	if uid == "" {
+		return rule{err: errors.New("the owner given to OwnedBy has no UID: read it from the cluster first")}
 	}
-	return metadataRule(err, func(object Object) Verdict {
+	name := owner.GetName()
+	return metadataRule(nil, func(object Object) Verdict {
 		if slices.ContainsFunc(object.GetOwnerReferences(), func(ref metav1.OwnerReference) bool { return ref.UID == uid }) {
 			return Match("owned by %s", name)
 		}

@@ -71,7 +71,7 @@ func (t *takings) guarded(strict bool) Verdict {
 		switch precious := t.preciousness(n.Node); {
 		case precious.IsMatch():
 			protected := Protect("its cascade would take %s: %s", Ref(n.Ref), precious.Reason())
-			if t.pass.previews {
+			if protected.until = precious.until; t.pass.previews {
 				protected.causes = new(t.causes())
 			}
 			return protected

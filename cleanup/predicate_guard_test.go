@@ -262,7 +262,7 @@ func TestAMatchThatTheGuardSavesIsReleasedToo(t *testing.T) {
 	child := w.configMap("child", w.ownedBy(parent))
 	kept := []client.Object{child, w.widget("grandchild", marked, w.ownedBy(child))}
 	pipeline := w.deleteAll()
-	pipeline.ReleaseFrom = parent
+	pipeline.Override.Parent = parent
 	assert.Equal(t, outcomes{"child": cleanup.Patched}, kubetest.Outcomes(w.run(pipeline).Entries))
 	assert.Empty(t, w.Live(t, child).OwnerReferences)
 	w.AssertKept(t, kept...)

@@ -131,9 +131,12 @@ func (n not) Judge(ctx context.Context, pass *Pass, item Item) Verdict {
 		return verdict
 	case verdict.unset:
 		return Verdict{reason: verdict.reason}
+	case verdict.IsMatch():
+		return Verdict{decision: keep, reason: verdict.reason, until: verdict.until}
+	case verdict.IsKeep():
+		return Verdict{decision: match, reason: verdict.reason}
 	}
-	opposite := [...]decision{undecided: undecided, keep: match, match: keep}
-	return Verdict{decision: opposite[verdict.decision], reason: verdict.reason}
+	return Verdict{reason: verdict.reason}
 }
 
 // ByResource judges each object by the predicate for its resource, or else by the one for

@@ -146,7 +146,7 @@ func (k ownersKey) read(ctx context.Context, pass *Pass) (map[types.UID]owner, e
 		if err != nil {
 			return nil, err
 		}
-		if len(k.predicate.exceptBy) > 0 && keepMarkOn(item.object, pass.ignoredKeepMarks) != "" {
+		if len(k.predicate.exceptBy) > 0 && pass.keepMark(item).IsMatch() {
 			listed[item.ref.UID] = owner{} // the guard keeps its owners too
 			continue
 		}

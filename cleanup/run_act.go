@@ -71,7 +71,7 @@ func (s *sweep) perform(ctx context.Context, target *Target, res *result) error 
 	case freeVolume:
 		return endRetention{}.Delete(ctx, target)
 	case releaseFromOwner:
-		return dropOwner(ctx, target, s.ReleaseFrom.GetUID())
+		return dropOwner(ctx, target, s.Override.Parent.GetUID())
 	}
 	if res.parts != nil && !target.dryRun {
 		if err := target.removeParts(ctx, res.parts); err != nil {

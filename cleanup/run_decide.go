@@ -26,8 +26,8 @@ const (
 	freeVolume
 )
 
-// decide is all that a run and its plan have in common: the scope, the predicate, the protections,
-// what the Savers foresee, and the warning. The outcome is left empty if the object is to be written.
+// decide is all that a run and its plan have in common: the scope, the predicate, the protections, the
+// window, what the Savers foresee, and the warning. The outcome is left empty if the object is to be written.
 func (s *sweep) decide(ctx context.Context, item Item) result {
 	// Read before any stage sees the object, so that none can take a keep mark off it.
 	protection := s.protectionOf(item)
@@ -35,7 +35,7 @@ func (s *sweep) decide(ctx context.Context, item Item) result {
 	judging, deadline := trackExpiry(ctx)
 	res := result{ref: item.ref, outages: s.pass.api.Outages()}
 	res.verdict = s.judge(judging, item)
-	if res.expires = deadline.time(); item.cached && protection == "" && res.verdict.IsMatch() { // a cache may drop labels and annotations
+	if res.expires = deadline.time(); item.cached && !protection.IsMatch() && res.verdict.IsMatch() { // a cache may drop labels and annotations
 		if live := slices.Collect(s.pass.lookUpAll(ctx, []Ref{item.ref}))[0]; live.err != nil {
 			res.verdict = Unknown("its keep marks cannot be read: %v", s.pass.reportFailure(ctx, live.err))
 		} else if !live.gone() {
@@ -47,20 +47,14 @@ func (s *sweep) decide(ctx context.Context, item Item) result {
 		res.outcome = outcomeOf(res.verdict)
 	case item.terminating() && s.needs.cascade() != "" && !s.needs.Patches:
 		res.outcome, res.note = Terminating, heldBy(item)
-	case protection != "":
+	case protection.IsMatch():
 		s.spare(ctx, item, &res, protection)
 	case s.needs.cascade() != "" && isVitalNamespace(item):
 		res.outcome, res.note = Protected, "is a namespace that Kubernetes itself needs"
+	case s.holdForWindow(&res):
+		return res
 	default:
-		if s.decideVolume(item, &res); res.outcome != "" || res.action != callDeleter {
-			break
-		}
-		if s.protectSelf(ctx, item, &res); res.outcome == "" {
-			s.foresee(ctx, item, &res, s.needs.impactOn(item, res.verdict.cascade))
-		}
-		if s.needs.planParts != nil && res.outcome == "" && res.action == callDeleter {
-			s.planParts(ctx, item, &res)
-		}
+		s.decideWrite(ctx, item, &res)
 	}
 	if res.outcome == Protected || (s.Preview && res.verdict.IsMatch()) {
 		res.node = owners.NewNode(item.resource, item.object)
@@ -71,17 +65,47 @@ func (s *sweep) decide(ctx context.Context, item Item) result {
 	return res
 }
 
-// protectionOf says why an object's own metadata keeps it, or returns "". A sequence is asked for once, so no restore holds it up.
-func (s *sweep) protectionOf(item Item) string {
+// decideWrite is for a match that its own metadata does not protect.
+func (s *sweep) decideWrite(ctx context.Context, item Item, res *result) {
+	if s.decideVolume(item, res); res.outcome != "" || res.action != callDeleter {
+		return
+	}
+	if s.protectSelf(ctx, item, res); res.outcome == "" {
+		s.foresee(ctx, item, res, s.needs.impactOn(item, res.verdict.cascade))
+	}
+	if s.needs.planParts != nil && res.outcome == "" && res.action == callDeleter {
+		s.planParts(ctx, item, res)
+	}
+}
+
+// holdForWindow keeps a match while the pipeline's window is closed, and reports whether it is.
+func (s *sweep) holdForWindow(res *result) bool {
+	if s.Window == nil {
+		return false
+	}
+	now := s.pass.liveNow()
+	opens := s.Window(now)
+	why := "is outside its time window, which opens at " + opens.UTC().Format(time.RFC3339)
+	if opens.IsZero() {
+		why = "is outside its time window, which does not open again"
+	} else if !opens.After(now) {
+		return false
+	}
+	res.outcome, res.verdict = Kept, Verdict{decision: keep, reason: joinNotes(res.verdict.reason, why), until: opens, reported: true}
+	return true
+}
+
+// protectionOf is a Match if an object's own metadata keeps it. A sequence is asked for once, so no restore holds it up.
+func (s *sweep) protectionOf(item Item) Verdict {
 	if !item.hasNoKeepMark {
-		if mark := keepMarkOn(item.object, s.IgnoreKeepMarks); mark != "" {
-			return "has the keep mark " + mark
+		if marked := s.pass.keepMark(item); marked.IsMatch() {
+			return marked
 		}
 	}
 	if _, held := item.object.GetLabels()[undo.HeldLabel]; held && s.step == "" && undo.RestoredOf(item.ref.Kind, item.object).Holds(s.taskName()) {
-		return "was restored after " + s.taskName() + " took it, and is held until its label " + undo.HeldLabel + " is removed"
+		return Match("was restored after %s took it, and is held until its label %s is removed", s.taskName(), undo.HeldLabel)
 	}
-	return ""
+	return Verdict{decision: keep}
 }
 
 func (s *sweep) taskName() string { return cmp.Or(s.rule, s.Name, programName()) }
@@ -114,15 +138,15 @@ func (s *sweep) judge(ctx context.Context, item Item) Verdict {
 }
 
 // spare decides about a match that a keep mark saves, its own or a dependant's.
-func (s *sweep) spare(ctx context.Context, item Item, res *result, why string) {
-	switch {
-	case s.ReleaseFrom == nil:
-		res.outcome, res.note = Protected, why
-	case OwnedBy(s.ReleaseFrom).Judge(ctx, s.pass, item).IsMatch():
-		res.action, res.aside = releaseFromOwner, why+", so it only loses its owner reference"
+func (s *sweep) spare(ctx context.Context, item Item, res *result, mark Verdict) {
+	switch parent := s.Override.Parent; {
+	case parent == nil:
+		res.outcome, res.note, res.verdict.until = Protected, mark.Reason(), mark.until
+	case OwnedBy(parent).Judge(ctx, s.pass, item).IsMatch():
+		res.action, res.aside = releaseFromOwner, mark.Reason()+", so it only loses its owner reference"
 		s.foresee(ctx, item, res, impact{})
 	default:
-		res.outcome, res.note = Kept, why
+		res.outcome, res.note = Kept, mark.Reason()
 	}
 }
 
@@ -145,7 +169,7 @@ func (s *sweep) protectSelf(ctx context.Context, item Item, res *result) {
 func (s *sweep) foresee(ctx context.Context, item Item, res *result, how impact) {
 	taken, verdict := s.pass.protect(ctx, item, how)
 	if res.verdict.causes = verdict.causes; verdict.protects {
-		s.spare(ctx, item, res, verdict.Reason())
+		s.spare(ctx, item, res, verdict)
 		return
 	}
 	var err error

@@ -81,8 +81,8 @@ func (p Pipeline) Explain(ctx context.Context, cluster *Cluster, resource Resour
 	if len(root.Parts) == 0 {
 		judge(tracing, s.pass, s.Predicate, item)
 	}
-	if mark := keepMarkOn(item.object, s.IgnoreKeepMarks); mark != "" && !res.verdict.IsMatch() {
-		res.note = "it also has the keep mark " + mark
+	if marked := s.pass.keepMark(item); marked.IsMatch() && !res.verdict.IsMatch() {
+		res.note = "it also " + marked.Reason()
 	}
 	return Explanation{res.entry(origin{}), root.Parts[0]}, s.record.report().Err()
 }

@@ -161,7 +161,7 @@ func (g Group) prepare(ctx context.Context, cluster *Cluster, dryRun bool) (swee
 		for _, earlier := range sweeps {
 			s.record.mu, s.record.started = earlier.record.mu, earlier.record.started
 			if reflect.DeepEqual(s.Scope, earlier.Scope) && slices.Equal(s.IgnoreAPIGroups, earlier.IgnoreAPIGroups) &&
-				slices.Equal(s.IgnoreKeepMarks, earlier.IgnoreKeepMarks) && reflect.DeepEqual(s.Clock, earlier.Clock) {
+				slices.Equal(marksIgnoredBy(s.Override.ignores), marksIgnoredBy(earlier.Override.ignores)) && reflect.DeepEqual(s.Clock, earlier.Clock) {
 				s.shared = earlier.shared
 			}
 		}

@@ -121,7 +121,7 @@ func readShared(ctx context.Context, list *sharedList) iter.Seq2[listedItem, err
 func (l *sharedList) judge(ctx context.Context, item Item, reported bool) {
 	var keeper, last *sweep
 	var kept result
-	item.hasNoKeepMark = keepMarkOn(item.object, nil) == ""
+	item.hasNoKeepMark = !mayBeKept(item.object)
 	for _, reader := range l.readers {
 		if ctx.Err() != nil {
 			return

@@ -69,7 +69,7 @@ func (s *sweep) prepare(ctx context.Context) (err error) {
 	if s.needs, err = s.Pipeline.needs(); err != nil {
 		return err
 	}
-	s.needs.ownPatches = s.needs.ownPatches || s.heir != nil
+	s.Scope, s.needs.ownPatches = s.Override.widen(s.Scope), s.needs.ownPatches || s.heir != nil
 	if s.cluster == nil {
 		return invalid(errors.New("there is no cluster"))
 	}

@@ -78,15 +78,14 @@ type Pipeline struct {
 	// they are down. Their objects then count neither as dependants nor as users of others. The
 	// metrics groups store nothing, and are always ignored.
 	IgnoreAPIGroups []string
-	// IgnoreKeepMarks names keep marks by key, for a tool that has set them itself, as a Helm hook
-	// may ignore "helm.sh/resource-policy". [KeepMark] cannot be ignored.
-	IgnoreKeepMarks []string
+	// Override gets past protections, for a tool that cleans up its own children.
+	Override Override
 	// SkipCascadeGuard lets a write take along dependants that have a keep mark or are in an excluded
 	// namespace. Otherwise the object is protected for their sake: see docs/cascades.md.
 	SkipCascadeGuard bool
-	// ReleaseFrom is an owner that is about to go. A match that a keep mark saves is then not
-	// protected, which would hold the owner: it loses its reference to that owner, and stays.
-	ReleaseFrom metav1.Object
+	// Window, if set, says when the pipeline may next act: at the time that it is given, at a later
+	// one, or with the zero time never. Until then matches are kept, and their warnings stand.
+	Window func(now time.Time) (opens time.Time)
 	// Preview makes Plan fill in each planned entry's Dependants. It needs to list every kind.
 	Preview bool
 	// Observers follow the run.
@@ -109,6 +108,10 @@ func (p Pipeline) grants() (grants, error) {
 	if err != nil {
 		return nil, err
 	}
+	return p.grantsFor(needs)
+}
+
+func (p Pipeline) grantsFor(needs Needs) (grants, error) {
 	declared, err := needs.grants(p.Scope, Read.guess)
 	required, useful := needs.dependantGrants(p.Scope, !p.SkipCascadeGuard)
 	all := slices.Concat(declared, required, useful)
@@ -170,15 +173,7 @@ func (p Pipeline) needs() (Needs, error) {
 			problem = cmp.Or(problem, fmt.Errorf("cannot ignore %q: name an API group, such as metrics.example.com", group))
 		}
 	}
-	for _, key := range p.IgnoreKeepMarks {
-		problem = cmp.Or(problem, validateIgnoredKeepMark(key))
-	}
-	if p.ReleaseFrom != nil {
-		if _, err := OwnedBy(p.ReleaseFrom).Needs(); err != nil {
-			problem = cmp.Or(problem, errors.New("the owner in ReleaseFrom has no UID: read it from the cluster first"))
-		}
-	}
-	if err := cmp.Or(p.Scope.validate(), problem, p.Limit.validate()); err != nil {
+	if err := cmp.Or(p.Scope.validate(), problem, p.Override.validate(), p.Limit.validate()); err != nil {
 		return Needs{}, invalid(err)
 	}
 
@@ -197,7 +192,7 @@ func (p Pipeline) needs() (Needs, error) {
 	if needs.Warn != nil && slices.ContainsFunc(needs.Selects, func(read Read) bool { return read.Labels != "" }) {
 		return Needs{}, invalid(errors.New("a pipeline that warns must see the objects that stop matching: move its label selector into the Predicate"))
 	}
-	needs.ownPatches, needs.strict = p.ReleaseFrom != nil, needs.strict || p.Preview
+	needs.ownPatches, needs.strict = p.Override.Parent != nil, needs.strict || p.Preview
 	if p.Preview || (len(needs.Savers) > 0 && (needs.cascade() != "" || needs.RemovesFinalizers)) {
 		needs.Lists = append(needs.Lists, Read{Resource: AnyResource})
 	}
@@ -206,9 +201,9 @@ func (p Pipeline) needs() (Needs, error) {
 
 func (p Pipeline) openPass(ctx context.Context, cluster *Cluster, needs Needs, record *recorder, namesChecked bool, shared *passState) (*Pass, error) {
 	pass, err := openPass(ctx, cluster, passSettings{
-		scope: p.Scope, needs: needs, clock: p.clock(), problems: record, runBegan: record.started,
+		scope: p.Override.widen(p.Scope), needs: needs, clock: p.clock(), problems: record, runBegan: record.started,
 		ignoredGroups: p.IgnoreAPIGroups, ignoreMissing: p.IgnoreMissing, namesChecked: namesChecked,
-		ignoredKeepMarks: p.IgnoreKeepMarks, shared: shared, unguarded: p.SkipCascadeGuard, previews: p.Preview && record.dryRun,
+		override: p.Override, shared: shared, unguarded: p.SkipCascadeGuard, previews: p.Preview && record.dryRun,
 	})
 	if err != nil {
 		return nil, err

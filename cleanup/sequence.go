@@ -17,6 +17,7 @@ import (
 // finds no more. It ends when a look at every step has found nothing since the last change. It
 // keeps no state, so it can be killed at any point and run again.
 //
+// What the program itself runs on holds up no step, and stays, unless that step's [Override] has Self.
 // Before its first write it checks its permissions, its preconditions and its limit.
 type Sequence struct {
 	Steps []Step
@@ -24,10 +25,6 @@ type Sequence struct {
 	Preconditions []Precondition
 	// Limit covers all the steps together.
 	Limit Limit
-	// RemoveSelf lets Run end by deleting the matches that the program itself runs on, such as its
-	// own namespace, without waiting for them. Otherwise they stay, as Protected. Either way they
-	// hold up no step.
-	RemoveSelf bool
 	// Observers follow all the steps.
 	Observers []Observer
 }
@@ -40,13 +37,11 @@ type Step struct {
 	Pipeline Pipeline
 	// Timeout bounds the step and its wait. Run needs either this or a deadline on its context.
 	Timeout time.Duration
-	// SkipProtected lets the sequence go on although some of this step's matches are Protected.
-	SkipProtected bool
 }
 
 // remaining counts the objects in a step's report that hold up the later steps.
 func (step Step) remaining(report *Report) int {
-	if step.SkipProtected {
+	if step.Pipeline.Override.Leave {
 		return report.unfinished() - report.Counts[Protected]
 	}
 	return report.unfinished() - len(report.spared)
@@ -107,15 +102,13 @@ func (q Sequence) Permissions() (Permissions, error) {
 	}
 	var all grants
 	for _, part := range q.parts() {
-		granted, err := part.needs.grants(part.Scope, Read.guess)
+		granted, err := part.grantsFor(part.needs)
 		if err != nil {
 			return Permissions{}, err
 		}
-		required, useful := part.needs.dependantGrants(part.Scope, !part.SkipCascadeGuard)
-		all = slices.Concat(all, granted, required, useful)
-	}
-	if q.RemoveSelf {
-		all = all.toSetOwners()
+		if all = append(all, granted...); part.Override.Self {
+			all = append(all, granted.toSetOwners()...)
+		}
 	}
 	return all.permissions(), nil
 }
@@ -203,7 +196,7 @@ func (q Sequence) execute(ctx context.Context, cluster *Cluster, mode sequenceMo
 	} else if check() != nil {
 		return refusal
 	}
-	if run.runSteps(ctx) && q.RemoveSelf && mode == blocking {
+	if run.runSteps(ctx) && mode == blocking {
 		run.removeSelf(ctx)
 	}
 	if slices.ContainsFunc(run.report.Errors, isDenied) && check() != nil {

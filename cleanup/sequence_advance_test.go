@@ -68,7 +68,7 @@ func TestAKeepMarkHoldsTheParentOrFreesTheChild(t *testing.T) {
 	assert.Equal(t, 10*time.Minute, report.RequeueAfter())
 
 	freeing := sequence.Wrap(func(p cleanup.Pipeline) cleanup.Pipeline {
-		p.ReleaseFrom, p.IgnoreKeepMarks = parent, []string{"helm.sh/resource-policy"}
+		p.Override.Parent, p.Override.KeepMarks = parent, []string{"helm.sh/resource-policy"}
 		return p
 	}).(cleanup.Sequence)
 	w.asLeastPrivileged(freeing)
@@ -84,6 +84,6 @@ func TestAKeepMarkHoldsTheParentOrFreesTheChild(t *testing.T) {
 	assert.Empty(t, w.Live(t, kept).OwnerReferences)
 
 	pipeline := w.deleteAll()
-	pipeline.IgnoreKeepMarks = []string{cleanup.KeepMark}
+	pipeline.Override.KeepMarks = []string{"example.com/keep"}
 	assert.ErrorIs(t, pipeline.Validate(), cleanup.ErrInvalid)
 }

@@ -53,7 +53,6 @@ func (d Dismantle) plan(ctx context.Context, of whole) (*plannedParts, Verdict) 
 		return nil, verdict
 	}
 	parts = parts.eachPipeline(of.bequeath)
-	parts.RemoveSelf = false
 	plan := parts.execute(ctx, of.cluster, planning)
 	// That plan has seen the parts in excluded namespaces. The guard must now know of the exclusions.
 	if excluded := of.pass.scope.excluded; len(excluded) > 0 && parts.obstacleIn(plan).IsMatch() {
@@ -93,7 +92,7 @@ func (q Sequence) eachPipeline(change func(Pipeline) Pipeline) Sequence {
 func (q Sequence) obstacleIn(report *Report) Verdict {
 	var protected, undecided []string
 	for _, entry := range report.Entries {
-		skipped := slices.ContainsFunc(q.Steps, func(step Step) bool { return step.Name == entry.Step && step.SkipProtected }) &&
+		skipped := slices.ContainsFunc(q.Steps, func(step Step) bool { return step.Name == entry.Step && step.Pipeline.Override.Leave }) &&
 			entry.Reason != partOutOfScope && !slices.ContainsFunc(report.spared, func(own Entry) bool { return own.UID == entry.UID })
 		switch described := fmt.Sprintf("%s (%s)", entry.Ref, entry.Reason); {
 		case entry.Outcome == Protected && !skipped:
@@ -123,7 +122,9 @@ func (w whole) bequeath(p Pipeline) Pipeline {
 	p.Predicate, p.Deleter = withinScopeOf{p.Predicate, w.pass}, savedAs{p.Deleter, w.pass.needs}
 	p.Name, p.Workers, p.Clock, p.Preview, p.SkipCascadeGuard = w.task, w.workers, w.pass.clock, w.pass.previews, w.pass.unguarded
 	p.IgnoreAPIGroups = slices.Concat(p.IgnoreAPIGroups, w.pass.ignoredGroups)
-	p.IgnoreKeepMarks = slices.Concat(p.IgnoreKeepMarks, w.pass.ignoredKeepMarks)
+	own := p.Override
+	p.Override.KeepMarks = marksIgnoredBy(func(key string) bool { return own.ignores(key) || w.pass.override.ignores(key) })
+	p.Override.Except, p.Override.Self = nil, false
 	return p
 }
 
@@ -137,7 +138,7 @@ type withinScopeOf struct {
 
 func (w withinScopeOf) Judge(ctx context.Context, pass *Pass, item Item) Verdict {
 	verdict := judge(ctx, pass, w.Predicate, item)
-	if verdict.IsMatch() && !w.whole.scope.covers(item) && keepMarkOn(item.object, pass.ignoredKeepMarks) == "" {
+	if verdict.IsMatch() && !w.whole.scope.covers(item) && !pass.keepMark(item).IsMatch() {
 		return Protect(partOutOfScope)
 	}
 	return verdict

@@ -17,8 +17,9 @@ import (
 func dismantling(namespace string) cleanup.Pipeline {
 	deleteIt := cleanup.Delete{Cascade: cleanup.Background}
 	account := func(_ context.Context, _ *cleanup.Pass, item cleanup.Item) (cleanup.Sequence, cleanup.Verdict) {
-		return cleanup.Sequence{RemoveSelf: true, Steps: []cleanup.Step{{Name: "account", SkipProtected: true, Pipeline: cleanup.Pipeline{
-			Scope: cleanup.In(namespace), Selector: cleanup.Query{Resource: cleanup.ServiceAccounts, Names: cleanup.Only(item.Ref().Name)},
+		return cleanup.Sequence{Steps: []cleanup.Step{{Name: "account", Pipeline: cleanup.Pipeline{
+			Override: cleanup.Override{Self: true, Leave: true},
+			Scope:    cleanup.In(namespace), Selector: cleanup.Query{Resource: cleanup.ServiceAccounts, Names: cleanup.Only(item.Ref().Name)},
 			Predicate: cleanup.Everything(), Deleter: deleteIt,
 		}}}}, cleanup.Match("")
 	}

@@ -116,13 +116,15 @@ func (q Sequence) preflight(ctx context.Context, cluster *Cluster, mode sequence
 // checkPreconditions adds the API groups that they name to the steps of this copy of the sequence.
 func (q *Sequence) checkPreconditions(ctx context.Context, cluster *Cluster) error {
 	// A precondition ignores the API groups and keep marks that every step does.
-	groups, marks := slices.Clone(q.Steps[0].Pipeline.IgnoreAPIGroups), slices.Clone(q.Steps[0].Pipeline.IgnoreKeepMarks)
+	groups := slices.Clone(q.Steps[0].Pipeline.IgnoreAPIGroups)
+	marks := marksIgnoredBy(func(key string) bool {
+		return !slices.ContainsFunc(q.Steps, func(step Step) bool { return !step.Pipeline.Override.ignores(key) })
+	})
 	for _, step := range q.Steps {
 		groups = slices.DeleteFunc(groups, func(group string) bool { return !slices.Contains(step.Pipeline.IgnoreAPIGroups, group) })
-		marks = slices.DeleteFunc(marks, func(mark string) bool { return !slices.Contains(step.Pipeline.IgnoreKeepMarks, mark) })
 	}
 	for _, precondition := range q.Preconditions {
-		more, err := precondition.check(ctx, cluster, Pipeline{IgnoreAPIGroups: groups, IgnoreKeepMarks: marks})
+		more, err := precondition.check(ctx, cluster, Pipeline{IgnoreAPIGroups: groups, Override: Override{KeepMarks: marks}, Clock: q.Steps[0].Pipeline.Clock})
 		if err != nil {
 			return err
 		}

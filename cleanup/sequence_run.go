@@ -51,7 +51,7 @@ func (r sequenceRun) runSteps(ctx context.Context) bool {
 func (r sequenceRun) warnIfAllIsProtected() {
 	protected := r.report.Counts[Protected] - len(r.report.spared)
 	if protected <= 0 || r.report.unfinished() > r.report.Counts[Protected] || len(r.report.written)+len(r.report.toWrite)+len(r.report.Errors) > 0 ||
-		(r.RemoveSelf && len(r.report.spared) > 0) || slices.ContainsFunc(r.Steps, func(step Step) bool { return !step.SkipProtected }) {
+		len(r.ownToRemove()) > 0 || slices.ContainsFunc(r.Steps, func(step Step) bool { return !step.Pipeline.Override.Leave }) {
 		return
 	}
 	r.report.Warnings = slices.Insert(r.report.Warnings, 0, fmt.Sprintf("nothing is removed, since all that is left is protected (%s)", phrase.Count(protected, "object")))
@@ -94,7 +94,7 @@ func (r sequenceRun) visit(ctx context.Context, step Step, lap int) *Report {
 func (r sequenceRun) sweepFor(step Step) sweep {
 	s := sweep{
 		Pipeline: step.Pipeline, cluster: r.cluster, step: step.Name, sharedLimit: r.Limit, earlier: r.report, beforeWrite: r.beforeWrite,
-		namesChecked: true, kindsWereServed: true, selfGoesLast: r.RemoveSelf && r.mode != advancing,
+		namesChecked: true, kindsWereServed: true, selfGoesLast: step.Pipeline.Override.Self && r.mode != advancing,
 	}
 	s.Observers = slices.Concat(s.Observers, r.Observers)
 	return s

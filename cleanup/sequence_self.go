@@ -25,7 +25,7 @@ func (r sequenceRun) removeSelf(ctx context.Context) {
 		}
 		return position
 	}
-	own := slices.SortedStableFunc(slices.Values(r.report.spared), func(a, b Entry) int {
+	own := slices.SortedStableFunc(slices.Values(r.ownToRemove()), func(a, b Entry) int {
 		return cmp.Or(cmp.Compare(order(a), order(b)), a.compare(b.Ref))
 	})
 
@@ -54,6 +54,10 @@ func (r sequenceRun) removeSelf(ctx context.Context) {
 			r.report.warn(entry.String() + " is left: the program has deleted its own right to delete it")
 		}
 	}
+}
+
+func (r sequenceRun) ownToRemove() []Entry {
+	return slices.DeleteFunc(slices.Clone(r.report.spared), func(entry Entry) bool { return !r.stepOf(entry).Pipeline.Override.Self })
 }
 
 // goesWith finds the deletion that takes an entry along: its new owner's, or its Namespace's.
@@ -100,8 +104,7 @@ func (r sequenceRun) setOwner(ctx context.Context, entry Entry, owner Ref) bool 
 }
 
 // toSetOwners adds the patches of removeSelf. A run does not insist on them.
-func (gs grants) toSetOwners() grants {
-	all := slices.Clone(gs)
+func (gs grants) toSetOwners() (all grants) {
 	for _, resource := range []schema.GroupResource{
 		{Resource: "serviceaccounts"}, rbacv1.Resource("roles"), rbacv1.Resource("rolebindings"),
 		rbacv1.Resource("clusterroles"), rbacv1.Resource("clusterrolebindings"),

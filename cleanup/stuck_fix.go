@@ -29,7 +29,7 @@ func (s Stuck) Fix() Sequence {
 		Predicate
 		Deleter
 	}) Step {
-		return Step{Name: name, SkipProtected: true, Pipeline: Pipeline{Scope: scope, Selector: remedy, Predicate: remedy, Deleter: DryRunSafe(remedy)}}
+		return Step{Name: name, Pipeline: Pipeline{Override: Override{Leave: true}, Scope: scope, Selector: remedy, Predicate: remedy, Deleter: DryRunSafe(remedy)}}
 	}
 	sequence := Sequence{Steps: []Step{ // a dead webhook may refuse every other write
 		step("webhooks", deadBackends{&s, stuck.Webhook}), step("apiservices", deadBackends{&s, stuck.APIService}),

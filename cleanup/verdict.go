@@ -16,7 +16,7 @@ type Verdict struct {
 	grade    Grade
 	reader   string
 	cascade  Cascade
-	// unset is true for a Keep for want of a setting, whose opposite is no Match.
+	// unset is true for a Keep for want of a setting or a fact, whose opposite is no Match.
 	unset bool
 	// protects and reported are true for the Keeps that get an entry, beside the doubtful.
 	protects, reported bool

@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"strings"
 	"time"
+
+	"github.com/kubesweep/kubesweep/internal/kubeapi"
 )
 
 // Dialect is one tool's TTL labels and annotations. The tools disagree, so each key is read by its
@@ -119,7 +121,7 @@ func janitorPeriod(text string) (lifetime, error) {
 }
 
 func janitorDate(text string) (lifetime, error) {
-	return untilTime(parseTime(text, "2026-01-02, 2026-01-02T15:04 or 2026-01-02T15:04:05Z", "2006-1-2T15:4:5Z", "2006-1-2T15:4", "2006-1-2"))
+	return untilTime(kubeapi.ParseAs(text, "2026-01-02, 2026-01-02T15:04 or 2026-01-02T15:04:05Z", "2006-1-2T15:4:5Z", "2006-1-2T15:4", "2006-1-2"))
 }
 
 // kyvernoDuration is what Kyverno reads correctly beyond Go's own durations.
@@ -130,7 +132,7 @@ func kyvernoLifetime(text string) (lifetime, error) {
 		return forPeriod(ParseDuration(text))
 	}
 	if strings.Contains(text, "-") {
-		return untilTime(parseTime(text, "2026-01-02 or 2026-01-02T150405Z", labelTime, time.DateOnly))
+		return untilTime(kubeapi.ParseAs(text, "2026-01-02 or 2026-01-02T150405Z", kubeapi.LabelTime, time.DateOnly))
 	}
 	return lifetime{}, errors.New("not a value that Kyverno reads as it is written: use whole numbers, as in 36h or 1d12h, or a date")
 }
@@ -145,5 +147,5 @@ func controllerPeriod(text string) (lifetime, error) {
 }
 
 func controllerDate(text string) (lifetime, error) {
-	return untilTime(parseTime(text, "2026-01-02T15:04:05Z", time.RFC3339))
+	return untilTime(kubeapi.ParseAs(text, "2026-01-02T15:04:05Z", time.RFC3339))
 }

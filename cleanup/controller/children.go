@@ -19,8 +19,8 @@ func confine(teardown cleanup.Sequence, parent metav1.Object, policyKnown bool) 
 		if needs, err := cleanup.NeedsOf(step.Pipeline.Deleter); err == nil && needs.Deletes != "" && step.Pipeline.Predicate != nil {
 			step.Pipeline.Predicate = ownChildren{step.Pipeline.Predicate, parent, policyKnown}
 		}
-		if step.SkipProtected && step.Pipeline.ReleaseFrom == nil { // or the collector would take them after the parent
-			step.Pipeline.ReleaseFrom = parent
+		if step.Pipeline.Override.Leave && step.Pipeline.Override.Parent == nil { // or the collector would take them after the parent
+			step.Pipeline.Override.Parent = parent
 		}
 	}
 	return teardown

@@ -35,7 +35,7 @@ type Finalizer struct {
 // removes the finalizer when that is done. If stop is true, return the result and the error.
 //
 // An object that is deleted with the Orphan policy keeps its children, and so does another controller.
-// A step with SkipProtected releases its protected children, as by ReleaseFrom.
+// A step whose Override has Leave takes the object for its Parent.
 // The operator needs the verb patch on the object, and on its status for the Condition.
 func (f Finalizer) Reconcile(ctx context.Context, object client.Object, teardown cleanup.Sequence) (result reconcile.Result, stop bool, err error) {
 	if f.Name == "" || f.Client == nil || f.Cluster == nil {

@@ -115,10 +115,10 @@ func TestTheFinalizerAtItsEdges(t *testing.T) {
 			f.AssertGone(t, f.parent, own)
 			f.AssertKept(t, shared)
 		},
-		"SkipProtected lets the parent go, and the marked child stay": func(t *testing.T, f *family) {
+		"Leave lets the parent go, and the marked child stay": func(t *testing.T, f *family) {
 			marked := f.child("marked", f.parent)
 			f.Patch(t, marked, `{"metadata":{"labels":{"kubesweep.io/keep":"true"}}}`)
-			f.teardown.Steps[0].SkipProtected = true
+			f.teardown.Steps[0].Pipeline.Override.Leave = true
 			require.NoError(t, f.deleteParent(metav1.DeletePropagationBackground))
 			f.AssertGone(t, f.parent)
 			assert.Empty(t, f.Live(t, marked).OwnerReferences)

@@ -28,7 +28,9 @@ func RancherTeardown() cleanup.Sequence {
 	const inAgentNamespace, agentLabel = "metadata.namespace=" + agentNamespace, "app=cattle-cluster-agent"
 
 	step := func(name string, which cleanup.Predicate, deleter cleanup.Deleter, what ...cleanup.Selector) cleanup.Step {
-		return cleanup.Step{Name: name, Pipeline: cleanup.Pipeline{Scope: scope, Selector: cleanup.Union(what...), Predicate: which, Deleter: deleter}}
+		return cleanup.Step{Name: name, Pipeline: cleanup.Pipeline{
+			Scope: scope, Selector: cleanup.Union(what...), Predicate: which, Deleter: deleter, Override: cleanup.Override{Self: true},
+		}}
 	}
 	named := func(resource cleanup.Resource, names ...string) cleanup.Selector {
 		return cleanup.Query{Resource: resource, Names: cleanup.Only(names...)}
@@ -56,12 +58,13 @@ func RancherTeardown() cleanup.Sequence {
 	blocked := step("blocked namespaces", cleanup.All(ranchers, onDeadNode{}), removeNamespace, everyNamespace)
 	fleet := step("fleet rbac", ofFleetAgent{}, remove,
 		named(cleanup.ClusterRoleBindings, fleetBindings()...), named(cleanup.ClusterRoles, fleetRoles()...))
-	fleet.SkipProtected = true
-	finalizers.SkipProtected, namespaces.SkipProtected, blocked.Timeout = true, true, 15*time.Second
+	for _, optional := range []*cleanup.Step{&fleet, &finalizers, &namespaces} {
+		optional.Pipeline.Override.Leave = true
+	}
+	blocked.Timeout = 15 * time.Second
 
 	return cleanup.Sequence{
 		Preconditions: []cleanup.Precondition{noRancherServer()},
-		RemoveSelf:    true,
 		Steps: []cleanup.Step{
 			// While a Pod of the agent runs, it puts its finalizers back.
 			step("agent", all, removeAgent,

@@ -93,7 +93,7 @@ func (u Uninstall) Sequence() (cleanup.Sequence, error) {
 	if len(in.names[cleanup.CustomResourceDefinitions])+len(in.names[cleanup.Namespaces]) > 0 && !u.IncludeForeign {
 		preconditions = append(preconditions, cleanup.Precondition{Scope: scope, Needs: listsEverything, Check: contents.check, Refusal: ErrForeign})
 	}
-	return cleanup.Sequence{RemoveSelf: true, Preconditions: preconditions, Steps: u.steps(contents, scope)}, nil
+	return cleanup.Sequence{Preconditions: preconditions, Steps: u.steps(contents, scope)}, nil
 }
 
 func (u Uninstall) steps(contents contents, scope cleanup.Scope) (steps []cleanup.Step) {
@@ -102,12 +102,13 @@ func (u Uninstall) steps(contents contents, scope cleanup.Scope) (steps []cleanu
 		pipeline := cleanup.Pipeline{
 			Scope: scope, Selector: cleanup.Union(selectors...), Predicate: cleanup.All(predicates...),
 			Deleter: cleanup.Delete{Cascade: cleanup.Background}, IgnoreMissing: true, IgnoreAPIGroups: groupsOf(in.names[apiServices]),
+			Override: cleanup.Override{Self: true, Leave: true},
 		}
 		if name == workloadsStep { // their Pods must have stopped before what they use is taken away
 			pipeline.Deleter = cleanup.Delete{Cascade: cleanup.Foreground}
 		}
 		if len(selectors) > 0 {
-			steps = append(steps, cleanup.Step{Name: name, Pipeline: pipeline, SkipProtected: true})
+			steps = append(steps, cleanup.Step{Name: name, Pipeline: pipeline})
 		}
 	}
 	members := map[string][]cleanup.Selector{}

@@ -135,7 +135,7 @@ func TestUninstallHonoursAKeepMarkInTheManifestAlone(t *testing.T) {
 	sequence, err := recipe.Sequence()
 	require.NoError(t, err)
 	plan, err := sequence.Wrap(func(pipeline cleanup.Pipeline) cleanup.Pipeline {
-		pipeline.IgnoreKeepMarks = []string{"helm.sh/resource-policy"}
+		pipeline.Override.KeepMarks = []string{"helm.sh/resource-policy"}
 		return pipeline
 	}).Plan(t.Context(), kubetest.Connect(t, env.Config))
 	require.NoError(t, err)

@@ -34,7 +34,7 @@ type world struct {
 	ns, excluded string
 	namespaces   []string
 	kinds        []schema.GroupVersionKind
-	// parent owns some of the targets, for ReleaseFrom.
+	// parent owns some of the targets, for Override.Parent.
 	parent client.Object
 	// targets are what the task selects, and beneath has what each can take along, by the test's own account.
 	targets []client.Object

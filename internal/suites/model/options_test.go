@@ -36,7 +36,7 @@ func (o *options) Since(t time.Time) time.Duration { return o.Now().Sub(t) }
 
 func (o *options) String() string {
 	return fmt.Sprintf("%#v, limit %v, release %t, rehearsal %t, warning %t, backup %t, key %t",
-		o.pipeline.Deleter, o.pipeline.Limit, o.pipeline.ReleaseFrom != nil, o.rehearses, o.warns, o.backup != nil, o.key != nil)
+		o.pipeline.Deleter, o.pipeline.Limit, o.pipeline.Override.Parent != nil, o.rehearses, o.warns, o.backup != nil, o.key != nil)
 }
 
 // draw fills the world, and returns a task for it.
@@ -65,7 +65,7 @@ func (w *world) draw() *options {
 		o.pipeline.Limit = cleanup.AtMost(w.random.IntN(len(w.targets) + 2))
 	}
 	if w.oneIn(3) {
-		o.pipeline.ReleaseFrom = w.parent
+		o.pipeline.Override.Parent = w.parent
 	}
 	w.drawNesting(o)
 	return o
