@@ -15,6 +15,10 @@ type Delete struct {
 	// GracePeriod is how long a Pod gets to stop, rounded up to seconds. Zero leaves the Pod's own
 	// period; [Immediately] removes it without waiting for its node.
 	GracePeriod time.Duration
+	// ByUID is for objects that change too often to be deleted at the version that was judged. After one
+	// conflict the DELETE is conditional on the UID alone, so a keep mark set in that instant is missed.
+	// The verdict must rest on what cannot change: [Everything], [Name], [Is] and [OlderThan].
+	ByUID bool
 }
 
 // Needs implements [Stage].
@@ -25,7 +29,7 @@ func (d Delete) Needs() (Needs, error) {
 	if d.GracePeriod < 0 {
 		return Needs{}, fmt.Errorf("the grace period %s is negative", d.GracePeriod)
 	}
-	return Needs{Deletes: d.Cascade, rehearse: d.Delete}, nil
+	return Needs{Deletes: d.Cascade, byUID: d.ByUID, rehearse: d.Delete}, nil
 }
 
 // Delete implements [Deleter].

@@ -14,7 +14,7 @@ type Evict struct {
 
 // Needs implements [Stage].
 func (e Evict) Needs() (Needs, error) {
-	_, err := Delete{Background, e.GracePeriod}.Needs()
+	_, err := Delete{Cascade: Background, GracePeriod: e.GracePeriod}.Needs()
 	return Needs{Evicts: true, rehearse: e.Delete}, err
 }
 

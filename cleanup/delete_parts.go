@@ -4,11 +4,12 @@ import "context"
 
 // whole is a match whose parts a [Dismantle] removes first, with the settings that they inherit.
 type whole struct {
-	item    Item
-	pass    *Pass
-	cluster *Cluster
-	task    string
-	workers int
+	item     Item
+	pass     *Pass
+	cluster  *Cluster
+	task     string
+	ownerKey string
+	workers  int
 	// strict is true under a [CascadeGuard].
 	strict bool
 }

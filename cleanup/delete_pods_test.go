@@ -41,7 +41,7 @@ func TestEvictHonoursADisruptionBudget(t *testing.T) {
 
 	assert.Equal(t, outcomes{"guarded": cleanup.Planned, "free": cleanup.Deleted, "changing": cleanup.Protected}, kubetest.Outcomes(report.Entries))
 	assert.Contains(t, kubetest.Reasons(report.Entries)["guarded"], "not yet: ")
-	assert.Len(t, proxy.Writes(), 3, "a refusal is not repeated")
+	assert.Len(t, proxy.Writes(), 4, "each is rehearsed, and a refusal is not repeated")
 	w.AssertGone(t, free)
 	w.AssertKept(t, guarded, changing)
 
@@ -52,6 +52,37 @@ func TestEvictHonoursADisruptionBudget(t *testing.T) {
 	w.AssertKept(t, guarded)
 	w.run(pipeline)
 	w.AssertGone(t, guarded)
+}
+
+func TestAnEvictionThatFailsCostsNoBudget(t *testing.T) {
+	w := newWorld(t)
+	pod := func(name string) client.Object {
+		pod := testcluster.Pod(w.ns, name, corev1.PodRunning, time.Hour)
+		pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
+		return w.add(pod, labelled("app", name))
+	}
+	allowOne := func(name, app string) {
+		budget := &policyv1.PodDisruptionBudget{ObjectMeta: kubetest.Meta(w.ns, name), Spec: policyv1.PodDisruptionBudgetSpec{
+			MaxUnavailable: new(intstr.FromInt32(1)), Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": app}},
+		}}
+		w.Create(t, budget)
+		budget.Status = policyv1.PodDisruptionBudgetStatus{ObservedGeneration: budget.Generation, DisruptionsAllowed: 1, CurrentHealthy: 1, ExpectedPods: 1}
+		require.NoError(t, w.Client.Status().Update(t.Context(), budget))
+	}
+	changing, twice := pod("changing"), pod("twice")
+	allowOne("only", "changing")
+	allowOne("first", "twice")
+	allowOne("second", "twice")
+	pipeline := w.deleteAll()
+	pipeline.Selector, pipeline.Deleter = cleanup.Query{Resource: cleanup.Pods}, cleanup.Evict{GracePeriod: cleanup.Immediately}
+	w.through(beforeFirstWrite(func() { w.Patch(t, changing, `{"metadata":{"labels":{"changed":"yes"}}}`) }))
+
+	report, err := pipeline.Run(t.Context(), w.cluster)
+
+	assert.ErrorContains(t, err, "more than one PodDisruptionBudget")
+	assert.NotContains(t, err.Error(), "may have been applied")
+	assert.Equal(t, outcomes{"changing": cleanup.Deleted, "twice": cleanup.Failed}, kubetest.Outcomes(report.Entries))
+	w.AssertKept(t, twice)
 }
 
 func TestScale(t *testing.T) {

@@ -20,6 +20,8 @@ type writeResult struct {
 	err    error
 	// changed is true if some write was applied, and uncertain if one got no clear answer.
 	changed, uncertain bool
+	// conflicted is true once a write has found the object changed.
+	conflicted bool
 	// version is the resourceVersion that the last write left.
 	version string
 	// sideEffects holds those that have run.
@@ -46,6 +48,7 @@ const (
 	untouched effect = iota
 	skipped          // a server dry run left a Deleter out
 	accepted         // in a server dry run
+	acted            // elsewhere than on the object
 	patched
 	warned
 	leftTerminating
@@ -62,7 +65,7 @@ func (w *writeResult) gone() bool { return w.effect >= foundGone }
 // nextAttempt keeps what still matters of the earlier ones.
 func (w *writeResult) nextAttempt() writeResult {
 	return writeResult{
-		changed: w.changed, uncertain: w.uncertain, version: w.version,
+		changed: w.changed, uncertain: w.uncertain, conflicted: w.conflicted || errors.Is(w.err, kubeapi.ErrChanged), version: w.version,
 		sideEffects: w.sideEffects, parts: w.parts, saved: w.saved, retained: w.retained, notified: w.notified, announced: w.announced,
 	}
 }
@@ -98,6 +101,8 @@ func (w *writeResult) outcome(item Item) (outcome Outcome, note string) {
 		outcome = Warned
 	case patched:
 		outcome = Patched
+	case acted:
+		outcome = Handled
 	case accepted:
 		outcome, note = Planned, "the server would accept it"
 	case skipped:

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/kubesweep/kubesweep/internal/kubeapi"
 	"github.com/kubesweep/kubesweep/internal/phrase"
 )
@@ -26,7 +28,17 @@ type notYet struct { //nolint:errname // it is an answer, not an error
 
 func (n *notYet) Error() string { return n.reason }
 
-// SideEffect is a step of a [Then] that acts outside the cluster, as in
+// Await is the Deleter that writes nothing, and waits until another controller has removed the matches
+// or they match no more. Until then they are [Planned]. They count towards no limit.
+type Await struct{}
+
+// Needs implements [Stage].
+func (Await) Needs() (Needs, error) { return Needs{waits: true}, nil }
+
+// Delete implements [Deleter]. A run does the waiting itself, and never calls it.
+func (Await) Delete(context.Context, *Target) error { return errUndeclared("Await") }
+
+// SideEffect is the Deleter that acts elsewhere than on the object: by itself, or as in
 // Then(SideEffect(deleteBucket), Delete{…}). It is never called in a dry run. The guarantee:
 //
 //   - Just before the call the server confirms that the object is still the version that matched
@@ -37,7 +49,7 @@ func (n *notYet) Error() string { return n.reason }
 //     as [Failed], and the run returns an error.
 //
 // A run can be killed between the call and the deletion, so the function must be safe to repeat.
-// It gets the item as the other stages do: see [Needs.Whole].
+// It gets the object with spec and status.
 func SideEffect(do func(context.Context, Item) error) Deleter { return &sideEffect{do} }
 
 type sideEffect struct {
@@ -48,17 +60,27 @@ func (s *sideEffect) Needs() (Needs, error) {
 	if s.do == nil {
 		return Needs{}, errors.New("a SideEffect's function is nil")
 	}
-	return Needs{}, nil
+	return Needs{Acts: true}, nil
 }
 
 func (s *sideEffect) Delete(ctx context.Context, target *Target) error {
 	if slices.Contains(target.result.sideEffects, s) {
 		return nil
 	}
+	whole := lookup{item: target.item}
+	if _, partial := whole.item.object.(*metav1.PartialObjectMetadata); partial { // secure then confirms that this is the version that matched
+		whole = slices.Collect(target.pass.lookUp(ctx, kubeapi.Listing{Resource: target.item.resource, Whole: true}, []Ref{target.item.ref}))[0]
+	}
+	if whole.gone() {
+		target.result.advance(foundGone)
+	}
+	if whole.err != nil || whole.gone() {
+		return whole.err
+	}
 	if err := target.secure(ctx); err != nil || target.result.gone() {
 		return err
 	}
-	if err := s.do(ctx, target.item); err != nil {
+	if err := s.do(ctx, whole.item); err != nil {
 		return err
 	}
 	target.result.sideEffects, target.expires = append(target.result.sideEffects, s), time.Time{}

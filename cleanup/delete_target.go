@@ -83,7 +83,13 @@ func (t *Target) Evict(ctx context.Context, how Evict) error {
 	}
 	return t.write(ctx, verbCreate, Write{Cascade: Background, Subresource: "eviction"}, func(w kubeapi.Write) (Object, error) {
 		return t.remove(ctx, func() (Object, error) {
-			err := t.pass.api.Evict(ctx, w, Delete{GracePeriod: how.GracePeriod}.graceSeconds())
+			// The server charges a budget before it tests the preconditions, but not in a dry run.
+			grace, rehearsal := Delete{GracePeriod: how.GracePeriod}.graceSeconds(), w
+			rehearsal.DryRun = true
+			err := t.pass.api.Evict(ctx, rehearsal, grace)
+			if !t.dryRun && (err == nil || errors.Is(err, kubeapi.ErrUncertain)) {
+				err = t.pass.api.Evict(ctx, w, grace)
+			}
 			if cause, refused := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause); refused {
 				return nil, NotYet(retryAfter, "%s", cause.Message)
 			} else if apierrors.IsTooManyRequests(err) {
@@ -150,7 +156,7 @@ func (t *Target) Patch(ctx context.Context, mergePatch []byte) error {
 func (t *Target) patch(ctx context.Context, intent Write) error {
 	return t.write(ctx, verbPatch, intent, func(w kubeapi.Write) (Object, error) {
 		object, err := t.pass.api.Patch(ctx, w, intent.Patch)
-		if err == nil && !t.dryRun {
+		if err == nil && !t.dryRun && (object == nil || object.GetResourceVersion() != t.item.resourceVersion) {
 			t.result.changed = true
 			t.result.advance(patched)
 		}

@@ -6,30 +6,25 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
+
+	"github.com/kubesweep/kubesweep/cleanup/internal/owners"
+	"github.com/kubesweep/kubesweep/internal/phrase"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/clock"
-
-	"github.com/kubesweep/kubesweep/internal/kubeapi"
-)
-
-const (
-	warningPrefix  = "warning.kubesweep.io/"
-	warningVersion = 1
-	howToKeep      = "to keep it, add the label " + KeepMark + "=true"
 )
 
 // Warn is a Deleter that gives notice. At an object's first match it records an Event and the
 // annotation warning.kubesweep.io/NAME, and the outcome is [Warned]. None of the pipeline's
 // Deleters, inside the Warn or around it, acts unless the object still matches after the whole period.
 //
-// A run that finds the object kept or protected removes the annotation. So the pipeline must see
-// such objects: it takes a label selector in its Predicate, not in its Selector. An annotation that
-// was copied from another object does not count. A [Sequence] cannot warn.
+// A run that finds that the object no longer matches, or is protected, removes the annotation. So the pipeline
+// must see such objects: it takes a label selector in its Predicate, not in its Selector. An annotation
+// that was copied from another object, or put back after its removal, does not count. A [Sequence] cannot warn.
 type Warn struct {
 	// Name tells this pipeline's warnings from others', such as "stale-previews". It is required.
 	Name string
@@ -38,22 +33,16 @@ type Warn struct {
 	// Period and Deleter are required.
 	Period  time.Duration
 	Deleter Deleter
+	// Ahead warns of a fixed expiry one Period before it, so that the object still goes on time.
+	// Otherwise the period starts when the object matches.
+	Ahead bool
+	// Labels is the label selector by which the Predicate takes a share of the objects, if other runs
+	// with this Name take the rest. Their warnings are then left alone.
+	Labels string
 
-	// Notify, if set, is given the new warnings first, by owner and up to 100 at a time. Those for
+	// Notify, if set, is given the new warnings first, by [Entry.Owner] and up to 100 at a time. Those for
 	// which it fails are not recorded, so their period does not start. See [Webhook.Notify].
 	Notify func(ctx context.Context, owner string, warnings []Entry) error
-	// OwnerKey is the label or annotation whose value is an object's owner.
-	OwnerKey string
-}
-
-// warning is the annotation's value.
-type warning struct {
-	Version  int       `json:"version"`
-	UID      types.UID `json:"uid"`
-	Revision string    `json:"revision,omitempty"`
-	Warned   time.Time `json:"warned"`
-	Due      time.Time `json:"due"`
-	Note     string    `json:"note"`
 }
 
 // Needs implements [Stage].
@@ -65,36 +54,41 @@ func (w Warn) Needs() (Needs, error) {
 		err = errors.New("a Warn needs a positive Period, and cannot wrap another")
 	case len(validation.IsQualifiedName(w.key())) > 0:
 		err = fmt.Errorf("the warning's name %q: use 1 to 63 letters, digits and inner '-', '_' or '.'", w.Name)
-	case w.OwnerKey != "":
-		err = validateKey(w.OwnerKey)
+	case w.Labels != "":
+		_, err = parseLabels(w.Labels)
 	}
 	needs.Warn = &w
 	return needs, err
 }
 
-func (w Warn) key() string { return warningPrefix + w.Name }
+func describeDue(due time.Time) string { return "due at " + due.UTC().Format(time.RFC3339) }
 
-// recorded returns the object's own warning, unless it is unreadable or of an unknown version.
-func (w Warn) recorded(item Item) (found warning, ok bool) {
-	text, ok := item.object.GetAnnotations()[w.key()]
-	return found, ok && json.Unmarshal([]byte(text), &found) == nil && found.Version == warningVersion && found.UID == item.ref.UID
-}
-
-// due returns when a valid warning runs out, or zero. If the Period has changed since, the later time applies.
-func (w Warn) due(item Item) time.Time {
-	found, ok := w.recorded(item)
-	if !ok || found.Revision != w.Revision || !kubeapi.IsSet(found.Warned) {
-		return time.Time{}
+// howToPostpone is a command that the object's owners may run. A Namespace's tenants may not label
+// it, but the guard lets a mark on anything in it count.
+func howToPostpone(ref Ref, due time.Time, guarded bool) string {
+	const aWeek = 7
+	kind := ref.groupKind()
+	object, namespace := strings.ToLower(kind.String())+"/"+ref.Name, ref.Namespace
+	if guarded && owners.Ref(ref).IsNamespace() {
+		object, namespace = "serviceaccount/default", ref.Name
 	}
-	return later(found.Due, found.Warned.Add(w.Period))
+	words := []string{"label", "--overwrite", object, KeepUntilMark + "=" + due.UTC().AddDate(0, 0, aWeek).Format(time.DateOnly)}
+	if namespace != "" {
+		words = append(words, "-n", namespace)
+	}
+	return "to keep it for another week, run: kubectl " + phrase.Shell(words...)
 }
 
-func (w Warn) ownerOf(item Item) string {
-	return cmp.Or(item.object.GetLabels()[w.OwnerKey], item.object.GetAnnotations()[w.OwnerKey])
+func howToKeep(ref Ref, guarded bool) string {
+	if guarded && owners.Ref(ref).IsNamespace() {
+		return "to keep it, give anything in it the label " + KeepMark + "=true"
+	}
+	return "to keep it, add the label " + KeepMark + "=true"
 }
 
-func describeDue(due time.Time) string {
-	return "due at " + due.UTC().Format(time.RFC3339) + "; " + howToKeep
+// notice is what owners are told. The due time leads, since an Event's text may be cut.
+func (p *Pass) notice(ref Ref, verdict Verdict, due time.Time) string {
+	return joinNotes(describeDue(due), howToPostpone(ref, due, !p.unguarded), verdict.Reason())
 }
 
 // Delete implements [Deleter]. The run calls it once the period has passed.
@@ -106,47 +100,69 @@ func (w Warn) Delete(ctx context.Context, target *Target) error {
 }
 
 // give tells people first, so that the annotation proves that they were told.
-func (w Warn) give(ctx context.Context, target *Target) (err error) {
-	item, result, now := target.item, target.result, target.pass.liveNow()
-	reason := joinNotes(target.verdict.Reason(), describeDue(now.Add(w.Period)))
+func (w Warn) give(ctx context.Context, target *Target, notice Entry, notBefore time.Time) (err error) {
+	item, result := target.item, target.result
 	if w.Notify != nil && !result.notified && !target.dryRun {
-		if err := w.Notify(ctx, w.ownerOf(item), []Entry{{Ref: item.ref, Outcome: Warned, Reason: reason}}); err != nil {
+		if err := w.Notify(ctx, notice.Owner, []Entry{notice}); err != nil {
 			return fmt.Errorf("%w: %w", errNotDelivered, err)
 		}
 		result.notified = true
 	}
 	if result.announced.IsZero() {
-		if result.announced, err = target.pass.api.CreateEvent(ctx, warningEvent(item.ref, reason), target.dryRun); err != nil {
+		if result.announced, err = target.pass.api.CreateEvent(ctx, warningEvent(item.ref, notice.Reason), target.dryRun); err != nil {
 			return err
 		}
 	}
-	now = target.pass.liveNow()
+	now := target.pass.liveNow()
 	if _, isReal := target.pass.clock.(clock.RealClock); isReal { // a slow clock must not shorten the period
 		now = later(now, result.announced)
 	}
 	now = now.UTC().Truncate(time.Second).Add(time.Second)
-	due := now.Add(w.Period)
-	text, err := json.Marshal(warning{warningVersion, item.ref.UID, w.Revision, now, due, howToKeep})
-	if err == nil {
-		err = w.record(ctx, target, new(string(text)))
+	due := later(now.Add(w.Period), notBefore)
+	given := warning{
+		Version: warningVersion, UID: item.ref.UID, Revision: w.Revision, Selector: w.Labels, Warned: now, Due: due.UTC().Format(time.RFC3339Nano),
+		Note: howToPostpone(item.ref, due, !target.pass.unguarded),
 	}
-	if err != nil || result.gone() {
+	if !w.recorded(item).postponedTo(w.Period, now).Equal(due) { // someone's postponement stays theirs
+		given.Check = given.checksum()
+	}
+	if err = w.record(ctx, target, &given); err != nil || result.gone() {
 		return err
 	}
 	if !target.dryRun {
 		result.advance(warned)
 	}
-	return &notYet{after: due.Sub(target.pass.liveNow()), reason: describeDue(due)}
+	return &notYet{after: due.Sub(target.pass.liveNow()), reason: joinNotes(describeDue(due), howToKeep(item.ref, !target.pass.unguarded))}
 }
 
 var errNotDelivered = errors.New("the warning was not delivered, so its period has not started")
 
-// record sets the annotation, or with nil withdraws the warning.
-func (w Warn) record(ctx context.Context, target *Target, text *string) error {
-	return target.patch(ctx, Write{Patch: metadataPatch{Annotations: map[string]*string{w.key(): text}}.encode(), harmless: true})
+// withdraw removes a warning. A due time that someone has put off stays, for the next one.
+func (w Warn) withdraw(ctx context.Context, target *Target) error {
+	found := w.recorded(target.item)
+	if found.postponedTo(w.Period, target.pass.liveNow()).IsZero() {
+		return w.record(ctx, target, nil)
+	}
+	return w.record(ctx, target, &warning{Version: warningVersion, UID: found.UID, Selector: found.Selector, Due: found.Due, Note: "withdrawn"})
 }
 
+func (w Warn) record(ctx context.Context, target *Target, given *warning) error {
+	var text *string
+	if given != nil {
+		document, err := json.Marshal(given)
+		if err != nil {
+			return err
+		}
+		text = new(string(document))
+	}
+	return target.patch(ctx, Write{Patch: metadataPatch{Annotations: map[string]*string{w.key(): text}}.encode(), harmless: true, manager: warningManager})
+}
+
+// warningEvent puts a Namespace's Event inside it, where its tenants can see it.
 func warningEvent(about Ref, message string) *corev1.Event {
+	if owners.Ref(about).IsNamespace() {
+		about.Namespace = about.Name
+	}
 	return &corev1.Event{
 		ObjectMeta:     metav1.ObjectMeta{Namespace: cmp.Or(about.Namespace, metav1.NamespaceDefault), GenerateName: "kubesweep-"},
 		InvolvedObject: about.objectReference(), Source: corev1.EventSource{Component: "kubesweep"},

@@ -1,10 +1,12 @@
 package cleanup_test
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -94,7 +96,8 @@ func TestAWarningThatIsNotDeliveredStartsNoPeriod(t *testing.T) {
 		}
 	}))
 	webhook := cleanup.Webhook{URL: server.URL + "/s3cret", Slack: true}
-	pipeline := w.warning(0, func(warn *cleanup.Warn) { warn.Notify, warn.OwnerKey = webhook.Notify, "team" })
+	pipeline := w.warning(0, func(warn *cleanup.Warn) { warn.Notify = webhook.Notify })
+	pipeline.OwnerKey = "team"
 	w.plan(pipeline)
 
 	report, err := pipeline.Run(t.Context(), w.cluster)
@@ -116,4 +119,168 @@ func TestAWarningPipelineMustSeeWhatStopsMatching(t *testing.T) {
 	assert.ErrorContains(t, cleanup.Sequence{Steps: []cleanup.Step{{Name: "a", Pipeline: pipeline}}}.Validate(), "cannot warn")
 	pipeline.Selector = cleanup.Query{Resource: cleanup.ConfigMaps, Labels: "stale"}
 	assert.ErrorContains(t, pipeline.Validate(), "move its label selector")
+}
+
+func (w world) editWarning(object client.Object, edit func(string) string) {
+	w.Patch(w.t, object, fmt.Sprintf(`{"metadata":{"annotations":{%q:%q}}}`, warningKey, edit(w.Live(w.t, object).Annotations[warningKey])))
+}
+
+func (w world) outcomesAt(hours int, edit func(*cleanup.Warn)) outcomes {
+	return kubetest.Outcomes(w.run(w.warning(hours, edit)).Entries)
+}
+
+func TestAWithdrawnWarningThatIsPutBackDoesNotCount(t *testing.T) {
+	w := newWorld(t)
+	victim := w.configMap("victim", labelled("stale", "yes"))
+	w.run(w.warning(0, nil))
+	old := w.Live(t, victim).Annotations[warningKey]
+	assert.Regexp(t, `^{"version":1,"uid":".+","warned":".+","due":".+","note":"to keep it for another week, run: kubectl label .+","check":"[0-9a-f]{8}"}$`, old)
+	w.Patch(t, victim, `{"metadata":{"labels":null}}`)
+	w.run(w.warning(1, nil))
+
+	w.Patch(t, victim, `{"metadata":{"labels":{"stale":"yes"}}}`)
+	w.editWarning(victim, func(string) string { return old })
+
+	assert.Equal(t, outcomes{"victim": "warned"}, w.outcomesAt(25, nil))
+	assert.Equal(t, outcomes{"victim": "deleted"}, w.outcomesAt(50, nil))
+}
+
+func TestAnUndecidedObjectLosesItsWarningUnlessAReadFailed(t *testing.T) {
+	w := newWorld(t)
+	victim := w.configMap("victim", labelled("stale", "yes"))
+	w.run(w.warning(0, nil))
+	pipeline, secrets := w.warning(1, nil), cleanup.Read{Resource: cleanup.Secrets}
+	pipeline.Predicate = cleanup.PredicateFunc(func(ctx context.Context, pass *cleanup.Pass, _ cleanup.Item) cleanup.Verdict {
+		_, err := cleanup.Evidence(ctx, pass, secrets.Resource, func(ctx context.Context) (bool, error) {
+			_, found, err := pass.Get(ctx, secrets, w.ns, "undeclared")
+			return found, err
+		})
+		return cleanup.Unknown("%v", err)
+	})
+	_, err := pipeline.Run(t.Context(), w.cluster)
+	require.Error(t, err)
+	assert.Contains(t, w.Live(t, victim).Annotations, warningKey)
+
+	pipeline.Predicate = always(cleanup.Unknown("no such key"))
+	assert.Equal(t, outcomes{"victim": "unknown"}, kubetest.Outcomes(w.run(pipeline).Entries))
+	assert.Equal(t, outcomes{"victim": "warned"}, w.outcomesAt(25, nil))
+}
+
+func TestAnEditedDueTimeIsHonoured(t *testing.T) {
+	w := newWorld(t)
+	inTenDays := time.Now().AddDate(0, 0, 10).UTC().Format(time.DateOnly)
+	objects := map[string]client.Object{}
+	edits := map[string]string{"later": `"` + inTenDays + `"`, "flapping": `"` + inTenDays + `"`, "never": `"never"`, "broken": `never`, "sooner": `"2020-01-01"`}
+	for name := range edits {
+		objects[name] = w.configMap(name, labelled("stale", "yes"))
+	}
+	w.run(w.warning(0, nil))
+	for name, due := range edits {
+		w.editWarning(objects[name], func(text string) string {
+			return regexp.MustCompile(`"due":"[^"]*"`).ReplaceAllString(text, `"due":`+due)
+		})
+	}
+	w.Patch(t, objects["flapping"], `{"metadata":{"labels":null}}`)
+	assert.Equal(t, outcomes{"later": "warned", "flapping": "patched", "never": "protected", "broken": "protected", "sooner": "warned"}, w.outcomesAt(1, nil))
+	assert.NotContains(t, w.outcomesAt(2, nil), "flapping", "it is withdrawn once")
+	w.Patch(t, objects["flapping"], `{"metadata":{"labels":{"stale":"yes"}}}`)
+
+	revised := func(warn *cleanup.Warn) { warn.Revision = "2" }
+	w.outcomesAt(3, revised)
+	assert.Equal(t, outcomes{"later": "warned", "flapping": "warned", "never": "protected", "broken": "protected", "sooner": "deleted"}, w.outcomesAt(9*24, revised))
+	assert.Equal(t, outcomes{"later": "deleted", "flapping": "deleted", "never": "protected", "broken": "protected"}, w.outcomesAt(12*24, revised))
+}
+
+func TestRunsForDifferentLabelsLeaveEachOthersWarnings(t *testing.T) {
+	w := newWorld(t)
+	stale := labelled("stale", "yes")
+	a, b, moved := w.configMap("a", stale, labelled("team", "a")), w.configMap("b", stale, labelled("team", "b")), w.configMap("moved", stale, labelled("team", "a"))
+	round := func(hours int) {
+		for _, team := range []string{"team=a", "team=b"} {
+			pipeline := w.warning(hours, func(warn *cleanup.Warn) { warn.Labels = team })
+			pipeline.Predicate = cleanup.All(cleanup.Labels(team), pipeline.Predicate)
+			w.run(pipeline)
+		}
+	}
+	round(0)
+	w.Patch(t, moved, `{"metadata":{"labels":{"team":"c"}}}`)
+	round(1)
+	w.Patch(t, moved, `{"metadata":{"labels":{"team":"a"}}}`)
+	round(25)
+	w.AssertGone(t, a, b)
+	w.AssertKept(t, moved)
+}
+
+func TestAWarningAheadLetsAnObjectGoOnTime(t *testing.T) {
+	w := newWorld(t)
+	onTime, marked := w.configMap("on-time", labelled("stale", "yes")), w.configMap("marked", labelled("stale", "yes"), labelled(cleanup.KeepMark, "yes"))
+	late, other := w.configMap("late"), w.configMap("other")
+	run := func(hours int) *cleanup.Report {
+		pipeline := w.warning(hours, func(warn *cleanup.Warn) { warn.Ahead = true })
+		pipeline.Predicate = cleanup.All(cleanup.OlderThan(72*time.Hour+time.Minute), pipeline.Predicate)
+		return w.run(pipeline)
+	}
+	assert.InDelta(t, 48, run(0).RequeueAfter().Hours(), 0.1)
+	assert.Equal(t, outcomes{"on-time": "warned"}, kubetest.Outcomes(run(49).Entries))
+	w.Patch(t, late, `{"metadata":{"labels":{"stale":"yes"}}}`)
+	assert.Equal(t, outcomes{"on-time": "warned", "late": "warned"}, kubetest.Outcomes(run(72).Entries))
+	assert.Equal(t, outcomes{"on-time": "deleted", "late": "warned", "marked": "protected"}, kubetest.Outcomes(run(74).Entries))
+	w.AssertGone(t, onTime)
+	w.AssertKept(t, marked, late, other)
+}
+
+func TestATenantHearsOfTheirNamespaceAndCanHoldIt(t *testing.T) {
+	w := newWorld(t)
+	namespace, account := &corev1.Namespace{ObjectMeta: kubetest.Meta("", w.ns)}, w.add(&corev1.ServiceAccount{ObjectMeta: kubetest.Meta(w.ns, "default")})
+	w.Patch(t, namespace, `{"metadata":{"labels":{"stale":"yes"}}}`)
+	at := func(days int) *cleanup.Report {
+		pipeline := w.warning(24*days, nil)
+		pipeline.Scope, pipeline.Selector = cleanup.WholeCluster(), cleanup.Query{Resource: cleanup.Namespaces, Names: cleanup.Only(w.ns)}
+		return w.run(pipeline)
+	}
+	at(0)
+	var events corev1.EventList
+	require.NoError(t, w.Client.List(t.Context(), &events, client.InNamespace(w.ns)))
+	require.Len(t, events.Items, 1)
+	command := regexp.MustCompile(`^due at \S+; to keep it for another week, run: kubectl label --overwrite serviceaccount/default (\S+)=(\S+) -n ` + w.ns + `;`).FindStringSubmatch(events.Items[0].Message)
+	require.NotNil(t, command, events.Items[0].Message)
+
+	w.Patch(t, account, fmt.Sprintf(`{"metadata":{"labels":{%q:%q}}}`, command[1], command[2]))
+	assert.Equal(t, outcomes{w.ns: "protected"}, kubetest.Outcomes(at(2).Entries))
+	assert.Equal(t, outcomes{w.ns: "protected"}, kubetest.Outcomes(at(8).Entries))
+	assert.Equal(t, outcomes{w.ns: "warned"}, kubetest.Outcomes(at(10).Entries))
+	assert.Equal(t, outcomes{w.ns: "terminating"}, kubetest.Outcomes(at(12).Entries))
+}
+
+func TestAnOwnerIsNamedByTheObjectOrElseItsNamespace(t *testing.T) {
+	w := newWorld(t)
+	w.Patch(t, &corev1.Namespace{ObjectMeta: kubetest.Meta("", w.ns)}, `{"metadata":{"annotations":{"team":"platform"}}}`)
+	w.configMap("inherited")
+	own := w.configMap("own", labelled("team", "shop"))
+	pipeline := w.deleteAll()
+	pipeline.OwnerKey = "team"
+	w.asLeastPrivileged(pipeline)
+
+	entries := w.plan(pipeline).Entries
+
+	assert.Equal(t, []string{"platform", "shop"}, []string{entries[0].Owner, entries[1].Owner})
+	assert.Equal(t, own.GetCreationTimestamp().UTC(), entries[1].Created)
+}
+
+func TestOutsideItsWindowAMatchIsKeptWithItsWarning(t *testing.T) {
+	w := newWorld(t)
+	victim, rescued := w.configMap("victim", labelled("stale", "yes")), w.configMap("rescued", labelled("stale", "yes"))
+	w.run(w.warning(0, nil))
+	w.Patch(t, rescued, `{"metadata":{"labels":null}}`)
+	unwarned, closed := w.configMap("unwarned", labelled("stale", "yes")), w.warning(25, nil)
+	closed.Window = func(now time.Time) time.Time { return now.Add(3 * time.Hour) }
+
+	report := w.run(closed)
+
+	assert.Equal(t, outcomes{"victim": "kept", "unwarned": "kept", "rescued": "patched"}, kubetest.Outcomes(report.Entries))
+	assert.Contains(t, kubetest.Reasons(report.Entries)["victim"], "outside its time window, which opens at ")
+	assert.InDelta(t, 3, report.RequeueAfter().Hours(), 0.1)
+	assert.NotContains(t, w.Live(t, unwarned).Annotations, warningKey)
+	w.run(w.warning(28, nil))
+	w.AssertGone(t, victim)
 }

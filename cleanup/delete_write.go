@@ -23,6 +23,8 @@ type Write struct {
 
 	// harmless is true for the run's own notes on an object: a warning, and a volume's retention.
 	harmless bool
+	// manager, if set, is the patch's field manager.
+	manager string
 }
 
 // maxRounds bounds how often a write that does not go through is prepared, or its object judged, afresh.
@@ -50,6 +52,7 @@ func (t *Target) write(ctx context.Context, verb string, intent Write, send func
 		object, err = send(kubeapi.Write{
 			Resource: resource, Namespace: ref.Namespace, Name: ref.Name, UID: ref.UID, ResourceVersion: t.item.resourceVersion,
 			Subresource: subresource, Whole: verb == verbPatch && subresource == "" && t.pass.wantsFull(resource), DryRun: t.dryRun,
+			Manager: intent.manager, AnyVersion: t.pass.needs.byUID && t.result.conflicted,
 			Expired: func() bool { return t.isPast(earliest(t.expires, dependantsExpire)) },
 		})
 		// If only the dependants got too old while the write waited, the verdict stands.

@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/kubesweep/kubesweep/internal/kubeapi"
 )
@@ -88,8 +87,8 @@ func (i Item) Resource() Resource { return nameOf(i.resource) }
 func (i Item) terminating() bool { return i.object.GetDeletionTimestamp() != nil }
 
 // As returns an item's object as a T: a built-in type such as *batchv1.Job, a custom resource's
-// own type, or *unstructured.Unstructured. It fails for another built-in kind, and for an item
-// that was read as metadata only.
+// own type, or *unstructured.Unstructured. It fails for the type of another kind, and for an item
+// that was read as metadata only. A type of your own has the name of its kind.
 func As[T Object](item Item) (T, error) {
 	if object, ok := item.object.(T); ok {
 		return object, nil
@@ -103,8 +102,11 @@ func As[T Object](item Item) (T, error) {
 		return none, err
 	}
 	kind := item.resource.GroupVersionKind()
-	if wanted := kindOf(converted); wanted.Kind != "" && wanted != kind {
+	if wanted, typed := kubeapi.KindOf(converted, nil); typed && wanted != kind {
 		return none, fmt.Errorf("%s is not a %s of %s", item.ref, wanted.Kind, wanted.GroupVersion())
+	}
+	if err := item.resource.Check(converted); err != nil {
+		return none, err
 	}
 	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(item.object)
 	if err != nil {
@@ -117,25 +119,6 @@ func As[T Object](item Item) (T, error) {
 	}
 	converted.GetObjectKind().SetGroupVersionKind(kind)
 	return converted, nil
-}
-
-// kindOf returns the kind that an object's Go type or its own fields show, if any.
-func kindOf(object Object) schema.GroupVersionKind {
-	if kinds, _, err := scheme.Scheme.ObjectKinds(object); err == nil {
-		return kinds[0]
-	}
-	if stated := object.GetObjectKind().GroupVersionKind(); stated.Group != metav1.GroupName {
-		return stated
-	}
-	return schema.GroupVersionKind{}
-}
-
-// checkKind keeps an object from standing for its namesake of another kind.
-func checkKind(resource *kubeapi.Resource, name string, kind schema.GroupKind) error {
-	if kind.Kind == "" || kind == resource.GroupVersionKind().GroupKind() {
-		return nil
-	}
-	return fmt.Errorf("%s %q is not one of the %s", kind, name, resource)
 }
 
 func newObject[T Object]() (T, error) {

@@ -35,6 +35,8 @@ type Pass struct {
 	resolved   sync.Map    // Resource → *kubeapi.Resource
 	// readingContents bounds how many Namespaces and CRDs are looked into at once.
 	readingContents chan struct{}
+	// cache, if set, answers for the server. No write rests on such a pass.
+	cache Selector
 	*passState
 }
 
@@ -64,6 +66,8 @@ type passSettings struct {
 	ignoreMissing bool
 	// unguarded and previews are the pipeline's SkipCascadeGuard and Preview.
 	unguarded, previews bool
+	// undeclaredSelection is the Selector, if its reads do not say exactly what it selects.
+	undeclaredSelection Selector
 	// namesChecked is true after a run's first pass: a kind that is missing later was removed, not misspelled.
 	namesChecked bool
 }
@@ -97,6 +101,9 @@ func (p *Pass) Now() time.Time { return p.now() }
 // liveNow is the present by the same clock as Now, which stands still.
 func (p *Pass) liveNow() time.Time { return p.clock.Now().Add(-p.api.ClockLead()) }
 
+// Covers reports whether the run could act on an object, as far as its [Scope] goes. Evidence may lie outside.
+func (p *Pass) Covers(item Item) bool { return p.scope.covers(item) }
+
 // Deleting reports whether this pass has sent a DELETE for the object. Its dependants may then
 // look orphaned, although its cascade is about to take them.
 func (p *Pass) Deleting(uid types.UID) bool {
@@ -122,7 +129,7 @@ func (p *Pass) List(ctx context.Context, read Read) iter.Seq2[Item, error] {
 			return
 		}
 		for listing := range p.listings(read, resource) {
-			for item, err := range p.list(ctx, listing) {
+			for item, err := range p.cachedOrLive(ctx, listing) {
 				if !apierrors.IsForbidden(err) || !p.isOptional(listGrant(listing)) {
 					err = p.reportFailure(ctx, err)
 				}
@@ -152,6 +159,9 @@ func (p *Pass) Get(ctx context.Context, read Read, namespace, name string) (Item
 	wanted := grant{verbGet, resource.GroupResource(), namespace, name}
 	if err := p.permit(wanted); err != nil {
 		return Item{}, false, p.reportFailure(ctx, err)
+	}
+	if cached, _ := p.fromCache(ctx, kubeapi.Listing{Resource: resource, Namespace: namespace, Name: name, Whole: read.Whole}); len(cached) > 0 {
+		return cached[0], true, nil
 	}
 	object, found, err := p.api.Get(ctx, resource, namespace, name, read.Whole)
 	if !found {
@@ -275,16 +285,15 @@ func (p *Pass) checkedItem(resource Resource, object Object) (Item, error) {
 	if object.GetUID() == "" || object.GetResourceVersion() == "" {
 		return Item{}, fmt.Errorf("%s %q has no UID and resourceVersion, so it was not read from a server", served, object.GetName())
 	}
-	kind := kindOf(object)
-	if err := checkKind(served, object.GetName(), kind.GroupKind()); err != nil {
-		return Item{}, err
+	if err := served.Check(object); err != nil {
+		return Item{}, fmt.Errorf("%q: %w", object.GetName(), err)
 	}
 	generic, isGeneric := object.(*unstructured.Unstructured)
 	if !isGeneric {
 		return newItem(served, object), nil
 	}
 	// Only a Go type shows a stage that the fields are another version's.
-	if kind.Version != served.Version {
+	if kind := generic.GroupVersionKind(); kind.Version != served.Version {
 		return Item{}, fmt.Errorf("%s %q is of version %q, not %s: pin the version in the resource's name", served, object.GetName(), kind.Version, served.Version)
 	}
 	// Stages may count on a built-in kind having its own Go type.

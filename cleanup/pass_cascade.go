@@ -36,17 +36,24 @@ func (n Needs) impactOn(item Item, asked Cascade) impact {
 	return impact{n.cascade().narrowedBy(asked), scaleDown(item, n.scalesTo)}
 }
 
+// patchReach has the fields by which a patch can take other objects along.
+type patchReach struct {
+	Metadata struct{ Finalizers json.RawMessage }
+	Spec     struct{ Replicas *int32 }
+}
+
+func reachOf(mergePatch []byte) (reach patchReach) {
+	_ = json.Unmarshal(mergePatch, &reach) // a field of another type is none of these
+	return reach
+}
+
 // impactOf is the impact of this very request.
 func (p *Pass) impactOf(ctx context.Context, item Item, write Write) (_ impact, err error) {
 	if write.Patch == nil {
 		return impact{cascade: write.Cascade}, nil
 	}
-	var patch struct {
-		Metadata struct{ Finalizers json.RawMessage }
-		Spec     struct{ Replicas *int32 }
-	}
+	patch := reachOf(write.Patch)
 	var left []string
-	_ = json.Unmarshal(write.Patch, &patch) // a field of another type is none of these
 	keepsFinalizers := json.Unmarshal(patch.Metadata.Finalizers, &left) != nil
 	switch _, partial := item.object.(*metav1.PartialObjectMetadata); {
 	case item.terminating() && keepsFinalizers:

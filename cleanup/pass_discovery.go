@@ -42,7 +42,14 @@ func (p *Pass) resolveNeeds(ctx context.Context) error {
 	if p.grants, err = p.needs.grants(p.scope, resolve); err != nil {
 		return err
 	}
-	p.optional, err = Needs{Lists: p.needs.OptionalLists}.grants(p.scope, resolve)
+	mayList := slices.Clone(p.needs.OptionalLists)
+	for _, read := range p.needs.Selects {
+		if read.byName {
+			read.byName = false
+			mayList = append(mayList, read)
+		}
+	}
+	p.optional, err = Needs{Lists: mayList}.grants(p.scope, resolve)
 	p.optional = append(p.optional, patchVolumes()) // the run's own, for a Retention
 	return err
 }
@@ -170,6 +177,13 @@ func (p *Pass) wantsFull(resource *kubeapi.Resource) bool {
 // checkNames refuses a misspelled resource in a predicate, where it could widen the run or leave
 // every verdict Unknown. A selected resource that is missing is reported when it is selected.
 func (p *Pass) checkNames() error {
+	for _, judged := range p.needs.types {
+		if resource, missing := p.resolve(judged.resource); missing == nil {
+			if err := resource.Check(judged.sample); err != nil {
+				return err
+			}
+		}
+	}
 	selected := resourcesOf(p.needs.Selects)
 	for _, resource := range slices.Concat(p.needs.compared, p.needs.Whole) {
 		name, invalidName := resource.parse()

@@ -1,11 +1,14 @@
 package cleanup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"iter"
 	"maps"
 	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -53,17 +56,22 @@ func (p *Pass) lookUpByKind(ctx context.Context, refs []Ref, lookUp func(*kubeap
 	}
 }
 
-// lookUp yields one lookup for each object. It only lists, even for a single name: that needs no
-// further verb, and an empty list proves an absence where a 404 might come from anywhere.
+// lookUp yields one lookup for each object. It lists, even for a single name: that needs no further
+// verb, and an empty list proves an absence where a 404 might come from anywhere. Only objects that a
+// Selector has by name are read with get, unless they are many and may be listed.
 func (p *Pass) lookUp(ctx context.Context, template kubeapi.Listing, refs []Ref) iter.Seq[lookup] {
+	byName := template.Labels == "" && p.selectsByName(template.Resource)
+	worthListing := func(listing kubeapi.Listing, objects int) bool {
+		return (objects > lookUpsByName && p.grants.allow(listGrant(listing))) || (objects > fewRefs && byName && p.optional.allow(listGrant(listing)))
+	}
 	return func(yield func(lookup) bool) {
 		collections := groupBy(refs, func(ref Ref) string { return ref.Namespace })
-		if len(collections) > lookUpsByName && p.grants.allow(listGrant(template)) {
+		if worthListing(template, len(collections)) {
 			collections = map[string][]Ref{"": refs}
 		}
 		for namespace, refs := range collections {
 			listing := template
-			if listing.Namespace = namespace; len(refs) > lookUpsByName && p.grants.allow(listGrant(listing)) {
+			if listing.Namespace = namespace; worthListing(listing, len(refs)) {
 				var more bool
 				if refs, more = p.scan(ctx, listing, refs, yield); !more {
 					return
@@ -71,12 +79,36 @@ func (p *Pass) lookUp(ctx context.Context, template kubeapi.Listing, refs []Ref)
 			}
 			for _, ref := range refs {
 				listing.Namespace, listing.Name = ref.Namespace, ref.Name
-				if _, more := p.scan(ctx, listing, []Ref{ref}, yield); !more {
+				if !yield(p.lookUpOne(ctx, listing, ref, byName)) {
 					return
 				}
 			}
 		}
 	}
+}
+
+func (p *Pass) selectsByName(resource *kubeapi.Resource) bool {
+	return slices.ContainsFunc(p.needs.Selects, func(read Read) bool { return read.byName && p.is(read.Resource, resource) })
+}
+
+// lookUpOne takes either verb for an object that is selected by name.
+func (p *Pass) lookUpOne(ctx context.Context, listing kubeapi.Listing, ref Ref, byName bool) (found lookup) {
+	var refusal error
+	if byName {
+		object, exists, err := p.api.GetOne(ctx, listing)
+		switch {
+		case exists && (ref.UID == "" || ref.UID == object.GetUID()):
+			return lookup{ref: ref, item: newItem(listing.Resource, object)}
+		case !apierrors.IsForbidden(err):
+			return slices.Collect(unseen([]Ref{ref}, err))[0]
+		}
+		refusal = err
+	}
+	p.scan(ctx, listing, []Ref{ref}, func(listed lookup) bool { found = listed; return true })
+	if apierrors.IsForbidden(found.err) {
+		found.err = cmp.Or(refusal, found.err)
+	}
+	return found
 }
 
 // scan looks for objects in one listing. If the collection proves to have more pages left than
@@ -88,7 +120,9 @@ func (p *Pass) scan(ctx context.Context, listing kubeapi.Listing, refs []Ref, yi
 	remaining := func() []Ref { return slices.Concat(slices.Collect(maps.Values(wanted))...) }
 	var failure error
 	for page, err := range p.api.Pages(ctx, listing) {
-		failure = err
+		if failure = err; listing.Name == "" && apierrors.IsForbidden(err) && p.selectsByName(listing.Resource) {
+			return remaining(), true
+		}
 		for _, object := range page.Objects {
 			name := types.NamespacedName{Namespace: object.GetNamespace(), Name: object.GetName()}
 			for _, ref := range wanted[name] {

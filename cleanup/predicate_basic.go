@@ -18,14 +18,14 @@ import (
 
 // Everything matches whatever the Selector yields.
 func Everything() Predicate {
-	return metadataRule(nil, func(Object) Verdict { return Match("selected") })
+	return rule{fixed: true, judge: func(context.Context, *Pass, Item) Verdict { return Match("selected") }}
 }
 
 // Is matches the objects of the given resources.
 func Is(resources ...Resource) Predicate {
 	err := validateEach("Is", resources, func(r Resource) error { _, err := r.parse(); return err })
 	resources = slices.Clone(resources)
-	return rule{err: err, needs: Needs{compared: resources}, judge: func(_ context.Context, pass *Pass, item Item) Verdict {
+	return rule{err: err, fixed: true, needs: Needs{compared: resources}, judge: func(_ context.Context, pass *Pass, item Item) Verdict {
 		if slices.ContainsFunc(resources, func(resource Resource) bool { return pass.is(resource, item.resource) }) {
 			return Match("is a %s", item.ref.Kind)
 		}
@@ -90,12 +90,12 @@ func (p *Pass) keepMark(item Item) Verdict {
 // Name matches names against globs in the syntax of [path.Match], such as "preview-*".
 func Name(globs ...string) Predicate {
 	globs, no := slices.Clone(globs), Keep("name matches none of %q", globs)
-	return metadataRule(validateEach("Name", globs, validateGlob), func(object Object) Verdict {
-		if glob, matched := firstGlob(globs, object.GetName()); matched {
+	return rule{err: validateEach("Name", globs, validateGlob), fixed: true, judge: func(_ context.Context, _ *Pass, item Item) Verdict {
+		if glob, matched := firstGlob(globs, item.ref.Name); matched {
 			return Match("name matches %s", glob)
 		}
 		return no
-	})
+	}}
 }
 
 // OlderThan matches once an object's age has reached the period. Zero means never; see [Immediately].
@@ -104,7 +104,7 @@ func OlderThan(period time.Duration) Predicate {
 	if period < 0 {
 		err = fmt.Errorf("the age %s is negative", period)
 	}
-	return rule{err: err, judge: func(_ context.Context, pass *Pass, item Item) Verdict {
+	return rule{err: err, fixed: true, judge: func(_ context.Context, pass *Pass, item Item) Verdict {
 		return Elapsed(pass, "created", item.object.GetCreationTimestamp().Time, period)
 	}}
 }

@@ -237,3 +237,20 @@ func predicateName(predicate Predicate) string {
 	}
 	return name
 }
+
+// restsOnIdentity reports whether no change to an object can alter a predicate's verdict.
+func restsOnIdentity(predicate Predicate) bool {
+	var parts []Predicate
+	switch predicate := predicate.(type) {
+	case allOf:
+		parts = predicate
+	case anyOf:
+		parts = predicate
+	case not:
+		parts = []Predicate{predicate.predicate}
+	default:
+		basic, _ := predicate.(rule)
+		return basic.fixed
+	}
+	return !slices.ContainsFunc(parts, func(part Predicate) bool { return !restsOnIdentity(part) })
+}

@@ -13,59 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
-// Outcome is what became of one object. Later releases may add outcomes.
-type Outcome string
-
-const (
-	// Planned is a match that was not acted on: in a dry run, in a run that was refused or cut
-	// short, or because its Deleter said [NotYet].
-	Planned Outcome = "planned"
-	// Deleted means that this UID no longer exists.
-	Deleted Outcome = "deleted"
-	// AlreadyGone is a match that something else deleted first.
-	AlreadyGone Outcome = "already-gone"
-	// Terminating is being deleted and is still held. The reason says by what.
-	Terminating Outcome = "terminating"
-	// Patched was changed, and not deleted.
-	Patched Outcome = "patched"
-	// Warned is a match that has been given notice, and whose period has not run out. See [Warn].
-	Warned Outcome = "warned"
-	// Protected is a match that a keep mark or another protection saved.
-	Protected Outcome = "protected"
-	// Undecided had the verdict Unknown.
-	Undecided Outcome = "unknown"
-	// Failed is a match whose write failed.
-	Failed Outcome = "failed"
-	// Kept did not match. It has an entry only if it has a [Grade], is left to its controller, or
-	// had matched earlier in the run or in the plan.
-	Kept Outcome = "kept"
-)
-
-// Entry is one object in a report.
-type Entry struct {
-	Ref
-	Outcome Outcome `json:"outcome"`
-	Reason  string  `json:"reason"`
-	// Grade is the verdict's, if it has one.
-	Grade Grade `json:"grade,omitempty"`
-	// Reader is who may need a [Doubtful] object.
-	Reader string `json:"reader,omitempty"`
-	// Step names the step of a [Sequence].
-	Step string `json:"step,omitempty"`
-	// Rule names the rule of a [Group], and Cluster the cluster of a [Fleet].
-	Rule    string `json:"rule,omitempty"`
-	Cluster string `json:"cluster,omitempty"`
-	// Dependants is filled in if the pipeline asks for a preview. It is what would go with a planned
-	// object, or leads to the dependants for whose sake one is protected.
-	Dependants []Dependant `json:"dependants,omitempty"`
-}
-
-// Format prints an entry like "deleted Job ci/build-1: succeeded 9h ago". Its String method is
-// that of its [Ref], and names only the object.
-func (e Entry) Format(state fmt.State, verb rune) {
-	fmt.Fprintf(state, fmt.FormatString(state, verb), string(e.Outcome)+" "+e.String()+": "+e.Reason)
-}
-
 // Report says what a run did, or what a plan found. A run always returns one, with or without an error.
 type Report struct {
 	// Entries has every object that matched, and the first 1,000 undecided ones, ordered by step,
@@ -80,9 +27,12 @@ type Report struct {
 	Warnings []string
 	// Volumes are those that the run has retained for its backup, or freed after an earlier one.
 	Volumes []RetainedVolume
+	// Clusters are those that a saved plan was made on. A program fills them in, and checks them.
+	Clusters []Origin
 	// DryRun is true for a plan, and after a [ServerDryRun].
 	DryRun bool
 
+	began, ended time.Time
 	// retained has the cluster and name of each of the Volumes.
 	retained map[[2]string]bool
 	// nextDue is how long until the first kept object comes due, or zero.
@@ -143,12 +93,15 @@ func sooner(a, b time.Duration) time.Duration {
 	return min(a, b)
 }
 
+// Duration is how long the run took.
+func (r *Report) Duration() time.Duration { return max(r.ended.Sub(r.began), 0) }
+
 // Err joins the report's errors. It is the error that the run returned.
 func (r *Report) Err() error { return errors.Join(r.Errors...) }
 
 func newReport(dryRun bool) *Report {
 	return &Report{
-		Counts: map[Outcome]int{}, DryRun: dryRun, retained: map[[2]string]bool{},
+		Counts: map[Outcome]int{}, DryRun: dryRun, began: time.Now(), retained: map[[2]string]bool{},
 		written: sets.New[types.UID](), toWrite: sets.New[types.UID](), cascades: map[types.UID]Cascade{}, handled: map[stepObject]string{},
 	}
 }
@@ -199,6 +152,7 @@ func (r *Report) addTotals(later *Report) {
 
 	r.Errors = append(r.Errors, later.Errors...)
 	r.addVolumes(later.Volumes)
+	r.began = earliest(r.began, later.began)
 	for _, warning := range later.Warnings {
 		r.warn(warning)
 	}
@@ -225,15 +179,6 @@ func appendNew(reasons []string, reason string) []string {
 		return reasons
 	}
 	return append(reasons, reason)
-}
-
-// Dependant is an object that would go with another, as docs/cascades.md lists them. An object with
-// several owners is listed once, under the last to go. All that lies more than 16 levels deep is listed at that level.
-type Dependant struct {
-	Ref
-	// Reason says why it must stay, beneath an entry that is protected for its sake.
-	Reason     string      `json:"reason,omitempty"`
-	Dependants []Dependant `json:"dependants,omitempty"`
 }
 
 func joinNotes(notes ...string) string {

@@ -12,11 +12,12 @@ type reportDocument struct {
 	Warnings []string         `json:"warnings"`
 	DryRun   bool             `json:"dryRun"`
 	Volumes  []RetainedVolume `json:"volumes,omitempty"`
+	Clusters []Origin         `json:"clusters,omitempty"`
 }
 
-// MarshalJSON writes one object with entries, counts, errors, warnings, dryRun and any volumes. No list is null.
+// MarshalJSON writes one object with entries, counts, errors, warnings, dryRun and any volumes and clusters. No list is null.
 func (r Report) MarshalJSON() ([]byte, error) {
-	document := reportDocument{append([]Entry{}, r.Entries...), r.Counts, []string{}, append([]string{}, r.Warnings...), r.DryRun, r.Volumes}
+	document := reportDocument{append([]Entry{}, r.Entries...), r.Counts, []string{}, append([]string{}, r.Warnings...), r.DryRun, r.Volumes, r.Clusters}
 	if document.Counts == nil {
 		document.Counts = map[Outcome]int{}
 	}
@@ -33,7 +34,7 @@ func (r *Report) UnmarshalJSON(data []byte) error {
 	if err := json.Unmarshal(data, &document); err != nil {
 		return err
 	}
-	*r = Report{Entries: document.Entries, Counts: document.Counts, Warnings: document.Warnings, DryRun: document.DryRun, Volumes: document.Volumes}
+	*r = Report{Entries: document.Entries, Counts: document.Counts, Warnings: document.Warnings, DryRun: document.DryRun, Volumes: document.Volumes, Clusters: document.Clusters}
 	for _, text := range document.Errors {
 		r.Errors = append(r.Errors, errors.New(text))
 	}

@@ -46,6 +46,7 @@ func (ObserverFunc) Finish(context.Context, *Report) {}
 
 // notifyFinish returns the observers' panics.
 func notifyFinish(ctx context.Context, observers []Observer, report *Report) (errs []error) {
+	report.ended = time.Now()
 	for _, observer := range observers {
 		if observer == nil { // the run that a nil observer made invalid ends here too
 			continue
@@ -77,7 +78,7 @@ const maxEventNote = 1024
 
 // Observe implements [Observer].
 func (e Events) Observe(_ context.Context, seen Observation) {
-	reason := map[Outcome]string{Deleted: "Deleted", Terminating: "Deleting", Patched: "Patched"}[seen.Outcome]
+	reason := map[Outcome]string{Deleted: "Deleted", Terminating: "Deleting", Patched: "Patched", Handled: "Handled"}[seen.Outcome]
 	eventType := corev1.EventTypeNormal
 	switch {
 	case seen.DryRun:

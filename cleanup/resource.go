@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -100,6 +102,9 @@ type Read struct {
 	// Namespace reads that one namespace, whatever the scope. With neither, the read covers the
 	// scope's named namespaces, or all of them if the scope does.
 	Namespace string
+
+	// byName is true for a selection of known objects, which are read with the verb get.
+	byName bool
 }
 
 func (r Read) validate() error {
@@ -191,6 +196,22 @@ func parseLabels(text string) (labels.Selector, error) {
 		return nil, errors.New("the label selector is empty, which would match everything")
 	}
 	return selector, nil
+}
+
+// LabelSelector turns the label selector of an API object into text, for [Query] and the like. A nil
+// one selects nothing, where its String method would select everything. An empty or invalid one
+// gives text that is refused.
+func LabelSelector(selector *metav1.LabelSelector) string {
+	switch parsed, err := metav1.LabelSelectorAsSelector(selector); {
+	case selector == nil:
+		return "nothing,!nothing"
+	case err != nil:
+		return "<" + err.Error() + ">"
+	case parsed.Empty():
+		return "<empty, which would match everything>"
+	default:
+		return parsed.String()
+	}
 }
 
 func validateKey(key string) error {

@@ -65,9 +65,9 @@ func (s *sweep) perform(ctx context.Context, target *Target, res *result) error 
 	warn := s.needs.Warn
 	switch res.action {
 	case giveWarning:
-		return warn.give(ctx, target)
+		return warn.give(ctx, target, s.noticeOf(res), res.notBefore)
 	case withdrawWarning:
-		return warn.record(ctx, target, nil)
+		return warn.withdraw(ctx, target)
 	case freeVolume:
 		return endRetention{}.Delete(ctx, target)
 	case releaseFromOwner:
@@ -78,8 +78,14 @@ func (s *sweep) perform(ctx context.Context, target *Target, res *result) error 
 			return err
 		}
 	}
-	if err := target.call(ctx, s.Deleter); err != nil || warn == nil || target.result.gone() || target.item.terminating() {
+	if err := target.call(ctx, s.Deleter); err != nil {
 		return err
+	}
+	if s.needs.Acts && !target.dryRun {
+		target.result.advance(acted)
+	}
+	if warn == nil || target.result.gone() || target.item.terminating() {
+		return nil
 	}
 	return warn.record(ctx, target, nil) // the object stays, and the next change needs a warning of its own
 }

@@ -61,7 +61,7 @@ func (s *sweep) correctProtected(ctx context.Context) {
 		if cause.Outcome == Planned {
 			outcome = Planned
 		}
-		res.spared, res.staysProtected, res.goesWith, res.node = false, false, joinNotes(res.note, "but goes with "+cause.String()), nil
+		res.spared, res.stays, res.goesWith, res.node = false, "", joinNotes(res.note, "but goes with "+cause.String()), nil
 		s.record.settle(ctx, res, outcome, "")
 		s.record.warn(fmt.Sprintf("deleting %s takes protected objects along", cause.Ref))
 		going[n.UID] = res.entry(s.record.origin)

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/kubesweep/kubesweep/cleanup/internal/owners"
-	"github.com/kubesweep/kubesweep/internal/phrase"
 	"github.com/kubesweep/kubesweep/internal/undo"
 )
 
@@ -26,8 +25,8 @@ const (
 	freeVolume
 )
 
-// decide is all that a run and its plan have in common: the scope, the predicate, the protections, the
-// window, what the Savers foresee, and the warning. The outcome is left empty if the object is to be written.
+// decide is all that a run and its plan have in common: the scope, the predicate, the protections, the window,
+// what the Savers foresee, the warning and the approval. The outcome is left empty if the object is to be written.
 func (s *sweep) decide(ctx context.Context, item Item) result {
 	// Read before any stage sees the object, so that none can take a keep mark off it.
 	protection := s.protectionOf(item)
@@ -35,6 +34,8 @@ func (s *sweep) decide(ctx context.Context, item Item) result {
 	judging, deadline := trackExpiry(ctx)
 	res := result{ref: item.ref, outages: s.pass.api.Outages()}
 	res.verdict = s.judge(judging, item)
+	kept := res.verdict
+	early := s.foretell(judging, item, &res)
 	if res.expires = deadline.time(); item.cached && !protection.IsMatch() && res.verdict.IsMatch() { // a cache may drop labels and annotations
 		if live := slices.Collect(s.pass.lookUpAll(ctx, []Ref{item.ref}))[0]; live.err != nil {
 			res.verdict = Unknown("its keep marks cannot be read: %v", s.pass.reportFailure(ctx, live.err))
@@ -42,27 +43,42 @@ func (s *sweep) decide(ctx context.Context, item Item) result {
 			protection = s.protectionOf(live.item)
 		}
 	}
+	closed := s.decideMatch(ctx, item, &res, protection)
+	if early && !closed && (res.action != callDeleter || (res.outcome != "" && res.outcome != Undecided && res.outcome != Failed)) { // only a warning may come early
+		res = result{ref: item.ref, verdict: kept, outcome: Kept}
+	}
+	if s.needs.Warn != nil && res.action == callDeleter && s.Scope.covers(item) && !closed {
+		s.considerWarning(item, &res)
+	}
+	if s.holdToPlan(&res); res.verdict.IsKeep() && !res.verdict.isNotableKeep() {
+		return res
+	}
+	if res.outcome == Protected || res.stays == Protected || (s.Preview && res.verdict.IsMatch()) {
+		res.node = owners.NewNode(item.resource, item.object)
+	}
+	res.created, res.bytes, res.owner = item.object.GetCreationTimestamp().UTC(), storageOf(item), s.pass.ownerOf(ctx, item, s.OwnerKey)
+	return res
+}
+
+// decideMatch reports whether a match is kept only for the pipeline's window.
+func (s *sweep) decideMatch(ctx context.Context, item Item, res *result, protection Verdict) (closed bool) {
 	switch {
 	case !res.verdict.IsMatch():
 		res.outcome = outcomeOf(res.verdict)
-	case item.terminating() && s.needs.cascade() != "" && !s.needs.Patches:
+	case item.terminating() && (s.needs.waits || (s.needs.cascade() != "" && !s.needs.Patches)):
 		res.outcome, res.note = Terminating, heldBy(item)
+	case s.needs.waits:
+		res.outcome, res.note, res.write.retryAt = Planned, "waiting for something else to remove or change it", time.Now().Add(slowestPoll)
 	case protection.IsMatch():
-		s.spare(ctx, item, &res, protection)
+		s.spare(ctx, item, res, protection)
 	case s.needs.cascade() != "" && isVitalNamespace(item):
 		res.outcome, res.note = Protected, "is a namespace that Kubernetes itself needs"
-	case s.holdForWindow(&res):
-		return res
+	case s.holdForWindow(res):
+		return true
 	default:
-		s.decideWrite(ctx, item, &res)
+		s.decideWrite(ctx, item, res)
 	}
-	if res.outcome == Protected || (s.Preview && res.verdict.IsMatch()) {
-		res.node = owners.NewNode(item.resource, item.object)
-	}
-	if s.needs.Warn != nil && res.action == callDeleter && s.Scope.covers(item) {
-		s.considerWarning(item, &res)
-	}
-	return res
+	return false
 }
 
 // decideWrite is for a match that its own metadata does not protect.
@@ -123,20 +139,6 @@ func outcomeOf(verdict Verdict) Outcome {
 	return Undecided
 }
 
-func (s *sweep) judge(ctx context.Context, item Item) Verdict {
-	if !s.Scope.covers(item) {
-		return Verdict{decision: keep, reason: "outside the scope"}
-	}
-	if err := s.pass.permit(grant{verbSelect, item.resource.GroupResource(), item.ref.Namespace, item.ref.Name}); err != nil {
-		s.record.fail(err)
-		return Unknown("%v", err)
-	}
-	if s.needs.Applies != nil {
-		return judge(ctx, s.pass, allOf{s.needs.Applies, s.Predicate}, item)
-	}
-	return judge(ctx, s.pass, s.Predicate, item)
-}
-
 // spare decides about a match that a keep mark saves, its own or a dependant's.
 func (s *sweep) spare(ctx context.Context, item Item, res *result, mark Verdict) {
 	switch parent := s.Override.Parent; {
@@ -185,44 +187,5 @@ func (s *sweep) foresee(ctx context.Context, item Item, res *result, how impact)
 		res.outcome, res.note = outcomeOf(verdict), verdict.Reason()
 	default:
 		res.impact, res.aside = how, joinNotes(res.aside, taken.fateOfData(), verdict.reason)
-	}
-}
-
-// fateOfData names the volumes and snapshots in a cascade.
-func (t *takings) fateOfData() string {
-	var lost, kept []string
-	retention := t.pass.needs.Retention
-	for _, n := range t.Taken {
-		if retention != nil && nameOf(n.Resource) == PersistentVolumes {
-			kept = append(kept, n.String())
-		} else if owners.HoldsData(n.Resource) {
-			lost = append(lost, n.String())
-		}
-	}
-	var notes []string
-	if len(kept) > 0 {
-		notes = append(notes, "the data of "+phrase.Some(sortedSet(kept))+" is kept for "+phrase.Duration(retention.Period))
-	}
-	if len(lost) > 0 {
-		notes = append(notes, "the data of "+phrase.Some(sortedSet(lost))+" goes with it")
-	}
-	return joinNotes(notes...)
-}
-
-// considerWarning holds the Deleter back until the object's warning has run out.
-func (s *sweep) considerWarning(item Item, res *result) {
-	warn := s.needs.Warn
-	switch due := warn.due(item); res.outcome {
-	case Kept, Protected:
-		if _, warned := warn.recorded(item); warned && !res.spared {
-			res.action, res.aside = withdrawWarning, joinNotes(res.note, "its warning is withdrawn")
-			res.staysProtected, res.outcome, res.note, res.verdict.reported = res.outcome == Protected, "", "", true
-		}
-	case "":
-		if due.IsZero() {
-			res.action, res.impact, res.owner = giveWarning, impact{}, warn.ownerOf(item)
-		} else if s.pass.Now().Before(due) {
-			res.outcome, res.note, res.write.retryAt = Warned, describeDue(due), time.Now().Add(due.Sub(s.pass.liveNow()))
-		}
 	}
 }

@@ -91,6 +91,7 @@ func (f Fleet) each(ctx context.Context, shared *allowance, run func(context.Con
 		merged.append(report, prefix)
 		toWrite += len(report.toWrite)
 	}
+	merged.ended = time.Now()
 	return merged, toWrite
 }
 

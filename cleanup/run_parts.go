@@ -22,7 +22,7 @@ func (s *sweep) planParts(ctx context.Context, item Item, res *result) {
 
 func (s *sweep) whole(item Item) whole {
 	predicate, _ := s.Predicate.Needs() // the run has checked them
-	return whole{item: item, pass: s.pass, cluster: s.cluster, task: s.taskName(), workers: s.Workers, strict: predicate.strict}
+	return whole{item: item, pass: s.pass, cluster: s.cluster, task: s.taskName(), workers: s.Workers, ownerKey: s.OwnerKey, strict: predicate.strict}
 }
 
 // removeParts first confirms and saves the object itself, which a part may take along, as a Namespace does.

@@ -49,7 +49,10 @@ type sweep struct {
 	needs  Needs
 	record *recorder
 	pass   *Pass // the latest
-	self   *self.Objects
+	// screen is that pass with the Cache for its evidence, and future that of a warning given ahead.
+	screen, future *Pass
+	approved       approvals
+	self           *self.Objects
 }
 
 func (s sweep) run(ctx context.Context) *Report {
@@ -79,9 +82,10 @@ func (s *sweep) prepare(ctx context.Context) (err error) {
 	if s.earlier == nil {
 		s.earlier = newReport(s.dryRun)
 	}
+	s.approved = s.readApprovals()
 	s.record = newRecorder(ctx, origin{s.step, s.rule, s.cluster.name}, s.dryRun || s.needs.ServerDryRun, s.Observers)
 	s.record.now = func() time.Time { return s.clock().Now().Add(-s.cluster.api.ClockLead()) }
-	s.record.cascade, s.record.rechecksPatched = s.needs.cascade(), s.needs.Applies != nil
+	s.record.cascade, s.record.rechecksPatched, s.record.onlyWaits = s.needs.cascade(), s.needs.Applies != nil, s.needs.waits
 	return nil
 }
 
@@ -97,7 +101,7 @@ func (s *sweep) firstPass(ctx context.Context) {
 func (s *sweep) accept(ctx context.Context, item Item, res result) {
 	switch {
 	case s.again && res.outcome == Kept:
-	case !res.verdict.IsMatch() && !res.verdict.isNotableKeep():
+	case !res.verdict.IsMatch() && !res.verdict.isNotableKeep() && res.action == callDeleter:
 		s.record.recordNonMatch(ctx, res)
 	default:
 		if res := new(res); s.record.track(res) {
@@ -120,7 +124,9 @@ func (s *sweep) conclude(ctx context.Context, err error) *Report {
 		s.record.fail(err)
 	}
 	s.settleRest(ctx)
-	s.correctProtected(ctx)
+	if s.correctProtected(ctx); err == nil && s.pass != nil {
+		s.reportMissedApprovals(ctx)
+	}
 	s.reportMissingEvidence()
 	s.record.tenancy.report(s.record)
 	if ctx.Err() != nil {
@@ -146,7 +152,9 @@ func (s *sweep) conclude(ctx context.Context, err error) *Report {
 func (s *sweep) pending() sets.Set[types.UID] {
 	pending := sets.New[types.UID]()
 	for _, res := range slices.Concat(s.record.inState(""), s.record.inState(Planned)) {
-		pending.Insert(res.ref.UID)
+		if !s.needs.waits {
+			pending.Insert(res.ref.UID)
+		}
 		if parts := res.partsReport(); parts != nil {
 			maps.Copy(pending, parts.toWrite)
 		}
@@ -196,6 +204,13 @@ func (s *sweep) nextPass(ctx context.Context) error {
 	if err == nil {
 		if s.pass, s.namesChecked = pass, true; s.step == "" { // a later step counts on this one having seen everything
 			pass.tenancy = &s.record.tenancy
+		}
+		if s.Cache != nil {
+			s.screen = pass.variant(&passState{})
+			s.screen.cache = s.Cache
+		}
+		if s.needs.Warn != nil && s.needs.Warn.Ahead {
+			s.future = s.futurePass()
 		}
 		s.kindsWereServed = s.kindsWereServed || len(pass.notServed(s.needs.Selects)) == 0
 	}

@@ -21,8 +21,10 @@ const periodicJitter = 0.1
 // comes due, and retries a failed run with a growing delay. Between runs it rests for a second, or
 // for as long as the last run took if that is longer. Errors go to the context's logr.Logger.
 type Periodic struct {
-	Task    Task
+	Task Task
+	// Either the Cluster or the Fleet is required.
 	Cluster *Cluster
+	Fleet   *Fleet
 	// Every is the period. It is required.
 	Every time.Duration
 	// Timeout bounds one run: 30 minutes if zero.
@@ -57,8 +59,11 @@ func (p Periodic) Start(ctx context.Context) error {
 }
 
 func (p Periodic) validate() error {
-	if p.Task == nil || p.Cluster == nil || p.Every <= 0 || p.Timeout < 0 {
-		return invalid(errors.New("a Periodic needs a Task, a Cluster and a positive period"))
+	if p.Task == nil || (p.Cluster == nil) == (p.Fleet == nil) || p.Every <= 0 || p.Timeout < 0 {
+		return invalid(errors.New("a Periodic needs a Task, a Cluster or a Fleet, and a positive period"))
+	}
+	if p.Fleet != nil {
+		return p.Fleet.validate(p.Task)
 	}
 	return p.Task.Validate()
 }
@@ -70,5 +75,8 @@ func (p Periodic) runOnce(ctx context.Context) (*Report, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
+	if p.Fleet != nil {
+		return p.Fleet.Run(ctx, p.Task)
+	}
 	return p.Task.Run(ctx, p.Cluster)
 }

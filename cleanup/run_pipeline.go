@@ -21,25 +21,6 @@ const (
 	maxWorkers     = 1024
 )
 
-// Task is a [Pipeline], a [Sequence] or a [Group].
-type Task interface {
-	// Validate finds the mistakes that show without a cluster. Its error is [ErrInvalid].
-	Validate() error
-	// Permissions returns the RBAC rules that the task needs. It contacts no cluster.
-	Permissions() (Permissions, error)
-	// Plan reports what would happen, and writes nothing.
-	Plan(context.Context, *Cluster) (*Report, error)
-	// Run does it.
-	Run(context.Context, *Cluster) (*Report, error)
-	// Wrap returns a copy of the task in which a function has changed every pipeline.
-	Wrap(func(Pipeline) Pipeline) Task
-
-	// limit is that of the whole task.
-	limit() Limit
-	// lookAhead plans without telling an observer, as far as it takes to know whether Run would be refused.
-	lookAhead(context.Context, *Cluster) *Report
-}
-
 func (p Pipeline) limit() Limit { return p.Limit }
 
 func (p Pipeline) lookAhead(ctx context.Context, cluster *Cluster) *Report {
@@ -83,9 +64,17 @@ type Pipeline struct {
 	// SkipCascadeGuard lets a write take along dependants that have a keep mark or are in an excluded
 	// namespace. Otherwise the object is protected for their sake: see docs/cascades.md.
 	SkipCascadeGuard bool
+	// Cache, if set, holds evidence, as [FromStore] does: all that the predicates list of its resources.
+	// An object that is kept by that evidence costs no request. Any other is judged again, by the server's.
+	Cache Selector
 	// Window, if set, says when the pipeline may next act: at the time that it is given, at a later
 	// one, or with the zero time never. Until then matches are kept, and their warnings stand.
 	Window func(now time.Time) (opens time.Time)
+	// Approved, if set, is an earlier plan. Only the objects that it planned are acted on, by UID, and only
+	// if they still match. Whatever has changed since gets an entry, and a new match stops a [Sequence].
+	Approved *Report
+	// OwnerKey is the label or annotation that names an object's owner, on the object or else on its Namespace.
+	OwnerKey string
 	// Preview makes Plan fill in each planned entry's Dependants. It needs to list every kind.
 	Preview bool
 	// Observers follow the run.
@@ -117,6 +106,11 @@ func (p Pipeline) grantsFor(needs Needs) (grants, error) {
 	all := slices.Concat(declared, required, useful)
 	if len(needs.Savers) > 0 && slices.ContainsFunc(all, func(g grant) bool { return g.namespace == "" }) { // for the cluster's Origin
 		all = append(all, grant{verbGet, schema.GroupResource{Resource: string(Namespaces)}, "", metav1.NamespaceSystem})
+	}
+	if p.OwnerKey != "" { // a Role can allow the reading of its own Namespace
+		for _, namespace := range p.Scope.namespaces() {
+			all = append(all, grant{verbGet, schema.GroupResource{Resource: string(Namespaces)}, namespace, ""})
+		}
 	}
 	return all, err
 }
@@ -173,6 +167,9 @@ func (p Pipeline) needs() (Needs, error) {
 			problem = cmp.Or(problem, fmt.Errorf("cannot ignore %q: name an API group, such as metrics.example.com", group))
 		}
 	}
+	if p.OwnerKey != "" {
+		problem = cmp.Or(problem, validateKey(p.OwnerKey))
+	}
 	if err := cmp.Or(p.Scope.validate(), problem, p.Override.validate(), p.Limit.validate()); err != nil {
 		return Needs{}, invalid(err)
 	}
@@ -186,17 +183,32 @@ func (p Pipeline) needs() (Needs, error) {
 	if err != nil {
 		return Needs{}, invalid(err)
 	}
-	if !needs.writes() {
-		return Needs{}, invalid(errors.New("the Deleter neither deletes nor patches, by its Needs"))
-	}
-	if needs.Warn != nil && slices.ContainsFunc(needs.Selects, func(read Read) bool { return read.Labels != "" }) {
-		return Needs{}, invalid(errors.New("a pipeline that warns must see the objects that stop matching: move its label selector into the Predicate"))
+	if err := p.checkCombination(needs); err != nil {
+		return Needs{}, invalid(err)
 	}
 	needs.ownPatches, needs.strict = p.Override.Parent != nil, needs.strict || p.Preview
 	if p.Preview || (len(needs.Savers) > 0 && (needs.cascade() != "" || needs.RemovesFinalizers)) {
 		needs.Lists = append(needs.Lists, Read{Resource: AnyResource})
 	}
 	return needs, invalid(needs.validate())
+}
+
+// checkCombination finds stages that are each valid, and do not go together.
+func (p Pipeline) checkCombination(needs Needs) (err error) {
+	switch {
+	case !needs.writes() && !needs.Acts && !needs.waits:
+		err = errors.New("the Deleter neither deletes, patches nor acts, by its Needs")
+	case needs.waits && (needs.writes() || needs.Acts || needs.Warn != nil):
+		err = errors.New("an Await stands alone: give the other Deleters a step of their own")
+	case needs.Warn != nil && slices.ContainsFunc(needs.Selects, func(read Read) bool { return read.Labels != "" }):
+		err = errors.New("a pipeline that warns must see the objects that stop matching: move its label selector into the Predicate")
+	case needs.byUID && (!restsOnIdentity(p.Predicate) || needs.Warn != nil || len(needs.Savers) > 0 || needs.Patches ||
+		slices.ContainsFunc(needs.Selects, func(read Read) bool { return read.Labels+read.Fields != "" })):
+		err = errors.New("a Delete ByUID must rest on what cannot change: select without labels and fields, judge by Everything, Name, Is or OlderThan, and neither patch, warn nor back up")
+	case p.Cache != nil:
+		_, err = p.Cache.Needs()
+	}
+	return err
 }
 
 func (p Pipeline) openPass(ctx context.Context, cluster *Cluster, needs Needs, record *recorder, namesChecked bool, shared *passState) (*Pass, error) {
@@ -208,6 +220,9 @@ func (p Pipeline) openPass(ctx context.Context, cluster *Cluster, needs Needs, r
 	if err != nil {
 		return nil, err
 	}
+	if !onlyLists(p.Selector) {
+		pass.undeclaredSelection = p.Selector
+	}
 	return pass, invalid(checkSelector(pass, p.Selector))
 }
 
@@ -216,12 +231,4 @@ func (p Pipeline) clock() clock.PassiveClock {
 		return clock.RealClock{}
 	}
 	return p.Clock
-}
-
-func finish(ctx context.Context, task Task, cluster *Cluster, observers []Observer, report *Report) (*Report, error) {
-	freeVolumes(ctx, task, cluster, report)
-	if panics := notifyFinish(ctx, observers, report); len(panics) > 0 { // an observer may have kept the report
-		report.Errors = append(report.Errors, panics...)
-	}
-	return report, report.Err()
 }

@@ -11,8 +11,6 @@ import (
 	"github.com/go-logr/logr"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
-
-	"github.com/kubesweep/kubesweep/cleanup/internal/owners"
 )
 
 const (
@@ -20,53 +18,6 @@ const (
 	maxUndecidedEntries = 1000
 	maxErrors           = 100
 )
-
-// result is all that a run remembers of an object. It holds no object, so that memory follows the
-// number of matches and not their size.
-type result struct {
-	ref     Ref
-	verdict Verdict
-	outcome Outcome
-	note    string // added to the verdict's reason
-	write   writeResult
-	expires time.Time // of the evidence behind the verdict
-	outages int64     // how many there had been before it
-	// spared is true for an object that the program itself runs on.
-	spared bool
-	// node is set for a protected object and in a preview, and goesWith once it proves to go with another.
-	node     *owners.Node
-	goesWith string
-	// action is the write that it gets, and aside what is to be said of that whatever the outcome is.
-	action action
-	impact impact
-	aside  string
-	// staysProtected is true if that write only withdraws the warning of a protected object.
-	staysProtected bool
-	// owner is who is to be warned.
-	owner string
-	// parts go before it.
-	parts *plannedParts
-}
-
-func (r *result) isPostponed() bool {
-	return !r.write.retryAt.IsZero() && (r.outcome == Planned || r.outcome == Terminating || r.outcome == Warned)
-}
-
-func (r *result) entry(origin origin) Entry {
-	notes := []string{r.verdict.Reason(), r.goesWith, r.note, r.aside}
-	if r.action == giveWarning && r.outcome == Planned {
-		notes = append(notes, "it gets a warning first")
-	}
-	var causes []Dependant
-	if r.outcome == Protected && r.verdict.causes != nil {
-		causes = *r.verdict.causes
-	}
-	reason := joinNotes(append(notes, r.write.notes...)...)
-	return Entry{
-		Ref: r.ref, Outcome: r.outcome, Reason: reason, Grade: r.verdict.grade, Reader: r.verdict.reader,
-		Step: origin.step, Rule: origin.rule, Cluster: origin.cluster, Dependants: causes,
-	}
-}
 
 // origin is where in a task, or in a fleet, an entry comes from.
 type origin struct{ step, rule, cluster string }
@@ -81,6 +32,7 @@ type recorder struct {
 	cascade Cascade // empty if nothing is deleted
 	// rechecksPatched is true if the Deleter can tell when a patch is needed again.
 	rechecksPatched bool
+	onlyWaits       bool
 	observers       []Observer
 	log             logr.Logger
 	tenancy         tenancy
@@ -107,6 +59,14 @@ func newRecorder(ctx context.Context, origin origin, dryRun bool, observers []Ob
 		started: time.Now(), now: time.Now, origin: origin, mu: &sync.Mutex{}, dryRun: dryRun, observers: observers, log: logr.FromContextOrDiscard(ctx),
 		results: map[types.UID]*result{}, unlisted: map[Outcome]int{},
 	}
+}
+
+func (r *recorder) entryOf(res *result) Entry {
+	entry := res.entry(r.origin)
+	if res.outcome == Planned && !r.onlyWaits {
+		entry.Action = res.actionFor(r.cascade)
+	}
+	return entry
 }
 
 // track gives a result an entry. It reports false if the object has one, having been selected twice.
@@ -143,8 +103,8 @@ func (r *recorder) settle(ctx context.Context, res *result, outcome Outcome, not
 	if res.write.brokeOff(outcome) {
 		r.addFailure(errBrokenOff.Error(), fmt.Errorf("%s: %w", res.ref, errBrokenOff), 1)
 	}
-	if res.outcome, res.note = res.write.amend(outcome, note); res.staysProtected && (res.outcome == Planned || res.outcome == Patched) {
-		res.outcome = Protected
+	if res.outcome, res.note = res.write.amend(outcome, note); res.stays != "" && (res.outcome == Planned || res.outcome == Patched) {
+		res.outcome = res.stays
 	}
 	r.announceParts(ctx, res)
 	r.announce(ctx, res)
@@ -159,11 +119,11 @@ func (r *recorder) announce(ctx context.Context, res *result) {
 	if len(r.observers) == 0 && !log.Enabled() {
 		return
 	}
-	entry := res.entry(r.origin)
+	entry := r.entryOf(res)
 	if log.Enabled() {
-		log.Info(string(entry.Outcome), "object", entry.String(), "reason", entry.Reason)
+		log.Info(string(entry.Outcome), "kind", entry.Kind, "namespace", entry.Namespace, "name", entry.Name, "reason", entry.Reason)
 	}
-	seen := Observation{Entry: entry, Verdict: res.verdict, DryRun: r.dryRun, Wrote: res.write.changed, due: res.write.retryAt}
+	seen := Observation{Entry: entry, Verdict: res.verdict, DryRun: r.dryRun, Wrote: res.write.changed || res.outcome == Handled, due: res.write.retryAt}
 	if !res.verdict.until.IsZero() {
 		seen.due = time.Now().Add(res.verdict.until.Sub(r.now()))
 	}
@@ -216,6 +176,12 @@ func (r *recorder) addFailure(cause string, err error, weight int) {
 	}
 }
 
+func (r *recorder) hasFailed() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return len(r.failures) > 0
+}
+
 func (r *recorder) warn(warning string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -225,19 +191,20 @@ func (r *recorder) warn(warning string) {
 // report is called once the workers have ended.
 func (r *recorder) report() *Report {
 	report := newReport(r.dryRun)
+	report.began = r.started
 	maps.Copy(report.Counts, r.unlisted)
 	report.Warnings = slices.Clone(r.warnings)
 	for _, res := range r.results {
-		report.Entries = append(report.Entries, res.entry(r.origin))
+		report.Entries = append(report.Entries, r.entryOf(res))
 		report.Counts[res.outcome]++
 		report.addVolumes(res.write.retained)
-		if res.write.changed || res.write.uncertain {
+		if res.write.changed || res.write.uncertain || res.outcome == Handled {
 			report.written.Insert(res.ref.UID)
 		}
 		if r.cascade != "" && res.goesWith == "" && res.action == callDeleter && slices.Contains([]Outcome{Planned, Terminating, Deleted}, res.outcome) {
 			report.cascades[res.ref.UID] = r.cascade.narrowedBy(res.verdict.cascade)
 		}
-		if (res.outcome == Planned && res.goesWith == "") || res.staysProtected {
+		if (res.outcome == Planned && res.goesWith == "" && !r.onlyWaits) || res.stays != "" {
 			report.toWrite.Insert(res.ref.UID)
 		}
 		if r.step != "" && (res.verdict.IsMatch() || res.outcome == Protected) {
@@ -256,7 +223,7 @@ func (r *recorder) report() *Report {
 			}
 		}
 		if res.spared {
-			report.spared = append(report.spared, res.entry(r.origin))
+			report.spared = append(report.spared, r.entryOf(res))
 		}
 	}
 	slices.SortFunc(report.Entries, func(a, b Entry) int { return a.compare(b.Ref) })

@@ -8,6 +8,9 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/kubesweep/kubesweep/cleanup/internal/owners"
+	"github.com/kubesweep/kubesweep/internal/phrase"
+
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -84,4 +87,25 @@ func freeVolumes(ctx context.Context, task Task, cluster *Cluster, report *Repor
 		report.Errors = append(report.Errors, fmt.Errorf("free the volumes of expired backups: %w", err))
 	}
 	slices.SortFunc(report.Volumes, func(a, b RetainedVolume) int { return cmp.Compare(a.Name, b.Name) })
+}
+
+// fateOfData names the volumes and snapshots in a cascade.
+func (t *takings) fateOfData() string {
+	var lost, kept []string
+	retention := t.pass.needs.Retention
+	for _, n := range t.Taken {
+		if retention != nil && nameOf(n.Resource) == PersistentVolumes {
+			kept = append(kept, n.String())
+		} else if owners.HoldsData(n.Resource) {
+			lost = append(lost, n.String())
+		}
+	}
+	var notes []string
+	if len(kept) > 0 {
+		notes = append(notes, "the data of "+phrase.Some(sortedSet(kept))+" is kept for "+phrase.Duration(retention.Period))
+	}
+	if len(lost) > 0 {
+		notes = append(notes, "the data of "+phrase.Some(sortedSet(lost))+" goes with it")
+	}
+	return joinNotes(notes...)
 }

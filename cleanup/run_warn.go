@@ -5,7 +5,85 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 )
+
+// foretell returns the result of an object that a fixed expiry is about to make a match, if it is to be
+// warned of that now. The warning's due time keeps the Deleter from it until then.
+func (s *sweep) foretell(ctx context.Context, item Item, kept *result) (early bool) {
+	warn, expiry := s.needs.Warn, kept.verdict.until
+	if warn == nil || !warn.Ahead || !kept.verdict.IsKeep() || expiry.IsZero() {
+		return false
+	}
+	if warnAt := expiry.Add(-warn.Period); s.pass.Now().Before(warnAt) {
+		kept.verdict.until = warnAt
+		return false
+	}
+	future := judge(context.WithValue(ctx, judgementKey{}, nil), s.future, s.predicate(), item)
+	if future.IsMatch() {
+		future.reason = kept.verdict.reason
+		kept.verdict, kept.notBefore = future, expiry
+	}
+	return future.IsMatch()
+}
+
+// futurePass looks one warning period ahead. The rules that have the same period share its evidence.
+func (s *sweep) futurePass() *Pass {
+	type futureKey struct{ period time.Duration }
+	now, period := s.pass.now, s.needs.Warn.Period
+	stored, _ := s.pass.evidence.LoadOrStore(futureKey{period}, &passState{})
+	state, _ := stored.(*passState)
+	future := s.pass.variant(state)
+	future.now = func() time.Time { return now().Add(period) }
+	return future
+}
+
+// considerWarning holds the Deleter back until the object's warning has run out.
+func (s *sweep) considerWarning(item Item, res *result) {
+	warn := s.needs.Warn
+	found := warn.recorded(item)
+	if found.Version == 0 {
+		if res.outcome == "" {
+			res.action, res.impact = giveWarning, impact{}
+		}
+		return
+	}
+	postponed := found.postponedTo(warn.Period, s.pass.Now())
+	switch due := warn.due(item, found); {
+	case found.isEndless():
+		if res.outcome == "" {
+			res.outcome, res.note = Protected, "the due time in its annotation "+warn.key()+" is not a date, so it stays until that is mended or removed"
+		}
+	case res.outcome == "" && due.IsZero():
+		res.action, res.impact, res.notBefore = giveWarning, impact{}, later(res.notBefore, postponed)
+	case res.outcome == "":
+		if due = later(due, res.notBefore); s.pass.Now().Before(due) {
+			res.outcome, res.note = Warned, joinNotes(describeDue(due), howToKeep(item.ref, !s.SkipCascadeGuard))
+			res.write.retryAt = time.Now().Add(due.Sub(s.pass.liveNow()))
+		}
+	case (found.Warned.IsZero() && !postponed.IsZero()) || warn.isAnothersShare(item, found):
+	case s.hasStoppedMatching(res):
+		res.action, res.aside = withdrawWarning, joinNotes(res.note, "its warning is withdrawn")
+		if res.outcome != Kept {
+			res.stays = res.outcome
+		}
+		res.outcome, res.note, res.verdict.reported = "", "", true
+	}
+}
+
+// hasStoppedMatching is false where only a failed read stands in the way, or each outage would start the period afresh.
+func (s *sweep) hasStoppedMatching(res *result) bool {
+	if res.outcome == Undecided {
+		return res.verdict.IsUnknown() && (res.expires.IsZero() || !s.record.hasFailed())
+	}
+	return (res.outcome == Kept || res.outcome == Protected) && !res.spared
+}
+
+func (s *sweep) noticeOf(res *result) Entry {
+	notice := res.entry(s.record.origin)
+	notice.Outcome, notice.Reason = Warned, s.pass.notice(res.ref, res.verdict, later(s.pass.liveNow().Add(s.needs.Warn.Period), res.notBefore))
+	return notice
+}
 
 // notifyOwners delivers the new warnings together, before any of them is recorded.
 func (s *sweep) notifyOwners(ctx context.Context) {
@@ -20,8 +98,7 @@ func (s *sweep) notifyOwners(ctx context.Context) {
 		for batch := range slices.Chunk(owned, perMessage) {
 			var entries []Entry
 			for _, res := range batch {
-				notice := result{ref: res.ref, verdict: res.verdict, outcome: Warned, note: describeDue(s.pass.liveNow().Add(warn.Period))}
-				entries = append(entries, notice.entry(s.record.origin))
+				entries = append(entries, s.noticeOf(res))
 			}
 			var err error
 			panicked := recovered("notifier", func() { err = warn.Notify(ctx, owner, entries) })

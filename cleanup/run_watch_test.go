@@ -92,3 +92,18 @@ func TestAWatchKeepsToItsLimit(t *testing.T) {
 	kubetest.Eventually(t, "it refuses", func() bool { return strings.Contains(logged(), "refused") })
 	w.AssertKept(t, second)
 }
+
+func TestPeriodicRunsAFleet(t *testing.T) {
+	w := newWorld(t)
+	victim := w.configMap("victim")
+	periodic := cleanup.Periodic{Task: w.deleteAll(), Fleet: &cleanup.Fleet{Clusters: map[string]*cleanup.Cluster{"one": w.cluster}}, Every: time.Hour}
+	ctx, stop := context.WithCancel(t.Context())
+	ended := make(chan error)
+	go func() { ended <- periodic.Start(ctx) }()
+	w.AwaitGone(t, victim)
+	stop()
+	assert.NoError(t, <-ended)
+
+	periodic.Cluster = w.cluster
+	assert.ErrorIs(t, periodic.Start(ctx), cleanup.ErrInvalid)
+}

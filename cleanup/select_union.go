@@ -67,6 +67,8 @@ func reselect(ctx context.Context, pass *Pass, selector Selector, refs []Ref) it
 		return selector.reselect(ctx, pass, refs)
 	case objects:
 		return selector.reselect(ctx, pass, refs)
+	case Inventory:
+		return reselect(ctx, pass, selector.byKind(), refs)
 	case narrowed:
 		return reselect(ctx, pass, selector.Selector, refs)
 	}
@@ -80,6 +82,8 @@ func checkSelector(pass *Pass, selector Selector) (err error) {
 		for _, member := range selector {
 			err = cmp.Or(err, checkSelector(pass, member))
 		}
+	case Inventory:
+		err = checkSelector(pass, selector.byKind())
 	case Kinds:
 		_, err = selector.exclusions(pass)
 	case objects:
@@ -88,6 +92,19 @@ func checkSelector(pass *Pass, selector Selector) (err error) {
 		}
 	}
 	return err
+}
+
+// onlyLists reports whether a selector's Needs say exactly what it selects.
+func onlyLists(selector Selector) bool {
+	switch selector := selector.(type) {
+	case Query, Kinds:
+		return true
+	case narrowed:
+		return onlyLists(selector.Selector)
+	case union:
+		return !slices.ContainsFunc(selector, func(member Selector) bool { return !onlyLists(member) })
+	}
+	return false
 }
 
 // selectedListings returns the list requests that a selector amounts to, and what stands in their

@@ -122,6 +122,7 @@ func (w whole) bequeath(p Pipeline) Pipeline {
 	p.Predicate, p.Deleter = withinScopeOf{p.Predicate, w.pass}, savedAs{p.Deleter, w.pass.needs}
 	p.Name, p.Workers, p.Clock, p.Preview, p.SkipCascadeGuard = w.task, w.workers, w.pass.clock, w.pass.previews, w.pass.unguarded
 	p.IgnoreAPIGroups = slices.Concat(p.IgnoreAPIGroups, w.pass.ignoredGroups)
+	p.OwnerKey = w.ownerKey
 	own := p.Override
 	p.Override.KeepMarks = marksIgnoredBy(func(key string) bool { return own.ignores(key) || w.pass.override.ignores(key) })
 	p.Override.Except, p.Override.Self = nil, false

@@ -76,6 +76,9 @@ type Needs struct {
 	Patches, Evicts bool
 	// RemovesFinalizers is true if a patch may end a deletion, which then takes dependants along.
 	RemovesFinalizers bool
+	// Acts is true for a Deleter with work elsewhere than on the object, as a [SideEffect] has. If it
+	// then writes nothing, the outcome is [Handled].
+	Acts bool
 	// Subresources are those that a Deleter patches, such as "scale" or "status".
 	Subresources []string
 	// Applies, if set, matches the objects that a Deleter has work on. The others are kept, so
@@ -91,10 +94,14 @@ type Needs struct {
 
 	// compared are the resources that predicates compare items with.
 	compared []Resource
+	// types are the Go types that predicates judge resources as.
+	types []typeOf
 	// views are the resources that only predicates see.
 	views []View
 	// planParts is set by a [Dismantle].
 	planParts func(context.Context, whole) (*plannedParts, Verdict)
+	// waits is set by [Await], and byUID by a [Delete].
+	waits, byUID bool
 	// ownPatches is true if the run patches objects on its own account.
 	ownPatches bool
 	// strict is true if a predicate or the preview must see every dependant.
@@ -141,6 +148,7 @@ func (n Needs) And(other Needs) Needs {
 		Subresources: sortedSet(n.Subresources, other.Subresources), scalesTo: cmp.Or(n.scalesTo, other.scalesTo), strict: n.strict || other.strict,
 		ServerDryRun: n.ServerDryRun || other.ServerDryRun, Warn: cmp.Or(n.Warn, other.Warn), Savers: slices.Concat(n.Savers, other.Savers),
 		Retention: cmp.Or(n.Retention, other.Retention), views: slices.Concat(n.views, other.views), planParts: n.planParts,
+		Acts: n.Acts || other.Acts, waits: n.waits || other.waits, byUID: n.byUID || other.byUID, types: slices.Concat(n.types, other.types),
 	}
 	if n.planParts == nil {
 		both.planParts = other.planParts
@@ -220,6 +228,9 @@ func (n Needs) grants(scope Scope, resolve resolver) (grants, error) {
 				}
 				for _, name := range read.Names.each() {
 					for _, verb := range verbs {
+						if verb == verbList && read.byName {
+							verb = verbGet
+						}
 						all = append(all, grant{verb, resource.GroupResource(), namespace, name})
 					}
 					if verbs[0] != verbSelect {

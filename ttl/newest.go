@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"iter"
 	"slices"
 	"strconv"
 	"strings"
@@ -24,8 +23,8 @@ import (
 
 // Siblings says which objects [KeepNewest] and [KeepOldest] rank against each other. A group never spans namespaces.
 type Siblings struct {
-	// Resource is required. Its objects in the scope are ranked if they have the labels, fields and
-	// names that the Selector declares. One that reads a cache or takes objects declares none: narrow Among to suit.
+	// Resource is required. Only those of its objects are ranked that the Selector selects. An object
+	// of [cleanup.Objects] is ranked against its whole group, unless PoolRest is set.
 	Resource cleanup.Resource
 	// Among is required. An object that it does not match fills no place, and gets its verdict.
 	Among cleanup.Predicate
@@ -65,10 +64,10 @@ type newest struct {
 }
 
 type (
-	// leadersKey has the selection, since pipelines with different ones may share a predicate.
+	// leadersKey has the pass, since pipelines with different Selectors may share a predicate.
 	leadersKey struct {
 		predicate *newest
-		selection string
+		pass      *cleanup.Pass
 	}
 	group struct{ namespace, id string }
 	rank  struct {
@@ -113,10 +112,7 @@ func (n *newest) Judge(ctx context.Context, pass *cleanup.Pass, item cleanup.Ite
 	if !ranked.IsMatch() {
 		return ranked
 	}
-	selection := pass.Selection(n.Resource)
-	leaders, err := cleanup.Evidence(ctx, pass, leadersKey{n, fmt.Sprintf("%#v", selection)}, func(ctx context.Context) (map[group]podium, error) {
-		return n.leaders(ctx, pass, selection)
-	})
+	leaders, err := cleanup.Evidence(ctx, pass, leadersKey{n, pass}, func(ctx context.Context) (map[group]podium, error) { return n.leaders(ctx, pass) })
 	if err != nil {
 		return cleanup.Unknown("cannot rank it among its siblings: %v", err)
 	}
@@ -131,9 +127,9 @@ func (n *newest) Judge(ctx context.Context, pass *cleanup.Pass, item cleanup.Ite
 }
 
 // leaders holds only the objects that may fill each group's places, in order.
-func (n *newest) leaders(ctx context.Context, pass *cleanup.Pass, selection []cleanup.Read) (map[group]podium, error) {
+func (n *newest) leaders(ctx context.Context, pass *cleanup.Pass) (map[group]podium, error) {
 	leaders := map[group]podium{}
-	for item, err := range listOnce(ctx, pass, selection) {
+	for item, err := range pass.Selection(ctx, n.Resource, n.PoolRest) {
 		if err != nil {
 			return nil, err
 		}
@@ -154,24 +150,6 @@ func (n *newest) leaders(ctx context.Context, pass *cleanup.Pass, selection []cl
 		leaders[in] = p
 	}
 	return leaders, nil
-}
-
-// listOnce yields each object once, however the reads overlap.
-func listOnce(ctx context.Context, pass *cleanup.Pass, reads []cleanup.Read) iter.Seq2[cleanup.Item, error] {
-	return func(yield func(cleanup.Item, error) bool) {
-		seen := map[types.UID]bool{}
-		for i, read := range reads {
-			read.Whole = true
-			for item, err := range pass.List(ctx, read) {
-				if (err != nil || !seen[item.Ref().UID]) && !yield(item, err) {
-					return
-				}
-				if i < len(reads)-1 { // so that memory stays flat for a single read
-					seen[item.Ref().UID] = true
-				}
-			}
-		}
-	}
 }
 
 // rank places an object. The verdict is a Match that describes its group, or says why it has no place.

@@ -84,6 +84,10 @@ func (f *commonFlags) applyToPipeline(p cleanup.Pipeline) cleanup.Pipeline {
 	if f.workers > 0 {
 		p.Workers = f.workers
 	}
+	if f.review.clock != nil {
+		p.Clock = f.review.clock
+	}
+	p.Approved, p.OwnerKey = cmp.Or(f.review.plan, p.Approved), cmp.Or(f.notices.ownerKey, p.OwnerKey)
 	p.IgnoreAPIGroups = slices.Clone(p.IgnoreAPIGroups)
 	for _, group := range f.ignoredGroups {
 		p.IgnoreAPIGroups = append(p.IgnoreAPIGroups, bareGroup(group))

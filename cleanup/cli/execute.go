@@ -17,6 +17,7 @@ import (
 // destination is one cluster of a run, or why it cannot be used.
 type destination struct {
 	cluster  *cleanup.Cluster
+	origins  []cleanup.Origin
 	warnings []string
 	err      error
 }
@@ -71,6 +72,9 @@ func (p Program) execute(ctx context.Context, flags *commonFlags, task cleanup.T
 		}
 	}
 	report.Errors, report.Warnings = slices.Concat(errs, report.Errors), slices.Concat(warnings, report.Warnings)
+	for _, to := range destinations {
+		report.Clusters = append(report.Clusters, to.origins...)
+	}
 	report.DryRun = flags.dryRun != dryRunOff
 	return report
 }
@@ -96,8 +100,10 @@ func (p Program) connect(ctx context.Context, flags *commonFlags, contextName st
 		defer checking.Unlock()
 		if err := p.Check(ctx, config, to.cluster); err != nil {
 			to.err = usageError{err}
+			return to
 		}
 	}
+	to.origins, to.err = flags.review.identify(ctx, flags, to.cluster)
 	return to
 }
 

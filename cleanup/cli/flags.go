@@ -34,6 +34,7 @@ type commonFlags struct {
 	manifest              manifestFlags
 	notices               noticeFlags
 	backups               backupFlags
+	review                reviewFlags
 	given                 []setting
 	files                 []File
 }
@@ -51,6 +52,7 @@ func (f *commonFlags) declare(flags *pflag.FlagSet, p Program) {
 	flags.AddFlag(&pflag.Flag{Name: "label-selector", Value: flags.Lookup("selector").Value, Hidden: true})
 
 	f.declareDryRun(flags)
+	f.review.declare(flags)
 	flags.BoolVar(&f.tree, "tree", false, "in a dry run, also show what would go with each object")
 	flags.BoolVar(&f.guard, "guard-cascade", false, "delete nothing unless every resource can be checked for keep marks in its cascade; =false switches that check off")
 	flags.IntVar(&f.maxDeletions, "max-deletions", 0, "refuse the run if more than `N` objects would be deleted or changed")
@@ -124,7 +126,7 @@ func (f *commonFlags) validate(p Program) error {
 			return usageError{err}
 		}
 	}
-	return cmp.Or(f.validateShared(), f.notices.validate(f.manifest.requested()), f.backups.validate(&f.manifest))
+	return cmp.Or(f.validateShared(), f.review.validate(f), f.notices.validate(f.manifest.requested()), f.backups.validate(&f.manifest))
 }
 
 // validateShared checks the flags that a Tool may have too.
@@ -147,7 +149,7 @@ func (f *commonFlags) options(name string, clusterWide bool) Options {
 	if !f.allNamespaces && !clusterWide {
 		options.Scope = cleanup.In(f.namespaces...)
 	}
-	options.Scope, options.Excluded = options.Scope.Except(f.excluded...), f.excluded
+	options.Scope, options.Excluded, options.Clock = options.Scope.Except(f.excluded...), f.excluded, f.review.clock
 	return options
 }
 

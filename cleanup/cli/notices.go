@@ -29,6 +29,7 @@ const (
 // have put the address.
 type noticeFlags struct {
 	period                            time.Duration
+	ahead                             bool
 	notify                            []string
 	format, urlFile, secret, ownerKey string
 	webhook                           cleanup.Webhook
@@ -37,26 +38,29 @@ type noticeFlags struct {
 func (n *noticeFlags) declare(flags *pflag.FlagSet, p Program) {
 	if p.CanWarn {
 		flags.Var(durationValue{&n.period}, "warn", "first warn with an Event and an annotation, and delete only this much later")
+		flags.BoolVar(&n.ahead, "warn-ahead", false, "give the warning of --warn that long before an object expires, so that it still goes on time")
 	}
 	flags.Var(&listValue[string]{into: &n.notify}, "notify", "what to post to the webhook at $"+webhookVariable+": warnings, summary or both")
 	flags.StringVar(&n.format, "webhook-format", "", "the `form` of the webhook's messages: json (default) or slack")
 	flags.StringVar(&n.urlFile, "webhook-url-file", "", "a `file` that holds the webhook's address")
 	flags.StringVar(&n.secret, "webhook-secret", "", "for --print-manifest, the Secret that holds the address, as `name[:key]`; the key is url by default")
-	flags.StringVar(&n.ownerKey, "owner-key", "", "post warnings by owner, whom the label or annotation with this `key` names")
+	flags.StringVar(&n.ownerKey, "owner-key", "", "the `key` of the label or annotation that names an owner, on the object or else on its namespace; warnings are posted by owner")
 }
 
 func (n *noticeFlags) validate(forManifest bool) error {
 	name, key := n.secretKey()
 	switch {
-	case len(n.notify) == 0 && n.format+n.urlFile+n.secret+n.ownerKey != "":
+	case n.ahead && n.period == 0:
+		return Usagef("--warn-ahead needs the period of --warn")
+	case n.ownerKey != "" && len(validation.IsQualifiedName(n.ownerKey)) > 0:
+		return Usagef("--owner-key takes the key of a label or annotation")
+	case len(n.notify) == 0 && n.format+n.urlFile+n.secret != "":
 		return Usagef("say what to post to the webhook: --notify warnings, summary or both")
 	case len(n.notify) == 0:
 	case slices.ContainsFunc(n.notify, func(what string) bool { return what != notifyWarnings && what != notifySummary }):
 		return Usagef("--notify takes warnings, summary or both; the address goes in $%s or --webhook-url-file", webhookVariable)
 	case !slices.Contains([]string{"", "json", "slack"}, n.format):
 		return Usagef("--webhook-format takes json or slack")
-	case n.ownerKey != "" && len(validation.IsQualifiedName(n.ownerKey)) > 0:
-		return Usagef("--owner-key takes the key of a label or annotation")
 	case !forManifest && n.secret != "":
 		return Usagef("--webhook-secret goes with --print-manifest")
 	case forManifest && (n.urlFile != "" || len(validation.IsDNS1123Subdomain(name))+len(validation.IsConfigMapKey(key)) > 0):
@@ -104,8 +108,8 @@ func (f *commonFlags) applyNotices(task cleanup.Task, name string) (cleanup.Task
 		if notices.period > 0 {
 			p.Deleter = f.warning(name, p.Deleter)
 		}
-		if needs, _ := p.Deleter.Needs(); needs.Warn != nil && notify { // the task is validated afterwards
-			p.Deleter, warns = notifying{p.Deleter, notices}, true
+		if needs, _ := p.Deleter.Needs(); needs.Warn != nil { // the task is validated afterwards
+			p.Deleter, warns = flagged{p.Deleter, f}, true
 		}
 		return p
 	})
@@ -115,21 +119,25 @@ func (f *commonFlags) applyNotices(task cleanup.Task, name string) (cleanup.Task
 	return task, nil
 }
 
-// notifying sends the warnings of the Deleter that it wraps to the webhook.
-type notifying struct {
+// flagged puts -l and the webhook into the Warn of the Deleter that it wraps.
+type flagged struct {
 	cleanup.Deleter
-	*noticeFlags
+	flags *commonFlags
 }
 
-func (n notifying) Needs() (cleanup.Needs, error) {
-	needs, err := n.Deleter.Needs()
+func (f flagged) Needs() (cleanup.Needs, error) {
+	needs, err := f.Deleter.Needs()
 	if err != nil {
 		return needs, err
 	}
-	warn := *needs.Warn
-	warn.OwnerKey = cmp.Or(warn.OwnerKey, n.ownerKey)
-	warn.Notify = func(ctx context.Context, owner string, warnings []cleanup.Entry) error {
-		return n.webhook.Notify(ctx, owner, warnings) // whose address is loaded later
+	warn, notices := *needs.Warn, &f.flags.notices
+	if notices.period == 0 {
+		warn.Labels = cmp.Or(strings.Join(f.flags.selectors, ","), warn.Labels)
+	}
+	if slices.Contains(notices.notify, notifyWarnings) {
+		warn.Notify = func(ctx context.Context, owner string, warnings []cleanup.Entry) error {
+			return notices.webhook.Notify(ctx, owner, warnings) // whose address is loaded later
+		}
 	}
 	needs.Warn = &warn
 	return needs, nil
@@ -151,7 +159,7 @@ func (f *commonFlags) warning(name string, deleter cleanup.Deleter) cleanup.Warn
 	if len(f.selectors) > 0 {
 		name += "-" + digest(f.selectors)
 	}
-	return cleanup.Warn{Name: name, Revision: digest(own), Period: f.notices.period, Deleter: deleter}
+	return cleanup.Warn{Name: name, Revision: digest(own), Period: f.notices.period, Ahead: f.notices.ahead, Deleter: deleter}
 }
 
 // summarize also tells of a run that has timed out.

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/utils/clock"
+
 	"github.com/spf13/pflag"
 	"k8s.io/client-go/rest"
 
@@ -74,6 +76,8 @@ type Options struct {
 	// Warn is the period of --warn. Unless it is zero, the Selector must also yield the objects that
 	// have stopped matching, and so cannot take Labels.
 	Warn time.Duration
+	// Clock stands at --now, or is nil. A Program's pipelines get it in any case.
+	Clock clock.PassiveClock
 }
 
 // Run implements [Command].
@@ -108,6 +112,9 @@ func (p Program) run(ctx context.Context, at route, args []string, streams Strea
 	if flags.files, err = p.Input.read(ctx, flags.filenames, streams.In); err != nil {
 		return err
 	}
+	if err := flags.review.loadPlan(ctx, streams.In); err != nil {
+		return err
+	}
 	task, err := p.Build(flags.options(at.name, p.ClusterWide))
 	if err != nil {
 		return usageError{err}
@@ -128,6 +135,7 @@ func (p Program) run(ctx context.Context, at route, args []string, streams Strea
 	report := p.execute(ctx, &flags, task, watcher)
 	flags.backups.finish(streams.Err, at, flags.connection, report, began)
 	watcher.addKept(report)
+	flags.review.warnOfUnseen(report)
 	if doubtful := report.Counts[cleanup.Protected] + report.Counts[cleanup.Undecided]; flags.strict && doubtful > 0 {
 		report.Errors = append(report.Errors, fmt.Errorf("--strict: %d protected or unknown", doubtful))
 	}

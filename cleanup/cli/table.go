@@ -147,7 +147,7 @@ func writeAligned(out io.Writer, rows [][]string) {
 func summarize(counts map[cleanup.Outcome]int) string {
 	lastFirst := []cleanup.Outcome{
 		cleanup.Kept, cleanup.Failed, cleanup.Undecided, cleanup.Protected, cleanup.Terminating,
-		cleanup.Warned, cleanup.Patched, cleanup.AlreadyGone, cleanup.Deleted, cleanup.Planned,
+		cleanup.Warned, cleanup.Handled, cleanup.Patched, cleanup.AlreadyGone, cleanup.Deleted, cleanup.Planned,
 	}
 	var parts []string
 	for _, outcome := range slices.SortedFunc(maps.Keys(counts), func(a, b cleanup.Outcome) int {

@@ -49,6 +49,8 @@ const (
 	OutputFlag
 	// DryRunFlag is --dry-run, which the tool must obey itself.
 	DryRunFlag
+	// NowFlag is --now. See Options.Clock.
+	NowFlag
 )
 
 // Invocation is one call of a command.
@@ -114,6 +116,9 @@ func (t Tool) commandLine(name string, flags *commonFlags) *commandLine {
 	}
 	if t.Takes&DryRunFlag != 0 {
 		flags.declareDryRun(line.FlagSet)
+	}
+	if t.Takes&NowFlag != 0 {
+		flags.review.declareNow(line.FlagSet)
 	}
 	if t.Takes&OutputFlag != 0 {
 		flags.declareOutput(line.FlagSet)

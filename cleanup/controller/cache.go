@@ -6,6 +6,10 @@ import (
 	"fmt"
 	"iter"
 
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/kubesweep/kubesweep/internal/kubeapi"
+
 	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -17,6 +21,7 @@ import (
 //
 // A stale object does no harm, as with [cleanup.FromStore], and the cache must not drop labels or
 // annotations. A cache can lack a new object, so select from the server in a teardown.
+// As a pipeline's Cache, it gives evidence.
 func FromCache(reader client.Reader, resource cleanup.Resource, list client.ObjectList, options ...client.ListOption) cleanup.Selector {
 	return cached{reader, resource, list, options}
 }
@@ -47,6 +52,11 @@ func (c cached) Select(ctx context.Context, pass *cleanup.Pass) iter.Seq2[cleanu
 		served, _ := pass.Resolve(c.resource) // Item reports a failure
 		for _, listed := range objects {
 			object, _ := listed.(client.Object)
+			if typer, ok := c.reader.(interface{ Scheme() *runtime.Scheme }); ok { // so that a namesake of another API group is refused
+				if kind, typed := kubeapi.KindOf(object, typer.Scheme()); typed {
+					object.GetObjectKind().SetGroupVersionKind(kind)
+				}
+			}
 			if object.GetUID() == "" {
 				object.SetUID(fakeUID(served.Resource, object))
 			}

@@ -2,22 +2,17 @@ package controller
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/kubesweep/kubesweep/cleanup"
-	"github.com/kubesweep/kubesweep/internal/phrase"
 )
 
 // Finalizer holds a deleted object until its teardown is done.
@@ -36,51 +31,71 @@ type Finalizer struct {
 //
 // An object that is deleted with the Orphan policy keeps its children, and so does another controller.
 // A step whose Override has Leave takes the object for its Parent.
+// A child whose step has a SideEffect gets a finalizer too, so that a Foreground deletion waits for it.
 // The operator needs the verb patch on the object, and on its status for the Condition.
 func (f Finalizer) Reconcile(ctx context.Context, object client.Object, teardown cleanup.Sequence) (result reconcile.Result, stop bool, err error) {
 	if f.Name == "" || f.Client == nil || f.Cluster == nil {
 		return result, true, fmt.Errorf("%w: a Finalizer needs a Name, a Client and a Cluster", cleanup.ErrInvalid)
 	}
+	kind, err := f.Client.GroupVersionKindFor(object)
+	if err != nil {
+		return result, true, err
+	}
 	if object.GetDeletionTimestamp() == nil {
 		// Checked now, since a teardown that can never run would hold the object for ever.
-		if err = teardown.Validate(); err == nil {
-			err = f.addFinalizer(ctx, object)
+		if err = confine(teardown, object, kind.GroupKind(), true).Validate(); err == nil {
+			err = f.addFinalizer(ctx, object, kind.GroupVersion().String())
+		}
+		if err == nil {
+			err = f.holdChildren(ctx, object, teardown)
 		}
 		return result, err != nil, terminalIfInvalid(client.IgnoreNotFound(err))
 	}
-	if !controllerutil.ContainsFinalizer(object, f.Name) {
-		return result, true, nil
+	if controllerutil.ContainsFinalizer(object, f.Name) {
+		result, err = f.finalize(ctx, object, kind.GroupKind(), teardown)
 	}
-	orphans, known, err := f.orphans(ctx, object)
-	if err != nil {
-		return result, true, client.IgnoreNotFound(err)
-	}
-	if !orphans {
-		if report, err := confine(teardown, object, known).Advance(ctx, f.Cluster); !report.Done() {
-			result, err = Result(report, errors.Join(err, f.explain(ctx, object, report)))
-			return result, true, err
-		}
-	}
-	_, err = f.patch(ctx, object, func(o client.Object) bool { return controllerutil.RemoveFinalizer(o, f.Name) })
-	return result, true, client.IgnoreNotFound(err)
+	return result, true, err
 }
 
-func (f Finalizer) addFinalizer(ctx context.Context, object client.Object) error {
-	kind, err := f.Client.GroupVersionKindFor(object)
+func (f Finalizer) finalize(ctx context.Context, object client.Object, kind schema.GroupKind, teardown cleanup.Sequence) (none reconcile.Result, _ error) {
+	orphans, known, err := f.orphans(ctx, object)
 	if err != nil {
-		return err
+		return none, client.IgnoreNotFound(err)
 	}
+	teardown, stillHeld, err := f.withReleases(ctx, object, teardown)
+	if err != nil {
+		return none, err
+	}
+	if !orphans {
+		if report, err := confine(teardown, object, kind, known).Advance(ctx, f.Cluster); !report.Done() {
+			return Result(report, errors.Join(err, f.explain(ctx, object, report)))
+		}
+	}
+	if err := f.releaseRest(ctx, stillHeld); err != nil {
+		return none, err
+	}
+	_, err = f.patch(ctx, object, func(o client.Object) bool { return controllerutil.RemoveFinalizer(o, f.Name) })
+	return none, client.IgnoreNotFound(err)
+}
+
+func (f Finalizer) addFinalizer(ctx context.Context, object client.Object, apiVersion string) error {
 	// A cache may have dropped the managedFields. The reply to a patch has them.
 	mayBeTrimmed := controllerutil.ContainsFinalizer(object, f.Name) && len(object.GetManagedFields()) == 0
 	live, err := f.patch(ctx, object, func(o client.Object) bool { return controllerutil.AddFinalizer(o, f.Name) })
 	if err == nil && !mayBeTrimmed {
-		live, err = f.patch(ctx, live, func(o client.Object) bool { return addWitness(o, kind.GroupVersion().String()) })
+		live, err = f.patch(ctx, live, func(o client.Object) bool { return addWitness(o, apiVersion) })
 	}
 	if err == nil {
 		object.SetResourceVersion(live.GetResourceVersion())
 		object.SetManagedFields(live.GetManagedFields())
 	}
 	return err
+}
+
+// readLive reads past the client's cache, by the dry run of an empty patch.
+func (f Finalizer) readLive(ctx context.Context, object client.Object) (client.Object, error) {
+	live, _ := object.DeepCopyObject().(client.Object)
+	return live, f.Client.Patch(ctx, live, client.RawPatch(types.MergePatchType, []byte("{}")), client.DryRunAll)
 }
 
 // Result turns what a task's Run returns into what a reconciler returns. After an error the
@@ -111,78 +126,4 @@ func (f Finalizer) patch(ctx context.Context, object client.Object, change func(
 		object.SetResourceVersion(changed.GetResourceVersion())
 	}
 	return changed, err
-}
-
-// withConditions is the part of any object that explain reads and writes.
-type withConditions struct {
-	Metadata struct {
-		ResourceVersion string `json:"resourceVersion"`
-	} `json:"metadata"`
-	Status struct {
-		// Raw, so that other conditions keep the fields that metav1.Condition lacks.
-		Conditions []json.RawMessage `json:"conditions"`
-	} `json:"status"`
-}
-
-func (f Finalizer) explain(ctx context.Context, object client.Object, report *cleanup.Report) error {
-	if f.Condition == "" {
-		return nil
-	}
-	var patch withConditions
-	document, err := json.Marshal(object)
-	if err == nil {
-		err = json.Unmarshal(document, &patch)
-	}
-	if err != nil {
-		return err
-	}
-	var own []metav1.Condition
-	patch.Status.Conditions = slices.DeleteFunc(patch.Status.Conditions, func(raw json.RawMessage) bool {
-		var condition metav1.Condition
-		if json.Unmarshal(raw, &condition) != nil || condition.Type != f.Condition {
-			return false
-		}
-		own = append(own, condition)
-		return true
-	})
-	reason, message := waitingFor(report)
-	if !meta.SetStatusCondition(&own, metav1.Condition{
-		Type: f.Condition, Status: metav1.ConditionTrue, Reason: reason, Message: message, ObservedGeneration: object.GetGeneration(),
-	}) {
-		return nil
-	}
-	if document, err = json.Marshal(own[0]); err == nil {
-		patch.Status.Conditions = append(patch.Status.Conditions, document)
-		document, err = json.Marshal(patch)
-	}
-	if err == nil {
-		err = f.Client.Status().Patch(ctx, object, client.RawPatch(types.MergePatchType, document))
-	}
-	if err != nil && !apierrors.IsConflict(err) { // the newer object gets a reconcile of its own
-		return fmt.Errorf("set condition %s: %w", f.Condition, err)
-	}
-	return nil
-}
-
-// waitingFor leaves out the entries' reasons. They hold ages, so each reconcile would change the
-// status and cause the next.
-func waitingFor(report *cleanup.Report) (reason, message string) {
-	const longest = 1024
-	var left []string
-	for _, entry := range report.Entries {
-		if !slices.Contains([]cleanup.Outcome{cleanup.Deleted, cleanup.AlreadyGone, cleanup.Patched, cleanup.Kept}, entry.Outcome) {
-			left = append(left, fmt.Sprintf("%s (%s in step %s)", entry.Ref, entry.Outcome, entry.Step))
-		}
-	}
-	reason, message = "Waiting", "waiting for "+phrase.Some(left)
-	switch {
-	case len(left) == 0 && len(report.Errors) > 0:
-		reason, message = "Failed", report.Errors[0].Error()
-	case report.Counts[cleanup.Failed] > 0:
-		reason = "Failed"
-	case report.Counts[cleanup.Protected] > 0:
-		reason = "Protected"
-	}
-	message = phrase.Printable(message)
-	return reason, strings.ToValidUTF8(message[:min(len(message), longest)], "")
 }

@@ -22,6 +22,12 @@ import (
 	"github.com/kubesweep/kubesweep/internal/testing/testcluster"
 )
 
+var shared = kubetest.Shared{Options: testcluster.Options{
+	Controllers: []string{"garbagecollector"}, CRDs: []*apiextensionsv1.CustomResourceDefinition{testcluster.CRD("example.com/v1", "Widget")},
+}}
+
+func TestMain(m *testing.M) { shared.Main(m) }
+
 // family is a parent that has the finalizer.
 type family struct {
 	*kubetest.Env
@@ -61,6 +67,14 @@ func (f *family) child(name string, owners ...client.Object) client.Object {
 	return child
 }
 
+// withSideEffect gives the teardown one, reconciles, and counts its calls.
+func (f *family) withSideEffect() *atomic.Int64 {
+	calls, step := new(atomic.Int64), &f.teardown.Steps[0].Pipeline
+	step.Deleter = cleanup.Then(cleanup.SideEffect(func(context.Context, cleanup.Item) error { calls.Add(1); return nil }), step.Deleter)
+	require.NoError(f.t, f.reconcile())
+	return calls
+}
+
 // deleteParent lets the collector act first, as it does while the operator is down.
 func (f *family) deleteParent(policy metav1.DeletionPropagation) error {
 	require.NoError(f.t, f.Env.Client.Delete(f.t.Context(), f.parent, client.PropagationPolicy(policy)))
@@ -71,9 +85,7 @@ func (f *family) deleteParent(policy metav1.DeletionPropagation) error {
 }
 
 func TestTheFinalizerAtItsEdges(t *testing.T) {
-	env := kubetest.Start(t, testcluster.Options{
-		Controllers: []string{"garbagecollector"}, CRDs: []*apiextensionsv1.CustomResourceDefinition{testcluster.CRD("example.com/v1", "Widget")},
-	})
+	env := shared.Env(t)
 	for name, test := range map[string]func(*testing.T, *family){
 		"an Orphan deletion keeps the children, however they are chosen": func(t *testing.T, f *family) {
 			owned, unowned := f.child("owned", f.parent), f.child("unowned")
@@ -110,10 +122,59 @@ func TestTheFinalizerAtItsEdges(t *testing.T) {
 		"a child stays with its controller": func(t *testing.T, f *family) {
 			other := &corev1.ConfigMap{ObjectMeta: kubetest.Meta(f.parent.GetNamespace(), "other")}
 			f.Create(t, other)
-			shared, own := f.child("shared", other, f.parent), f.child("own", f.parent)
+			common, own := f.child("shared", other, f.parent), f.child("own", f.parent)
 			require.NoError(t, f.deleteParent(metav1.DeletePropagationBackground))
 			f.AssertGone(t, f.parent, own)
-			f.AssertKept(t, shared)
+			f.AssertKept(t, common)
+		},
+		"a child that is chosen by label stays with another parent, and goes with this one's workload": func(t *testing.T, f *family) {
+			other := kubetest.Custom(f.parent.GetAPIVersion(), f.parent.GetKind(), f.parent.GetNamespace(), "other")
+			f.Create(t, other)
+			theirs, grandchild := f.child("theirs", other), f.child("grandchild", f.child("child", f.parent))
+			require.NoError(t, f.deleteParent(metav1.DeletePropagationBackground))
+			f.AssertGone(t, f.parent, grandchild)
+			f.AssertKept(t, theirs)
+		},
+		"a Foreground deletion waits for the side effects": func(t *testing.T, f *family) {
+			child, effects := f.child("child", f.parent), f.withSideEffect()
+			require.NoError(t, f.Env.Client.Delete(t.Context(), f.parent, client.PropagationPolicy(metav1.DeletePropagationForeground)))
+			kubetest.Eventually(t, "the collector has deleted the child", func() bool { return f.Live(t, child).DeletionTimestamp != nil })
+			require.NoError(t, f.reconcile(), "by a cache that is behind")
+			kubetest.Eventually(t, "the parent goes", func() bool {
+				if f.Env.Client.Get(t.Context(), client.ObjectKeyFromObject(f.parent), f.parent) != nil {
+					return true
+				}
+				_ = f.reconcile() // it may conflict with the collector
+				return false
+			})
+			f.AssertGone(t, child)
+			assert.EqualValues(t, 1, effects.Load())
+		},
+		"an Orphan deletion lets go of the held children": func(t *testing.T, f *family) {
+			child, effects := f.child("child", f.parent), f.withSideEffect()
+			assert.Equal(t, []string{"kubesweep.io/teardown-v1." + string(f.parent.GetUID())}, f.Live(t, child).Finalizers)
+			require.NoError(t, f.deleteParent(metav1.DeletePropagationOrphan))
+			assert.Empty(t, f.Live(t, child).Finalizers)
+			assert.Zero(t, effects.Load())
+		},
+		"a held child can be deleted while its parent lives": func(t *testing.T, f *family) {
+			child, effects := f.child("child", f.parent), f.withSideEffect()
+			require.NoError(t, f.Env.Client.Delete(t.Context(), child))
+			require.NoError(t, f.reconcile())
+			f.AssertGone(t, child)
+			assert.Zero(t, effects.Load())
+		},
+		"an operator that may not patch its children still tears them down": func(t *testing.T, f *family) {
+			rights, err := f.teardown.Permissions()
+			require.NoError(t, err)
+			f.Finalizer.Cluster = kubetest.Connect(t, f.UserWith(t, rights))
+			child, effects := f.child("child", f.parent), f.withSideEffect()
+			require.NoError(t, f.deleteParent(metav1.DeletePropagationBackground))
+			f.AssertGone(t, f.parent, child)
+			assert.EqualValues(t, 1, effects.Load())
+			markers, err := controller.RBACMarkers(f.teardown)
+			require.NoError(t, err)
+			assert.Contains(t, markers, "resources=secrets,verbs=list;patch")
 		},
 		"Leave lets the parent go, and the marked child stay": func(t *testing.T, f *family) {
 			marked := f.child("marked", f.parent)

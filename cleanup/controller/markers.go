@@ -30,6 +30,14 @@ func RBACMarkers(tasks ...cleanup.Task) (string, error) {
 		}
 	}
 	for _, task := range tasks {
+		teardown, _ := task.(cleanup.Sequence)
+		for _, step := range teardown.Steps {
+			if release, holds := hold(holdPrefix + "any").releasing(step); holds {
+				tasks = append(slices.Clip(tasks), release)
+			}
+		}
+	}
+	for _, task := range tasks {
 		permissions, err := task.Permissions()
 		if err != nil {
 			return "", err

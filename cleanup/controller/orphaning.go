@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 )
@@ -40,9 +39,9 @@ func isFake(object client.Object) bool { return object.GetCreationTimestamp().Ti
 
 // orphans reports whether an object was deleted with the Orphan policy, if that can be known.
 func (f Finalizer) orphans(ctx context.Context, object client.Object) (orphans, known bool, _ error) {
-	if len(object.GetManagedFields()) == 0 { // an empty patch reads past a cache that drops them
-		object, _ = object.DeepCopyObject().(client.Object)
-		if err := f.Client.Patch(ctx, object, client.RawPatch(types.MergePatchType, []byte("{}")), client.DryRunAll); err != nil {
+	if len(object.GetManagedFields()) == 0 { // a cache may drop them
+		var err error
+		if object, err = f.readLive(ctx, object); err != nil {
 			return false, false, err
 		}
 	}

@@ -6,6 +6,7 @@
 //
 //	kubesweep_objects_total{task,outcome}           objects, by how they ended a run
 //	kubesweep_runs_total{task,result}               runs; the result is "success" or "failure"
+//	kubesweep_run_duration_seconds{task}            a histogram of the runs
 //	kubesweep_last_success_timestamp_seconds{task}  zero until a run has ended without an error
 package metrics
 
@@ -23,6 +24,7 @@ const success, failure = "success", "failure"
 type Collector struct {
 	objects, runs *prometheus.CounterVec
 	lastSuccess   *prometheus.GaugeVec
+	duration      *prometheus.HistogramVec
 }
 
 // New returns a Collector with no series yet.
@@ -34,6 +36,9 @@ func New() *Collector {
 		runs: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "kubesweep_runs_total", Help: "Cleanup runs, by result.",
 		}, []string{"task", "result"}),
+		duration: prometheus.NewHistogramVec(prometheus.HistogramOpts{
+			Name: "kubesweep_run_duration_seconds", Help: "How long cleanup runs take.", Buckets: prometheus.ExponentialBuckets(0.025, 4, 9),
+		}, []string{"task"}),
 		lastSuccess: prometheus.NewGaugeVec(prometheus.GaugeOpts{
 			Name: "kubesweep_last_success_timestamp_seconds", Help: "When a cleanup run last ended without an error; zero if none has.",
 		}, []string{"task"}),
@@ -44,6 +49,7 @@ func New() *Collector {
 func (c *Collector) Describe(descriptions chan<- *prometheus.Desc) {
 	c.objects.Describe(descriptions)
 	c.runs.Describe(descriptions)
+	c.duration.Describe(descriptions)
 	c.lastSuccess.Describe(descriptions)
 }
 
@@ -51,6 +57,7 @@ func (c *Collector) Describe(descriptions chan<- *prometheus.Desc) {
 func (c *Collector) Collect(metrics chan<- prometheus.Metric) {
 	c.objects.Collect(metrics)
 	c.runs.Collect(metrics)
+	c.duration.Collect(metrics)
 	c.lastSuccess.Collect(metrics)
 }
 
@@ -60,7 +67,7 @@ func (c *Collector) Observer(task string) cleanup.Observer {
 	return observer{
 		objects:   c.objects.MustCurryWith(prometheus.Labels{"task": task}),
 		successes: c.runs.WithLabelValues(task, success), failures: c.runs.WithLabelValues(task, failure),
-		lastSuccess: c.lastSuccess.WithLabelValues(task),
+		lastSuccess: c.lastSuccess.WithLabelValues(task), duration: c.duration.WithLabelValues(task),
 	}
 }
 
@@ -68,6 +75,7 @@ type observer struct {
 	objects             *prometheus.CounterVec
 	successes, failures prometheus.Counter
 	lastSuccess         prometheus.Gauge
+	duration            prometheus.Observer
 }
 
 // Observe counts nothing, since it sees an awaited object twice.
@@ -80,6 +88,7 @@ func (o observer) Finish(_ context.Context, report *cleanup.Report) {
 	for outcome, count := range report.Counts {
 		o.objects.WithLabelValues(string(outcome)).Add(float64(count))
 	}
+	o.duration.Observe(report.Duration().Seconds())
 	if len(report.Errors) > 0 {
 		o.failures.Inc()
 		return

@@ -24,7 +24,7 @@ type Prune struct {
 	// selector Labels, or that are in the Inventory. If several are given, all must hold.
 	Owner     cleanup.Object
 	Labels    string
-	Inventory *Inventory
+	Inventory *cleanup.Inventory
 	// Desired are the objects that should exist, of any kinds and API versions. They need only a kind
 	// and a name, and one without a namespace stands for its name in every namespace.
 	Desired []cleanup.Object
@@ -38,14 +38,22 @@ type Prune struct {
 // Pipeline applies the recipe to a scope. Its Validate reports any mistake in the Prune.
 func (p Prune) Pipeline(scope cleanup.Scope) cleanup.Pipeline {
 	desired, desiredErr := identify("desired object", p.Desired, p.Scheme)
-	applied, appliedErr := p.Inventory.identify(p.Scheme)
-	if len(p.Resources) == 0 {
-		p.Resources = applied.resources()
-	}
 	// The labels are no part of the Selector, since a warning is withdrawn from an object that loses them.
 	var selector cleanup.Selector = cleanup.Kinds{Resources: p.Resources}
-	if err := cmp.Or(desiredErr, appliedErr, p.validate()); err != nil || (p.Inventory != nil && len(p.Resources) == 0) {
-		selector = noMembers{err}
+	var applied identities
+	var appliedErr error
+	if p.Inventory != nil {
+		inventory := *p.Inventory
+		inventory.Scheme, inventory.Resources = cmp.Or(inventory.Scheme, p.Scheme), slices.Concat(inventory.Resources, p.Resources)
+		applied, appliedErr = identify("inventory object", inventory.Objects, inventory.Scheme)
+		needs, _ := inventory.Needs() // the pipeline checks them
+		selector, p.Resources = inventory, nil
+		for _, read := range needs.Selects {
+			p.Resources = append(p.Resources, read.Resource)
+		}
+	}
+	if err := cmp.Or(desiredErr, appliedErr, p.validate()); err != nil {
+		selector = mistaken{selector, err}
 	}
 	surplus := cleanup.All(append(p.membership(applied), cleanup.Not(cleanup.PredicateFunc(desired.judgeDesired)))...)
 	return cleanup.Pipeline{
@@ -53,6 +61,14 @@ func (p Prune) Pipeline(scope cleanup.Scope) cleanup.Pipeline {
 		Predicate: sparing{cleanup.All(surplus, p.notAnothers(surplus), cleanup.PredicateFunc(p.notInherited), p.guard(surplus)), desired},
 	}
 }
+
+// mistaken has Validate report a mistake in the recipe.
+type mistaken struct {
+	cleanup.Selector
+	err error
+}
+
+func (m mistaken) Needs() (cleanup.Needs, error) { return cleanup.Needs{}, m.err }
 
 func (p Prune) validate() error {
 	switch {

@@ -1,15 +1,16 @@
 package recipes
 
 import (
+	"context"
 	"fmt"
 	"reflect"
 	"slices"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"github.com/kubesweep/kubesweep/internal/kubeapi"
+
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/kubesweep/kubesweep/cleanup"
 )
@@ -31,8 +32,8 @@ func identify(what string, objects []cleanup.Object, custom *runtime.Scheme) (id
 		if value := reflect.ValueOf(object); !value.IsValid() || value.IsZero() || object.GetName() == "" {
 			return nil, fmt.Errorf("%s %d is nil or has no name", what, i)
 		}
-		kind, typed := kindByType(object, custom)
-		if kind.Kind == "" || kind.Group == metav1.GroupName {
+		kind, typed := kubeapi.KindOf(object, custom)
+		if kind.Kind == "" {
 			return nil, fmt.Errorf("%s %q has no kind: set its apiVersion and kind, or give a Scheme that has one kind for %T", what, object.GetName(), object)
 		}
 		all[object.GetName()] = append(all[object.GetName()], identity{kind, typed, object.GetNamespace(), object.GetUID()})
@@ -40,25 +41,17 @@ func identify(what string, objects []cleanup.Object, custom *runtime.Scheme) (id
 	return all, nil
 }
 
-// kindByType lets the Go type win over the kind that an object states, unless the type can hold several.
-func kindByType(object cleanup.Object, custom *runtime.Scheme) (_ schema.GroupVersionKind, typed bool) {
-	stated := object.GetObjectKind().GroupVersionKind()
-	switch object.(type) {
-	case runtime.Unstructured, *metav1.PartialObjectMetadata:
-		return stated, false
-	}
-	for _, known := range []*runtime.Scheme{custom, scheme.Scheme} {
-		if known == nil {
-			continue
-		}
-		kinds, _, err := known.ObjectKinds(object)
-		if err == nil && !slices.ContainsFunc(kinds, func(kind schema.GroupVersionKind) bool { return kind.GroupKind() != kinds[0].GroupKind() }) {
-			return kinds[0], true
-		}
-	}
-	return stated, false
-}
-
 func groupKindOf(ref cleanup.Ref) schema.GroupKind {
 	return schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).GroupKind()
+}
+
+// judgeListed matches what surely is one of the objects.
+func (all identities) judgeListed(_ context.Context, _ *cleanup.Pass, item cleanup.Item) cleanup.Verdict {
+	live := item.Ref()
+	if slices.ContainsFunc(all[live.Name], func(listed identity) bool {
+		return listed.kind.GroupKind() == groupKindOf(live) && (live.Namespace == "" || listed.namespace == live.Namespace) && (listed.uid == "" || listed.uid == live.UID)
+	}) {
+		return cleanup.Match("is in the inventory")
+	}
+	return cleanup.Keep("is not in the inventory")
 }

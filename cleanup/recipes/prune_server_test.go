@@ -179,9 +179,9 @@ func TestPruneOfAnInventory(t *testing.T) {
 	strangers := []client.Object{s.member("Monitor", "old"), s.member("ConfigMap", "app"), s.member("Secret", "successor")}
 	predecessor := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: s.ns, Name: "successor", UID: "earlier"}}
 
-	assert.True(t, s.prune(recipes.Prune{Inventory: &recipes.Inventory{}}).Done())
-	assert.Empty(t, s.prune(recipes.Prune{Inventory: &recipes.Inventory{}, Resources: []cleanup.Resource{monitors}, Labels: web}).Entries)
-	prune := recipes.Prune{Inventory: &recipes.Inventory{Objects: []cleanup.Object{wanted, &corev1.ConfigMap{ObjectMeta: kubetest.Meta(s.ns, "old")}, monitor, predecessor}}}
+	assert.True(t, s.prune(recipes.Prune{Inventory: &cleanup.Inventory{}}).Done())
+	assert.Empty(t, s.prune(recipes.Prune{Inventory: &cleanup.Inventory{}, Resources: []cleanup.Resource{monitors}, Labels: web}).Entries)
+	prune := recipes.Prune{Inventory: &cleanup.Inventory{Objects: []cleanup.Object{wanted, &corev1.ConfigMap{ObjectMeta: kubetest.Meta(s.ns, "old")}, monitor, predecessor}}}
 	assert.ErrorContains(t, prune.Pipeline(cleanup.In(s.ns)).Validate(), "AllowEmpty")
 	prune.Desired = []cleanup.Object{wanted}
 	assert.True(t, s.prune(prune).Done())

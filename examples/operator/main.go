@@ -17,6 +17,7 @@ import (
 
 	"github.com/go-logr/logr"
 	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
 	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -69,7 +70,7 @@ func run(ctx context.Context, options ctrl.Options, dataDir string) error {
 	}
 	defer ctrlmetrics.Registry.Unregister(collector)
 
-	err = ctrl.NewControllerManagedBy(manager).For(&Workspace{}).Owns(&batchv1.Job{}).Complete(reconcile.AsReconciler(manager.GetClient(), reconciler{
+	err = ctrl.NewControllerManagedBy(manager).For(&Workspace{}).Owns(&batchv1.Job{}).Owns(&corev1.ConfigMap{}).Complete(reconcile.AsReconciler(manager.GetClient(), reconciler{
 		controller.Finalizer{Name: "example.kubesweep.io/teardown", Client: manager.GetClient(), Cluster: cluster, Condition: "Finalizing"},
 		manager.GetEventRecorder("workspace-operator"), collector.Observer("workspace"), data,
 	}))

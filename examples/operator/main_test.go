@@ -3,10 +3,12 @@ package main
 import (
 	"context"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -36,14 +38,74 @@ func startCluster(t *testing.T) *kubetest.Env {
 	return kubetest.Start(t, testcluster.Options{Controllers: []string{"garbagecollector"}, CRDs: []*apiextensionsv1.CustomResourceDefinition{&crd}})
 }
 
-func startOperator(t *testing.T, env *kubetest.Env, data string) {
+func startOperator(t *testing.T, env *kubetest.Env, data string, elects bool) (stop func()) {
 	t.Setenv("KUBECONFIG", env.Kubeconfig)
-	options := ctrl.Options{LeaderElection: true, LeaderElectionNamespace: "default", LeaderElectionID: "test"}
+	options := ctrl.Options{LeaderElection: elects, LeaderElectionNamespace: "default", LeaderElectionID: "test"}
 	options.Metrics.BindAddress, options.Controller.SkipNameValidation = "0", new(true)
-	ctx, stop := context.WithCancel(context.Background())
+	ctx, cancel := context.WithCancel(context.Background())
 	ended := make(chan error)
 	go func() { ended <- run(ctx, options, data) }()
-	t.Cleanup(func() { stop(); assert.NoError(t, <-ended) })
+	stop = sync.OnceFunc(func() { cancel(); assert.NoError(t, <-ended) })
+	t.Cleanup(stop)
+	return stop
+}
+
+// family is a workspace with one ConfigMap, which has a folder.
+type family struct {
+	policy              metav1.DeletionPropagation
+	workspace, settings client.Object
+	folder              string
+}
+
+func TestEachCascadePolicyWithTheOperatorRunningStoppedAndRestarted(t *testing.T) {
+	env, data := startCluster(t), t.TempDir()
+	ns, stop := env.Namespace(t), startOperator(t, env, data, false)
+	families := map[string][]family{}
+	for _, when := range []string{"running", "stopped", "restarted"} {
+		for i := range 9 {
+			f := family{policy: []metav1.DeletionPropagation{metav1.DeletePropagationBackground, metav1.DeletePropagationForeground, metav1.DeletePropagationOrphan}[i%3]}
+			f.workspace, f.settings = kubetest.Custom("example.kubesweep.io/v1", "Workspace", ns, fmt.Sprint(when, i)), &corev1.ConfigMap{ObjectMeta: kubetest.Meta(ns, fmt.Sprint(when, i))}
+			env.Create(t, f.workspace)
+			env.Own(t, f.workspace, f.settings)
+			env.Create(t, f.settings)
+			f.folder = filepath.Join(data, string(f.settings.GetUID()))
+			require.NoError(t, os.Mkdir(f.folder, 0o700))
+			families[when] = append(families[when], f)
+		}
+	}
+	all := slices.Concat(slices.Collect(maps.Values(families))...)
+	for _, f := range all {
+		kubetest.Eventually(t, "the child is held", func() bool { return len(env.Live(t, f.settings).Finalizers) > 0 })
+	}
+	remove := func(when string) {
+		for _, f := range families[when] {
+			require.NoError(t, env.Client.Delete(t.Context(), f.workspace, client.PropagationPolicy(f.policy)))
+		}
+	}
+
+	remove("running")
+	env.AwaitGone(t, families["running"][0].workspace) // the others may be cut short
+	stop()
+	remove("stopped")
+	for _, f := range families["stopped"] {
+		kubetest.Eventually(t, "the collector has acted", func() bool {
+			child := env.Live(t, f.settings)
+			return f.policy == metav1.DeletePropagationBackground || child.DeletionTimestamp != nil || len(env.Live(t, f.workspace).Finalizers) == 1
+		})
+	}
+	startOperator(t, env, data, false)
+	remove("restarted")
+
+	for _, f := range all {
+		if env.AwaitGone(t, f.workspace); f.policy == metav1.DeletePropagationOrphan {
+			assert.Empty(t, env.Live(t, f.settings).Finalizers)
+			assert.DirExists(t, f.folder)
+			env.AssertKept(t, f.settings)
+		} else {
+			assert.NoDirExists(t, f.folder, f.policy)
+			env.AssertGone(t, f.settings)
+		}
+	}
 }
 
 func TestTheFakeClientServesACustomKind(t *testing.T) {
@@ -92,7 +154,7 @@ func TestOperator(t *testing.T) {
 	data := t.TempDir()
 	folderOf := func(object client.Object) string { return filepath.Join(data, string(object.GetUID())) }
 	require.NoError(t, os.Mkdir(folderOf(settings), 0o700))
-	startOperator(t, env, data)
+	startOperator(t, env, data, true)
 
 	t.Run("prunes settings with their folders", func(t *testing.T) {
 		old := &corev1.ConfigMap{ObjectMeta: kubetest.Meta(ns, "old")}
@@ -121,14 +183,6 @@ func TestOperator(t *testing.T) {
 		_, jobs := newWorkspace("patient", 65, 0, time.Second, 2*time.Second, time.Minute)
 		env.AwaitGone(t, jobs[3])
 		env.AssertKept(t, jobs[:3]...)
-	})
-
-	t.Run("leaves the children of a workspace that is deleted with Orphan", func(t *testing.T) {
-		workspace, jobs := newWorkspace("orphaning", 0, time.Hour)
-		kubetest.Eventually(t, "it has its finalizer", func() bool { return len(env.Live(t, workspace).Finalizers) > 0 })
-		require.NoError(t, env.Client.Delete(t.Context(), workspace, client.PropagationPolicy(metav1.DeletePropagationOrphan)))
-		env.AwaitGone(t, workspace)
-		env.AssertKept(t, jobs...)
 	})
 
 	t.Run("tears down in order", func(t *testing.T) {

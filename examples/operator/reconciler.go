@@ -54,6 +54,7 @@ func (r reconciler) Reconcile(ctx context.Context, workspace *Workspace) (ctrl.R
 	keep := max(time.Duration(workspace.Spec.KeepSeconds)*time.Second, cleanup.Immediately)
 	finished := ttl.Siblings{Resource: cleanup.Jobs, Among: ttl.Finished{Succeeded: cleanup.Immediately, Failed: cleanup.Immediately}}
 	jobs.Selector = controller.FromCache(r.Client, cleanup.Jobs, &batchv1.JobList{}, client.InNamespace(workspace.Namespace))
+	jobs.Cache = cleanup.Union(jobs.Selector, controller.FromCache(r.Client, cleanup.Pods, &corev1.PodList{}, client.InNamespace(workspace.Namespace)))
 	jobs.Predicate = cleanup.All(jobs.Predicate, ttl.KeepNewest(3, finished), ttl.Finished{Succeeded: keep, Failed: keep})
 	rules := []cleanup.Rule{{Name: "jobs", Pipeline: jobs}}
 	if workspace.Spec.Settings != nil {

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -181,17 +183,31 @@ func resumeToken(err error) string {
 
 // Get reads one object. It reports false only when the server says that this very object is absent.
 func (c *Client) Get(ctx context.Context, resource *Resource, namespace, name string, full bool) (Object, bool, error) {
-	body, err := send(ctx, c.request(http.MethodGet, resource, namespace).Name(name).
-		SetHeader("Accept", accept(resource, full, "PartialObjectMetadata")))
-	if apistatus.IsAbsent(err, name) {
+	return c.GetOne(ctx, Listing{Resource: resource, Namespace: namespace, Name: name, Whole: full})
+}
+
+// GetOne is Get for the one object that a listing names.
+func (c *Client) GetOne(ctx context.Context, l Listing) (Object, bool, error) {
+	request := c.request(http.MethodGet, l.Resource, l.Namespace).Name(l.Name).SetHeader("Accept", accept(l.Resource, l.Whole, "PartialObjectMetadata"))
+	if l.Unstructured {
+		request.SetHeader("Accept", runtime.ContentTypeJSON)
+	}
+	body, err := send(ctx, request)
+	if apistatus.IsAbsent(err, l.Name) {
 		return nil, false, nil
 	}
 	var object Object
 	if err == nil {
-		object, err = decodeObject(resource, full, body)
+		object, err = decodeObject(l.Resource, l.Whole, body)
+	}
+	if err == nil && l.Unstructured {
+		generic := &unstructured.Unstructured{}
+		if object = generic; generic.UnmarshalJSON(body) != nil {
+			err = errGarbled
+		}
 	}
 	if err != nil {
-		return nil, false, fmt.Errorf("get %s: %w", describe(resource, namespace, name), c.explainNotFound(ctx, resource, err))
+		return nil, false, fmt.Errorf("get %s: %w", describe(l.Resource, l.Namespace, l.Name), c.explainNotFound(ctx, l.Resource, err))
 	}
 	return object, true, nil
 }

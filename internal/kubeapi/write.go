@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -42,6 +43,10 @@ type Write struct {
 	ResourceVersion string
 	Whole           bool // return spec and status too
 	DryRun          bool
+	// Manager, if set, is a patch's field manager.
+	Manager string
+	// AnyVersion makes a DELETE conditional on the UID alone.
+	AnyVersion bool
 	// Expired, if set, is asked just before each attempt is sent.
 	Expired func() bool
 }
@@ -75,6 +80,9 @@ func (w Write) deleteOptions(policy metav1.DeletionPropagation, graceSeconds *in
 		Preconditions:      &metav1.Preconditions{UID: &w.UID, ResourceVersion: &w.ResourceVersion},
 		PropagationPolicy:  &policy,
 		GracePeriodSeconds: graceSeconds,
+	}
+	if w.AnyVersion {
+		options.Preconditions.ResourceVersion = nil
 	}
 	if w.DryRun {
 		// In the body: the server ignores the query parameter when a DELETE has one.
@@ -141,6 +149,9 @@ func (c *Client) write(ctx context.Context, verb, method string, w Write, conten
 	if w.DryRun {
 		request.Param("dryRun", metav1.DryRunAll)
 	}
+	if w.Manager != "" {
+		request.Param("fieldManager", w.Manager)
+	}
 	tried, outages := &attempts{expired: w.Expired}, c.Outages()
 	reply, err := send(context.WithValue(ctx, attemptsKey{}, tried), request)
 	switch {
@@ -186,7 +197,8 @@ func classify(err error, name string, attempts int) error {
 		return err
 	case attempts == 0:
 		return fmt.Errorf("%w: %w", ErrNotSent, err)
-	case errors.As(err, &status) && status.Status().Code < http.StatusInternalServerError && !apierrors.IsNotFound(err):
+	case errors.As(err, &status) && status.Status().Code < http.StatusInternalServerError && !apierrors.IsNotFound(err),
+		strings.Contains(err.Error(), "more than one PodDisruptionBudget"): // a 500 that has no reason or cause
 		return err // a refusal
 	}
 	return fmt.Errorf("%w; %w", err, ErrUncertain)

@@ -55,7 +55,7 @@ func (w *world) drawPrune(seed uint64) *pruning {
 	ways := []func(){
 		func() { p.Owner = w.parent },
 		func() { p.Labels = "set=" + w.ns },
-		func() { p.Owner, p.Inventory = w.parent, &recipes.Inventory{} },
+		func() { p.Owner, p.Inventory = w.parent, &cleanup.Inventory{} },
 	}
 	ways[seed%uint64(len(ways))]()
 	member := func(owners ...client.Object) client.Object {
