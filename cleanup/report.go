@@ -50,6 +50,8 @@ type Entry struct {
 	Grade Grade `json:"grade,omitempty"`
 	// Reader is who may need a [Doubtful] object.
 	Reader string `json:"reader,omitempty"`
+	// Rank is how likely a [Doubtful] object is to be litter.
+	Rank Rank `json:"rank,omitempty"`
 	// Step names the step of a [Sequence].
 	Step string `json:"step,omitempty"`
 	// Rule names the rule of a [Group], and Cluster the cluster of a [Fleet].

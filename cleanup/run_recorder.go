@@ -63,7 +63,7 @@ func (r *result) entry(origin origin) Entry {
 	}
 	reason := joinNotes(append(notes, r.write.notes...)...)
 	return Entry{
-		Ref: r.ref, Outcome: r.outcome, Reason: reason, Grade: r.verdict.grade, Reader: r.verdict.reader,
+		Ref: r.ref, Outcome: r.outcome, Reason: reason, Grade: r.verdict.grade, Reader: r.verdict.reader, Rank: r.verdict.rank,
 		Step: origin.step, Rule: origin.rule, Cluster: origin.cluster, Dependants: causes,
 	}
 }

@@ -15,6 +15,7 @@ type Verdict struct {
 	until    time.Time
 	grade    Grade
 	reader   string
+	rank     Rank
 	cascade  Cascade
 	// unset is true for a Keep for want of a setting or a fact, whose opposite is no Match.
 	unset bool
@@ -47,6 +48,22 @@ const (
 	// Doubtful means that nothing names the object, but it may be read. See [Doubt].
 	Doubtful Grade = "doubtful"
 )
+
+// Rank says how likely a [Doubtful] object is to be litter. It orders a report, and decides nothing.
+type Rank string
+
+// A doubt without a rank counts as Possible. What is Unlikely is plainly a running product's own.
+const (
+	Likely   Rank = "likely"
+	Possible Rank = "possible"
+	Unlikely Rank = "unlikely"
+)
+
+// Compare puts likely litter first.
+func (r Rank) Compare(other Rank) int {
+	order := []Rank{Likely, Possible, Unlikely}
+	return slices.Index(order, cmp.Or(r, Possible)) - slices.Index(order, cmp.Or(other, Possible))
+}
 
 // Match says that the object should go. The reason is formatted as by fmt.Sprintf.
 func Match(format string, args ...any) Verdict {
@@ -88,6 +105,14 @@ func (v Verdict) WithGrade(grade Grade) Verdict {
 	}
 	if !v.IsUnknown() && v.grade != Doubtful {
 		v.grade = grade
+	}
+	return v
+}
+
+// WithRank ranks a [Doubt]. Any other verdict stays as it is.
+func (v Verdict) WithRank(rank Rank) Verdict {
+	if v.grade == Doubtful {
+		v.rank = rank
 	}
 	return v
 }
