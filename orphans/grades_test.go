@@ -90,7 +90,7 @@ func TestGrades(t *testing.T) {
 				if judged {
 					want[object.GetName()] = verdict
 				}
-				if strings.HasPrefix(verdict, "proven") || strings.HasPrefix(verdict, "unreferenced") {
+				if strings.HasPrefix(verdict, "proven") || (strings.HasPrefix(verdict, "unreferenced") && !strings.Contains(verdict, "is bound")) {
 					goes = append(goes, object)
 				} else {
 					stay = append(stay, object)

@@ -94,10 +94,19 @@ type inquiry struct {
 func finding(grade cleanup.Grade, reason string, doubts ...references.Doubt) cleanup.Verdict {
 	for _, doubt := range doubts {
 		if doubt != (references.Doubt{}) {
-			return cleanup.Doubt(doubt.Reader, "%s, but %s", reason, doubt.Reason)
+			return cleanup.Doubt(doubt.Reader, "%s, but %s", reason, doubt.Reason).WithRank(cleanup.Possible)
 		}
 	}
 	return cleanup.Match("%s", reason).WithGrade(grade)
+}
+
+// unlessWanted is a [finding] of an object that is not known to have lost anything. One that a
+// running application still wants is plainly that application's own.
+func (q inquiry) unlessWanted(index *references.Index, namespace, reason string, doubts ...references.Doubt) cleanup.Verdict {
+	if wanted := index.Wanted(q.item, namespace); wanted != (references.Doubt{}) {
+		return finding(cleanup.Unreferenced, reason, wanted).WithRank(cleanup.Unlikely)
+	}
+	return finding(cleanup.Unreferenced, reason, doubts...)
 }
 
 func unreadable(err error) cleanup.Verdict {

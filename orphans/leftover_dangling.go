@@ -64,6 +64,9 @@ func bindingTargets(item cleanup.Item) ([]need, error) {
 		}
 		accounts = append(accounts, targetIn(cmp.Or(subject.Namespace, namespace), accountKind, subject.Name))
 	}
+	if role.Kind == "ClusterRole" {
+		namespace = ""
+	}
 	return []need{{targetIn(namespace, schema.GroupKind{Group: rbacv1.GroupName, Kind: role.Kind}, role.Name)}, accounts}, nil
 }
 
@@ -113,17 +116,27 @@ func (d dangling) judge(ctx context.Context, q inquiry) cleanup.Verdict {
 	if err != nil {
 		return unreadable(err)
 	}
+	ref := q.item.Ref()
 	doubts := []references.Doubt{index.Unseen(true)}
-	for _, t := range gone {
-		namespace := cmp.Or(q.item.Ref().Namespace, t.Namespace)
-		if doubts = append(doubts, index.Wanted(q.item, namespace)); d.handled {
-			doubts = append(doubts, index.Handled(q.item, namespace))
-		}
+	if ingress, isIngress := q.item.Object().(*networkingv1.Ingress); isIngress {
+		doubts = append(doubts, index.SharesCertificate(ingress))
+	}
+	needs, _ := d.targets(q.item) // they were read a moment ago
+	for _, t := range slices.Concat(needs...) {
 		if t.kind == accountKind {
 			doubts = append(doubts, index.RunsAs(t.Namespace, t.Name))
 		}
 	}
-	return finding(cleanup.Proven, verdict.Reason(), doubts...)
+	for _, t := range gone {
+		namespace := cmp.Or(ref.Namespace, t.Namespace)
+		if doubts = append(doubts, index.Wanted(q.item, namespace)); d.handled {
+			doubts = append(doubts, index.Handled(q.item, namespace))
+		}
+		if doubts = append(doubts, index.MayReturn(t.Namespace, t.Name)); t.kind.Group != rbacv1.GroupName {
+			doubts = append(doubts, index.Maker(t.Namespace))
+		}
+	}
+	return finding(cleanup.Proven, verdict.Reason(), append(doubts, index.Spelled(ref.Namespace, ref.Name))...)
 }
 
 // unmet matches if all the targets of one need are gone, and returns those.
@@ -206,7 +219,7 @@ func (q inquiry) apiService(ctx context.Context) cleanup.Verdict {
 			if err != nil {
 				return unreadable(err)
 			}
-			return cleanup.Doubt("Helm release "+release, "%s, but its Helm release %s is still there", verdict.Reason(), release)
+			return cleanup.Doubt("Helm release "+release, "%s, but its Helm release %s is still there", verdict.Reason(), release).WithRank(cleanup.Possible)
 		}
 	}
 	return finding(cleanup.Proven, verdict.Reason(), references.NewIndex().Wanted(q.item, ""))

@@ -62,7 +62,10 @@ func (q inquiry) volume(ctx context.Context) cleanup.Verdict {
 	if err != nil {
 		return unreadable(err)
 	}
-	return finding(cleanup.Proven, reason, claimed, index.Wanted(q.item, ""), data)
+	if doubt := cmp.Or(claimed, index.Wanted(q.item, ""), index.Spelled("", volume.Name)); doubt != (references.Doubt{}) {
+		return finding(cleanup.Proven, reason, doubt)
+	}
+	return finding(cleanup.Proven, reason, data).WithRank(cleanup.Likely)
 }
 
 // judgeRetained is for a volume that has lost its claim, and that a backup keeps from being deleted.
@@ -175,7 +178,7 @@ func (q inquiry) helmRevision(ctx context.Context) cleanup.Verdict {
 	case newer < cmp.Or(q.HelmHistory, currentAndRollback) || !replaced:
 		return cleanup.Keep("is a recent Helm revision")
 	case q.HelmHistory == 0:
-		return cleanup.Doubt(ReaderOfHistory, "%s, but a rollback could return to it", reason)
+		return cleanup.Doubt(ReaderOfHistory, "%s, but a rollback could return to it", reason).WithRank(cleanup.Likely)
 	}
 	return finding(cleanup.Proven, reason)
 }

@@ -1,6 +1,7 @@
 package orphans
 
 import (
+	"cmp"
 	"context"
 
 	corev1 "k8s.io/api/core/v1"
@@ -27,7 +28,7 @@ func (q inquiry) service(ctx context.Context) cleanup.Verdict {
 		if service.Spec.Type == corev1.ServiceTypeLoadBalancer {
 			return references.Doubt{Reader: "clients of its load balancer", Reason: "deleting it would give up its load balancer's address"}
 		}
-		return index.Named(q.item)
+		return cmp.Or(index.Named(q.item), index.Meshed(service.Namespace))
 	})
 	if !verdict.IsMatch() {
 		return verdict
@@ -61,8 +62,8 @@ func (q inquiry) unbacked(ctx context.Context, ownDoubt func(*references.Index) 
 		return cleanup.Keep("selects %s", backer)
 	}
 	namespace := q.item.Ref().Namespace
-	verdict := finding(cleanup.Unreferenced, "no Pod or template fits its selector "+selector.String(),
-		index.Wanted(q.item, namespace), index.PodMaker(namespace, selector), ownDoubt(index), index.Handled(q.item, namespace), index.Unseen(q.TrustNamespace))
+	verdict := q.unlessWanted(index, namespace, "no Pod or template fits its selector "+selector.String(),
+		index.PodMaker(namespace, selector), index.PodLabeller(q.item), ownDoubt(index), index.Handled(q.item, namespace), index.Unseen(q.TrustNamespace))
 	if !verdict.IsMatch() {
 		return verdict
 	}
@@ -86,8 +87,8 @@ func (q inquiry) role(ctx context.Context) cleanup.Verdict {
 		return cleanup.Keep("is bound")
 	}
 	namespace := q.item.Ref().Namespace
-	return finding(cleanup.Unreferenced, "nothing binds it",
-		index.Wanted(q.item, namespace), index.Named(q.item), index.Handled(q.item, namespace), index.Unseen(q.TrustNamespace, cleanup.RoleBindings))
+	return q.unlessWanted(index, namespace, "nothing binds it",
+		index.Named(q.item), index.Handled(q.item, namespace), index.Unseen(q.TrustNamespace, cleanup.RoleBindings))
 }
 
 // namespace looks a second time, since whatever was created after the index would go with it.
@@ -103,7 +104,7 @@ func (q inquiry) namespace(ctx context.Context) cleanup.Verdict {
 	if content, found := index.Content(name); found {
 		return cleanup.Keep("holds %s", content)
 	}
-	verdict := finding(cleanup.Unreferenced, "holds only what every namespace does", index.Wanted(q.item, name), index.Named(q.item), index.Handled(q.item, name))
+	verdict := q.unlessWanted(index, name, "holds only what every namespace does", index.Named(q.item), index.Handled(q.item, name))
 	if !verdict.IsMatch() {
 		return verdict
 	}

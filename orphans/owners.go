@@ -64,9 +64,24 @@ func (o ownersGone) Judge(ctx context.Context, pass *cleanup.Pass, item cleanup.
 	case resource == cleanup.PersistentVolumes:
 		return cleanup.Keep("may hold data, whatever has become of its owners")
 	case resource == cleanup.PersistentVolumeClaims:
-		owners = append(owners, noVolume{})
+		return unlessBound(ctx, pass, item, cleanup.All(owners...).Judge(ctx, pass, item))
 	}
 	return cleanup.All(owners...).Judge(ctx, pass, item)
+}
+
+// unlessBound keeps a claim that has a volume. If its owners are gone, it still gets an entry.
+func unlessBound(ctx context.Context, pass *cleanup.Pass, claim cleanup.Item, byOwners cleanup.Verdict) cleanup.Verdict {
+	if byOwners.IsKeep() {
+		return byOwners
+	}
+	switch volume := NoVolume().Judge(ctx, pass, claim); {
+	case volume.IsMatch():
+		return byOwners
+	case byOwners.IsMatch() && volume.IsKeep() && volume.Grade() == "":
+		return cleanup.Keep("%s, though %s", volume.Reason(), byOwners.Reason()).WithGrade(cleanup.Proven)
+	default:
+		return volume
+	}
 }
 
 func (o ownersGone) judgeOwner(ctx context.Context, pass *cleanup.Pass, namespace string, owner metav1.OwnerReference) cleanup.Verdict {

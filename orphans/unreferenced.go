@@ -1,6 +1,7 @@
 package orphans
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,7 +19,7 @@ import (
 //
 // A finding is graded [cleanup.Proven] if something shows that the object was left behind, and else
 // [cleanup.Unreferenced]. An object that a program may read by a name or label of its own, or that
-// only something unused refers to, is kept as a [cleanup.Doubt].
+// only something unused refers to, is kept as a [cleanup.Doubt], with a [cleanup.Rank].
 //
 // Built-in kinds are read field by field. Names are also looked for in containers' arguments and
 // variables, in ConfigMaps' data and in custom resources. That takes the permission to list every
@@ -30,7 +31,7 @@ type Unreferenced struct {
 	// Sources add the references that no mention shows, such as a name that an operator derives.
 	Sources []Source
 	// IncludeBoundClaims does not count a volume's reference to its claim. Without it, no claim
-	// that holds data matches. With it, deleting a match destroys the data, unless the volume's
+	// that holds data matches, but an unused one gets an entry. With it, deleting a match destroys the data, unless the volume's
 	// reclaim policy is Retain.
 	IncludeBoundClaims bool
 	// MinGrade is the weakest grade that matches: [cleanup.Proven] if empty, or [cleanup.Unreferenced].
@@ -140,25 +141,27 @@ func (u Unreferenced) Judge(ctx context.Context, pass *cleanup.Pass, item cleanu
 
 // grade judges an object that is not known to be in use.
 func (u Unreferenced) grade(ctx context.Context, pass *cleanup.Pass, item cleanup.Item, index *references.Index) cleanup.Verdict {
-	proof, doubt := index.Assess(item)
-	unseen := index.Unseen(u.TrustNamespace)
+	found := index.Assess(item)
+	if doubt := cmp.Or(found.Doubt, index.Unseen(u.TrustNamespace)); doubt != (references.Doubt{}) {
+		rank, why := index.Rank(item, found)
+		if why != "" {
+			doubt.Reason += "; likely litter, since " + why
+		}
+		return cleanup.Doubt(doubt.Reader, "%s", doubt.Reason).WithRank(rank)
+	}
 	grade, reason := cleanup.Unreferenced, "nothing refers to it in "+index.Coverage()
-	switch {
-	case doubt != references.Doubt{}:
-		return cleanup.Doubt(doubt.Reader, "%s", doubt.Reason)
-	case unseen != references.Doubt{} && proof != "":
-		return cleanup.Doubt(unseen.Reader, "%s; %s", proof, unseen.Reason)
-	case unseen != references.Doubt{}:
-		return cleanup.Doubt(unseen.Reader, "%s", unseen.Reason)
-	case proof != "":
-		grade, reason = cleanup.Proven, proof+", and nothing refers to it"
+	if found.Sign != "" {
+		reason = found.Sign + ", and nothing refers to it"
+	}
+	if found.Proven {
+		grade = cleanup.Proven
 	}
 	switch volume, err := volumeOf(ctx, pass, item); {
 	case errors.Is(err, cleanup.ErrHidden) && u.TrustNamespace: // the claim itself names no volume
 	case err != nil:
 		return cleanup.Unknown("cannot tell whether it has a volume: %v", err)
 	case volume != "" && !u.IncludeBoundClaims:
-		return cleanup.Keep("is bound to %s, though nothing else refers to it", volume)
+		return cleanup.Keep("is bound to %s, though nothing else refers to it", volume).WithGrade(grade)
 	case volume != "":
 		reason += "; it holds the data of " + volume
 	}

@@ -28,7 +28,7 @@ func (noVolume) Needs() (cleanup.Needs, error) {
 func (noVolume) Judge(ctx context.Context, pass *cleanup.Pass, item cleanup.Item) cleanup.Verdict {
 	switch volume, err := volumeOf(ctx, pass, item); {
 	case errors.Is(err, cleanup.ErrHidden):
-		return cleanup.Doubt("a volume out of sight", "a PersistentVolume may be reserved for it")
+		return cleanup.Doubt("a volume out of sight", "a PersistentVolume may be reserved for it").WithRank(cleanup.Possible)
 	case err != nil:
 		return cleanup.Unknown("cannot tell whether it has a volume: %v", err)
 	case volume != "":

@@ -3,12 +3,14 @@
 package evidence
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/kubesweep/kubesweep/cleanup"
@@ -105,6 +107,17 @@ func OpenShiftAccountOf(resource cleanup.Resource, name string) string {
 		return "deployer"
 	case resource == cleanup.RoleBindings && name == "system:image-builders":
 		return "builder"
+	}
+	return ""
+}
+
+// AccountOf names a ServiceAccount, or the one that a token or one of OpenShift's pull Secrets was made for. Otherwise it returns "".
+func AccountOf(item cleanup.Item) string {
+	switch annotations := item.Object().GetAnnotations(); item.Resource() {
+	case cleanup.ServiceAccounts:
+		return item.Ref().Name
+	case cleanup.Secrets:
+		return cmp.Or(annotations[corev1.ServiceAccountNameKey], annotations["openshift.io/internal-registry-auth-token.service-account"])
 	}
 	return ""
 }

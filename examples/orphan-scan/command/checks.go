@@ -40,9 +40,9 @@ func checkNames() []string {
 	return names
 }
 
-// chooseChecks reads --check. The selected resources leave out those that the check of owners covers
+// ChooseChecks reads the values of --check, such as "all". The selected resources leave out those that the check of owners covers
 // and the user has not named, so that it is no failure if a tenant may not list them.
-func chooseChecks(given []string, wholeCluster bool) (chosen []orphans.Check, selected []cleanup.Resource, _ error) {
+func ChooseChecks(given []string, wholeCluster bool) (chosen []orphans.Check, selected []cleanup.Resource, _ error) {
 	known, words := []string{allChecks, defaultChecks}, []string{}
 	for _, check := range orphans.Checks() {
 		known = append(known, namesOf(check)...)

@@ -34,7 +34,7 @@ func New() cli.Program {
 				"default is owners, configmaps, secrets, pvcs and serviceaccounts")
 			flags.Var(cli.Duration(&s.minAge), "min-age", "leave objects alone until they are this old; 0 takes any age")
 			flags.StringVar(&s.minGrade, "min-grade", string(cleanup.Proven), "the weakest `grade` to act on: proven or unreferenced")
-			flags.BoolVar(&s.scan.IncludeBoundClaims, "include-bound-claims", false, "also find claims that have a volume; deleting one can destroy its data")
+			flags.BoolVar(&s.scan.IncludeBoundClaims, "include-bound-claims", false, "let claims that have a volume match; deleting one can destroy its data")
 			flags.BoolVar(&s.scan.IncludeVolumes, "include-volumes", false, "let PersistentVolumes match, although they hold data")
 			flags.Func("helm-history", "let a Helm release's revisions match, but for this `number` of the newest", s.setHelmHistory)
 			flags.BoolVar(&s.scan.TrustNamespace, "trust-namespace", false, "if you may not list the whole cluster, accept what you may list in the namespace as all the evidence")
@@ -59,7 +59,7 @@ func (s *settings) build(options cli.Options) (cleanup.Task, error) {
 		return nil, fmt.Errorf("--min-grade %q: choose proven or unreferenced", s.minGrade)
 	}
 	s.scan.Grace = s.minAge
-	checks, selected, err := chooseChecks(s.checks, len(options.Namespaces) == 0)
+	checks, selected, err := ChooseChecks(s.checks, len(options.Namespaces) == 0)
 	switch {
 	case err != nil:
 		return nil, err

@@ -76,7 +76,7 @@ func TestGradesAndClaimsWithAVolume(t *testing.T) {
 		return found
 	}
 
-	assert.Equal(t, map[string]string{"empty": "planned proven", "plain": "kept unreferenced", "board": "kept doubtful"}, scan())
+	assert.Equal(t, map[string]string{"empty": "planned proven", "bound": "kept proven", "plain": "kept unreferenced", "board": "kept doubtful"}, scan())
 	assert.Equal(t, map[string]string{"empty": "planned proven", "bound": "planned proven", "plain": "kept unreferenced", "board": "kept doubtful"}, scan("--include-bound-claims"))
 	assert.Equal(t, map[string]string{"plain": "kept unreferenced", "board": "kept doubtful"}, scan("--check", "configmaps", "--delete", "--strict"))
 	assert.Equal(t, map[string]string{"plain": "deleted unreferenced", "board": "kept doubtful"}, scan("--min-grade", "unreferenced", "--check", "configmaps", "--delete", "--strict"))
@@ -163,8 +163,39 @@ func TestMoreKindsMustBeAskedFor(t *testing.T) {
 		return kubetest.Run(t, New(), env.Config, append(args, "-n"+ns, "--min-age", "0", "--min-grade", "unreferenced")...)
 	}
 	assert.Contains(t, scan().Stdout, "Would free: ConfigMap 1\n")
+	assert.Regexp(t, `(?s)kept +unreferenced +PersistentVolumeClaim .* data .*--include-bound-claims .* 3Gi of storage`, scan("--check", "pvc", "--delete").Stdout)
 	assert.Contains(t, scan("--check", "cm,svc").Stdout, "Would free: ConfigMap 1, Service 1\n")
 	assert.Contains(t, scan("--check", "all", "--include-bound-claims").Stdout, "Would free: ConfigMap 1, PersistentVolumeClaim 1, Service 1; 3Gi of storage in claims\n")
 	assert.Contains(t, scan("--check", "servics").Stderr, `did you mean "service`)
 	assert.Contains(t, scan("--check", "pv").Stderr, "needs -A")
+}
+
+func TestLikelyLitterComesFirstAndAProductsOwnIsFolded(t *testing.T) {
+	env := shared.Env(t)
+	ns := env.Namespace(t)
+	const claim = "spec: {volumeName: a, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}"
+	env.Apply(t, ns, strings.Join([]string{
+		"{apiVersion: v1, kind: Pod, metadata: {name: mesh}, spec: {containers: [{name: a, image: a}]}}",
+		"{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: r}, roleRef: {kind: Role, name: r}, subjects: [{kind: ServiceAccount, name: default}]}",
+		"{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: r}, rules: [{apiGroups: [''], resources: ['*'], verbs: [get]}]}",
+		"{apiVersion: v1, kind: Secret, type: example.com/root, metadata: {name: a-root-key}}",
+		"{apiVersion: v1, kind: Secret, metadata: {name: login}}",
+		"{apiVersion: v1, kind: Secret, metadata: {name: promo-2024-tls}}",
+		"{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: uploads}, " + claim,
+		"{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: wal-gone-0}, " + claim,
+	}, "\n---\n"))
+	scan := func(args ...string) kubetest.Result {
+		return kubetest.Run(t, New(), env.Config, append(args, "-n", ns, "--min-age", "0", "--check", "secrets,pvc")...)
+	}
+	var ranked []string
+	for _, entry := range scan("-o", "json").Entries(t) {
+		ranked = append(ranked, fmt.Sprint(entry.Name, " ", entry.Grade, " ", entry.Rank))
+	}
+	assert.Equal(t, []string{
+		"wal-gone-0 doubtful likely", "promo-2024-tls doubtful likely", "uploads doubtful possible", "login doubtful possible", "a-root-key doubtful unlikely",
+	}, ranked)
+	table := scan().Stdout
+	assert.Regexp(t, `(?s)wal-gone-0.*promo-2024-tls.*uploads.* 1 +\(a running product's own\)`, table)
+	assert.NotRegexp(t, "login|a-root-key", table)
+	assert.Regexp(t, "(?s)promo-2024-tls.*login.*a-root-key", scan("--show-doubtful").Stdout)
 }

@@ -18,7 +18,7 @@ import (
 	"github.com/kubesweep/kubesweep/orphans"
 )
 
-// sizes remembers the storage of the claims and volumes that matched, since a report holds no objects.
+// sizes remembers the storage of the claims and volumes that were found, since a report holds no objects.
 type sizes struct {
 	mu    sync.Mutex
 	byUID map[types.UID]resource.Quantity
@@ -32,7 +32,7 @@ type measuring struct {
 
 func (m measuring) Judge(ctx context.Context, pass *cleanup.Pass, item cleanup.Item) cleanup.Verdict {
 	verdict := m.Predicate.Judge(ctx, pass, item)
-	if size, found := storageOf(item); found && verdict.IsMatch() {
+	if size, found := storageOf(item); found && verdict.Grade() != "" {
 		m.sizes.mu.Lock()
 		defer m.sizes.mu.Unlock()
 		if m.sizes.byUID == nil {
@@ -56,15 +56,20 @@ func storageOf(item cleanup.Item) (size resource.Quantity, found bool) {
 }
 
 func (s *settings) print(_ context.Context, call cli.Invocation, report *cleanup.Report) error {
-	err := call.Print(report)
+	ranked := *report
+	ranked.Entries = slices.SortedStableFunc(slices.Values(report.Entries), byRank)
 	if call.Structured {
-		return err
+		return call.Print(&ranked)
 	}
-	return errors.Join(err, s.summarize(call, report))
+	for i := range ranked.Entries {
+		showRank(&ranked.Entries[i])
+	}
+	return errors.Join(call.Print(&ranked), s.summarize(call, report))
 }
 
 // summarize says what was or would be freed, and which flags would settle some doubts.
 func (s *settings) summarize(call cli.Invocation, report *cleanup.Report) error {
+	var idle resource.Quantity
 	counts, storage, hints := map[string]int{}, map[string]resource.Quantity{}, map[string]bool{}
 	for _, entry := range report.Entries {
 		switch outcome := entry.Outcome; {
@@ -73,11 +78,17 @@ func (s *settings) summarize(call cli.Invocation, report *cleanup.Report) error 
 			total := storage[entry.Kind]
 			total.Add(s.sizes.byUID[entry.UID])
 			storage[entry.Kind] = total
-		case outcome == cleanup.Kept && entry.Grade == cleanup.Unreferenced:
-			hints["--min-grade unreferenced lets unreferenced objects match, although a program may read them."] = true
+		case outcome == cleanup.Kept && (entry.Grade == cleanup.Unreferenced || entry.Grade == cleanup.Proven):
+			idle.Add(s.sizes.byUID[entry.UID])
+			if entry.Grade == cleanup.Unreferenced && s.scan.MinGrade == cleanup.Proven {
+				hints["--min-grade unreferenced lets unreferenced objects match, although a program may read them."] = true
+			}
 		case hintsByReader[entry.Reader] != "":
 			hints[hintsByReader[entry.Reader]] = true
 		}
+	}
+	if !idle.IsZero() && !s.scan.IncludeBoundClaims {
+		hints["--include-bound-claims lets unused claims match, although they hold data: "+describeSize(idle)+" of storage."] = true
 	}
 	lines := slices.Sorted(maps.Keys(hints))
 	if len(counts) > 0 {

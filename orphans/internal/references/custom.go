@@ -12,10 +12,14 @@ func (u User) customResource(object *unstructured.Unstructured) {
 	content := object.UnstructuredContent()
 	u.custom, u.elsewhere = true, namespacesIn(content)
 	for field, value := range content {
-		if field != "metadata" && field != "apiVersion" && field != "kind" {
+		if !slices.Contains([]string{"metadata", "apiVersion", "kind", "spec"}, field) {
 			u.content(value, field, "")
 		}
 	}
+	inSpec := u
+	inSpec.spec = &spec{user: u.name, namespace: u.namespace, clues: map[string]bool{}, namespaces: map[string]bool{}}
+	inSpec.content(content["spec"], "spec", "")
+	inSpec.finishSpec(object)
 	for _, value := range object.GetLabels() {
 		u.mentions(inOtherText, value)
 	}
@@ -30,7 +34,7 @@ func (u User) content(value any, field, parent string) {
 	switch value := value.(type) {
 	case string:
 		if f := u.index.inventory.dictionary.search(value); !f.isEmpty() {
-			u.mentionsFound(kindOfField(field, parent, value), f)
+			u.mentionsFound(u.index.kindOfField(field, parent, value), f)
 		}
 		if isSelector(field, parent) || (field == "key" && parent == "matchExpressions") {
 			u.selectsBy(u.namespace, value)
@@ -42,8 +46,16 @@ func (u User) content(value any, field, parent string) {
 	case map[string]any:
 		if namespaces := namespacesIn(value); len(namespaces) > 0 {
 			u.elsewhere = namespaces
+			if isOfOneObject := value["name"] != nil && u.index.refers(field, parent); u.spec != nil && !isOfOneObject {
+				for _, namespace := range namespaces {
+					u.spec.namespaces[namespace] = true
+				}
+			}
 		}
 		for name, element := range value {
+			if u.spec != nil {
+				u.field(name, field, element)
+			}
 			if text, isText := element.(string); isText && isSelector(field, parent) {
 				u.selectsBy(u.namespace, name+"="+text)
 			}
@@ -55,8 +67,21 @@ func (u User) content(value any, field, parent string) {
 	}
 }
 
-func kindOfField(field, parent, value string) textKind {
-	refers := suggestsReference(field) || (field == "name" && suggestsReference(parent))
+// refers reports whether a field holds a reference. It remembers, since schemas have few fields and objects many.
+func (x *Index) refers(field, parent string) bool {
+	if field == "name" {
+		field = parent
+	}
+	refers, known := x.referenceFields[field]
+	if !known {
+		refers = suggestsReference(field)
+		x.referenceFields[field] = refers
+	}
+	return refers
+}
+
+func (x *Index) kindOfField(field, parent, value string) textKind {
+	refers := x.refers(field, parent)
 	switch {
 	case refers && !strings.ContainsAny(value, " \n"):
 		return inReference

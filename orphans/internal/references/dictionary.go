@@ -61,9 +61,9 @@ func endOfWord(text string, i int) int {
 	return i
 }
 
-// scan visits the known words of a text, with the namespace of those that are written as
+// scan visits the known words of a text, with what stands before them and the namespace of those that are written as
 // NAMESPACE/NAME. Each run of a dotted word's parts counts, as of a name in a host or a file name.
-func (d *dictionary) scan(text string, visit func(w *word, namespace string)) {
+func (d *dictionary) scan(text string, visit func(w *word, namespace, before string)) {
 	namespace, nameStart := "", -1
 	for start := 0; start < len(text); {
 		if b := text[start]; !inWord[b] || b == '-' { // a name starts with no dash, but ${NAME:-default} has one
@@ -78,7 +78,7 @@ func (d *dictionary) scan(text string, visit func(w *word, namespace string)) {
 		end := endOfWord(text, start)
 		first := d.lookUp(strings.TrimRight(text[start:end], "-"))
 		for w, last := first, end; w != nil; w = d.lookUp(text[start:last]) {
-			visit(w, namespace)
+			visit(w, namespace, text[:start])
 			if !w.continues || last == len(text) || text[last] != '.' {
 				break
 			}

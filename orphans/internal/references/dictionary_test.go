@@ -14,7 +14,7 @@ func TestNamesAreFoundInText(t *testing.T) {
 	}
 	d.add("shop").isNamespace = true
 	names := func(text string) (found []string) {
-		d.scan(text, func(w *word, namespace string) {
+		d.scan(text, func(w *word, namespace, _ string) {
 			if w.isName {
 				found = append(found, strings.TrimPrefix(namespace+"/"+w.text, "/"))
 			}
@@ -30,4 +30,17 @@ func TestNamesAreFoundInText(t *testing.T) {
 		assert.Equal(t, want, strings.Join(names(text), " "), text)
 	}
 	assert.Len(t, names(strings.Repeat("a.", 500_000)), 500_000-2, "each part is visited as often as a name has parts")
+}
+
+func TestAffixesAreFoundInText(t *testing.T) {
+	for text, want := range map[string]map[string]bool{
+		"claimName: cache-{{ repo }}":    {"cache-": true},
+		`"secretName": "{{ .Env }}-db"`:  {"-db": true},
+		"--secret=$(ENV)-login -n $NS-x": {"-login": true, "-x": false},
+		"secretRef: {key: a, name: a-*}": {"a-": true},
+		"name: run-%d, ^my-app-.*":       {"run-": false, "my-app-": false},
+		"--- a-b - 1- ${A:-b} $((a-1))":  nil,
+	} {
+		assert.Equal(t, want, (&dictionary{}).search(text).clues, text)
+	}
 }

@@ -1,6 +1,7 @@
 package references
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/kubesweep/kubesweep/cleanup"
@@ -9,19 +10,28 @@ import (
 // Doubt says who may need an object that is not known to be in use. The zero Doubt is none.
 type Doubt struct{ Reader, Reason string }
 
-// Assess weighs an object that is not in use. It returns the proof that the object was left behind,
-// or a doubt, or neither. A proof gives way to the signs that concern this very object, and beats
-// those that fit its successor just as well.
-func (x *Index) Assess(item cleanup.Item) (proof string, _ Doubt) {
-	if doubt := firstDoubt(item, x.doubtByReference, x.doubtByOrdinal, x.doubtByRelease); doubt != (Doubt{}) {
-		return "", doubt
+// Assessment is what speaks for and against an object that is not known to be in use.
+type Assessment struct {
+	// Sign shows that it was left behind, for certain if it is Proven.
+	Sign   string
+	Proven bool
+	Doubt  Doubt
+}
+
+// Assess weighs an object that is not in use. A proof gives way to any mention and to the signs
+// that concern this very object. It beats only those that fit its successor just as well. The
+// signs that say most come first.
+func (x *Index) Assess(item cleanup.Item) Assessment {
+	own := firstDoubt(item, x.doubtByReference, x.doubtByOrdinal, x.doubtByRelease, x.doubtByType, x.doubtBySelector, x.doubtByMetadata, x.doubtByWriter)
+	if proof := x.oldGeneration(item); proof != "" {
+		return Assessment{proof, true, cmp.Or(own, x.doubtByAnyMention(item))}
 	}
-	if proof := x.proof(item); proof != "" {
-		return proof, Doubt{}
+	sign, namespace := x.certificateGone(item), item.Ref().Namespace
+	if sign != "" {
+		own = cmp.Or(own, x.doubtByAnyMention(item))
 	}
-	return "", firstDoubt(item,
-		x.doubtByPermission, x.doubtByApplication, x.doubtByName, x.doubtBySelector,
-		x.doubtByMetadata, x.doubtByType, x.doubtByWriter, x.doubtByNamespace)
+	general := firstDoubt(item, x.doubtByApplication, x.doubtByName, x.doubtByClue, x.doubtByPermission)
+	return Assessment{Sign: sign, Doubt: cmp.Or(own, general, x.doubtByOperator(namespace), doubtInSystem(namespace))}
 }
 
 func firstDoubt(item cleanup.Item, signs ...func(cleanup.Item) Doubt) Doubt {
@@ -34,12 +44,19 @@ func firstDoubt(item cleanup.Item, signs ...func(cleanup.Item) Doubt) Doubt {
 }
 
 func (x *Index) doubtByReference(item cleanup.Item) Doubt {
-	for _, k := range keysOf(item.Resource(), placeOf(item)) {
-		if weak := x.weak[k]; weak.user != nil {
-			return Doubt{*weak.user, string(k.relation) + " " + *weak.user + ", " + weak.caveat}
-		}
+	if how, weak := x.weakly(item); weak.user != nil {
+		return Doubt{*weak.user, string(how) + " " + *weak.user + ", " + weak.caveat}
 	}
 	return Doubt{}
+}
+
+func (x *Index) weakly(item cleanup.Item) (relation, weakReference) {
+	for _, k := range keysOf(item.Resource(), placeOf(item)) {
+		if weak := x.weak[k]; weak.user != nil {
+			return k.relation, weak
+		}
+	}
+	return "", weakReference{}
 }
 
 func (x *Index) doubtByOrdinal(item cleanup.Item) Doubt {
@@ -54,10 +71,6 @@ func (x *Index) doubtByType(item cleanup.Item) Doubt {
 		return Doubt{"a program with its own type of Secret", "a program may find it by its type, which is none of Kubernetes' own"}
 	}
 	return Doubt{}
-}
-
-func (*Index) doubtByNamespace(item cleanup.Item) Doubt {
-	return doubtInSystem(item.Ref().Namespace)
 }
 
 func doubtInSystem(namespace string) Doubt {

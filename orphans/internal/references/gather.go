@@ -46,7 +46,7 @@ func Gather(ctx context.Context, pass *cleanup.Pass, namespace string) (*Index, 
 		}
 	}
 
-	var sought, others []cleanup.Resource
+	var sought, dependent, others []cleanup.Resource
 	for _, resource := range resources {
 		if !resource.Stored || (x.IsPartial() && !resource.Namespaced) {
 			continue
@@ -59,11 +59,13 @@ func Gather(ctx context.Context, pass *cleanup.Pass, namespace string) (*Index, 
 		}
 		if isSought(resource.Resource) {
 			sought = append(sought, resource.Resource)
+		} else if hasTargets(resource.Resource) {
+			dependent = append(dependent, resource.Resource)
 		} else if !slices.Contains(Targets(), resource.Resource) {
 			others = append(others, resource.Resource)
 		}
 	}
-	if err := x.read(ctx, pass, sought, sources); err != nil {
+	if err := x.read(ctx, pass, slices.Concat(sought, dependent), sources); err != nil {
 		return nil, err
 	}
 
@@ -87,7 +89,9 @@ func Gather(ctx context.Context, pass *cleanup.Pass, namespace string) (*Index, 
 	x.addConfigMapData(searched)
 
 	parameters.resolve()
+	x.followSpecs()
 	x.resolveAccess()
+	x.followControllers()
 	x.resolveIngresses()
 	x.followTargets()
 	x.findCurrentGenerations()
@@ -120,6 +124,9 @@ func (x *Index) read(ctx context.Context, pass *cleanup.Pass, resources []cleanu
 func (x *Index) add(item cleanup.Item) User {
 	u := x.User(item.Ref())
 	u.owned, u.labels = len(item.Object().GetOwnerReferences()) > 0, item.Object().GetLabels()
+	if u.owned {
+		u.owner = item.Object().GetOwnerReferences()[0].Name
+	}
 	u.owners(item)
 	x.noteLeftover(item)
 	if !x.inventory.complete {
@@ -147,6 +154,8 @@ func (u User) metadata(item cleanup.Item) {
 	switch item.Resource() {
 	case cleanup.Secrets:
 		u.uses(cleanup.ServiceAccounts, annotations[corev1.ServiceAccountNameKey])
+	case cleanup.Namespaces:
+		u.joinsMesh(u.ref.Name, item.Object())
 	case cleanup.Services:
 		u.index.services[placeOf(item)] = true
 		u.index.programs.addName(u)

@@ -84,10 +84,15 @@ type Index struct {
 	programs  programs
 	releases  releases
 	ingresses []ingress
+	// hosts gives an Ingress that serves a host, or one that fits a wildcard.
+	hosts     map[string]*string
 	services  map[place]bool
 	proofs    proofs
 	leftovers leftovers
+	clues     clues
 	view      view
+
+	referenceFields map[string]bool
 
 	builtInKinds, customKinds int
 }
@@ -97,6 +102,7 @@ func NewIndex() *Index {
 	return &Index{
 		firm: map[key]*string{}, weak: map[key]weakReference{}, claimSeries: map[place][]ordinals{}, services: map[place]bool{},
 		inventory: newInventory(), access: newAccess(), programs: newPrograms(), releases: newReleases(), proofs: newProofs(), leftovers: newLeftovers(),
+		clues: newClues(), referenceFields: map[string]bool{}, hosts: map[string]*string{},
 	}
 }
 

@@ -2,6 +2,7 @@ package references
 
 import (
 	"slices"
+	"strings"
 
 	networkingv1 "k8s.io/api/networking/v1"
 
@@ -12,6 +13,8 @@ type ingress struct {
 	held *heldReferences
 	// services is empty if a backend is anything else.
 	services []place
+	user     *string
+	hosts    []string
 }
 
 func (u User) ingress(object *networkingv1.Ingress) {
@@ -25,8 +28,32 @@ func (u User) ingress(object *networkingv1.Ingress) {
 	var services []place
 	for _, name := range ServicesOf(object) {
 		services = append(services, place{u.namespace, name})
+		u.index.seekWhole(name)
 	}
-	u.index.ingresses = append(u.index.ingresses, ingress{u.held, services})
+	u.index.ingresses = append(u.index.ingresses, ingress{u.held, services, u.name, hostsOf(object)})
+}
+
+func hostsOf(object *networkingv1.Ingress) (hosts []string) {
+	for _, rule := range object.Spec.Rules {
+		hosts = append(hosts, rule.Host)
+	}
+	return hosts
+}
+
+// SharesCertificate finds a working Ingress for a host whose certificate this one gives: controllers merge them.
+func (x *Index) SharesCertificate(object *networkingv1.Ingress) Doubt {
+	for _, tls := range object.Spec.TLS {
+		hosts := tls.Hosts
+		if len(hosts) == 0 {
+			hosts = hostsOf(object)
+		}
+		for _, host := range hosts {
+			if other := x.hosts[host]; other != nil {
+				return Doubt{*other, "it gives the certificate of a host that " + *other + " serves"}
+			}
+		}
+	}
+	return Doubt{}
 }
 
 func backendsOf(object *networkingv1.Ingress) (backends []networkingv1.IngressBackend) {
@@ -57,7 +84,12 @@ func (x *Index) resolveIngresses() {
 	for _, i := range x.ingresses {
 		caveat := ""
 		if len(i.services) > 0 && !slices.ContainsFunc(i.services, func(at place) bool { return x.services[at] }) {
-			caveat = "whose Services are all missing"
+			caveat = servicesMissing
+		} else {
+			for _, host := range i.hosts {
+				_, domain, _ := strings.Cut(host, ".")
+				x.hosts[host], x.hosts["*."+domain] = i.user, i.user
+			}
 		}
 		x.release(i.held, caveat)
 	}

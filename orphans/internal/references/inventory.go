@@ -82,6 +82,6 @@ func (x *Index) followTargets() {
 		}
 	}
 	for _, o := range x.inventory.objects {
-		x.release(&o.held, "which is not known to be in use itself")
+		x.release(&o.held, notInUse)
 	}
 }

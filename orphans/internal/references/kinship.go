@@ -30,10 +30,17 @@ func (h holder) workload() *string {
 	return h.name
 }
 
-// doubtByName finds a name that starts or ends with a workload's or a Service's, or that holds a
-// custom resource's anywhere, as data-NAME-0 does.
 func (x *Index) doubtByName(item cleanup.Item) Doubt {
-	namespace, name := item.Ref().Namespace, item.Ref().Name
+	if user := x.programs.namesake(placeOf(item), x.programs.names); user != nil {
+		return Doubt{*user, "its name may be derived from that of " + *user}
+	}
+	return Doubt{}
+}
+
+// namesake finds a custom resource whose name is anywhere in this one, as in data-NAME-0, or one of
+// some others with whose name it starts or ends.
+func (p *programs) namesake(at place, others map[place]holder) *string {
+	namespace, name := at.namespace, at.name
 	starts, ends := []int{0}, []int{}
 	for i, r := range name {
 		if r == '-' || r == '.' {
@@ -43,17 +50,17 @@ func (x *Index) doubtByName(item cleanup.Item) Doubt {
 	ends = append(ends, len(name))
 	for i, start := range starts {
 		for _, end := range slices.Backward(ends[i:]) {
-			user := x.programs.customNames[place{namespace, name[start:end]}].name
+			user := p.customNames[place{namespace, name[start:end]}].name
 			if start == 0 || end == len(name) {
-				user = cmp.Or(user, x.programs.names[place{namespace, name[start:end]}].name)
+				user = cmp.Or(user, others[place{namespace, name[start:end]}].name)
 			}
 			if start == 0 {
-				user = cmp.Or(user, x.programs.customNames[place{"", name[:end]}].name)
+				user = cmp.Or(user, p.customNames[place{"", name[:end]}].name)
 			}
 			if user != nil {
-				return Doubt{*user, "its name may be derived from that of " + *user}
+				return user
 			}
 		}
 	}
-	return Doubt{}
+	return nil
 }

@@ -2,10 +2,12 @@ package references
 
 import (
 	"cmp"
+	"regexp"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/kubesweep/kubesweep/cleanup"
@@ -17,11 +19,14 @@ func (x *Index) Wanted(item cleanup.Item, namespace string) Doubt {
 	return cmp.Or(x.doubtByRelease(item), x.doubtByApplicationIn(namespace, item))
 }
 
+// onEveryProject fits the keys that a Namespace gets whatever it is for, most of them from OpenShift.
+var onEveryProject = regexp.MustCompile(`^(name$|security\.openshift\.io/|openshift\.io/(sa\.scc\.|requester$|display-name$))`)
+
 // Handled finds the signs that a program acts on an object, whatever it refers to.
 func (x *Index) Handled(item cleanup.Item, namespace string) Doubt {
 	expected := func(key string) bool {
 		return key == corev1.LabelMetadataName || key == "kubernetes.io/ingress.class" || strings.HasPrefix(key, "pod-security.kubernetes.io/") ||
-			(key == "name" && item.Resource() == cleanup.Namespaces)
+			(item.Resource() == cleanup.Namespaces && onEveryProject.MatchString(key))
 	}
 	return cmp.Or(doubtByKey(foreignKey(item.Object(), expected)), x.doubtByWriter(item), doubtInSystem(namespace))
 }
@@ -30,6 +35,9 @@ func (x *Index) Handled(item cleanup.Item, namespace string) Doubt {
 func (x *Index) Named(item cleanup.Item) Doubt {
 	at := place{item.Ref().Namespace, leadingWord(item.Ref().Name)}
 	user := cmp.Or(x.leftovers.namedBy[at], x.leftovers.namedByCustom[place{"", at.name}])
+	if item.Resource() == cleanup.Services { // as a ServiceExport is called
+		user = cmp.Or(user, x.programs.customNames[placeOf(item)].name)
+	}
 	if item.Resource() == cleanup.Roles { // a Role is often called as its account is, and only a program can bind it
 		user = cmp.Or(x.leftovers.namedByCustom[at], x.leftovers.namedByCustom[place{"", at.name}])
 	}
@@ -57,20 +65,47 @@ func (x *Index) PodMaker(namespace string, selector labels.Selector) Doubt {
 			return Doubt{values[i], values[i] + " may start such Pods"}
 		}
 	}
-	return x.doubtByPodStarter(namespace)
+	return x.Maker(namespace)
 }
 
-func (x *Index) doubtByPodStarter(namespace string) Doubt {
-	if starter := x.access.starters[namespace]; starter != "" {
-		return Doubt{starter, starter + " may start such Pods"}
+// PodLabeller finds the Pods that may come to fit an object's selector, as a database's do when
+// they become replicas.
+func (x *Index) PodLabeller(item cleanup.Item) Doubt {
+	if s := x.leftovers.selections[item.Ref().UID]; s != nil && s.relative != nil {
+		return Doubt{*s.relative, *s.relative + " fits " + s.identity.String() + ", and may get the other labels as it runs"}
+	}
+	if labeller := x.access.labellers[item.Ref().Namespace]; labeller != "" {
+		return Doubt{labeller, labeller + " may label Pods"}
 	}
 	return Doubt{}
 }
 
-// RunsAs finds the workload that waits for a missing ServiceAccount.
+var meshKey = regexp.MustCompile(`(?i)mesh|dataplane|sidecar\.|istio\.io/|[-/]inject(ion)?$`)
+
+// joinsMesh reads the labels and annotations by which a Namespace or a Pod template asks for a service mesh.
+func (u User) joinsMesh(namespace string, object metav1.Object) {
+	for _, marks := range []map[string]string{object.GetLabels(), object.GetAnnotations()} {
+		for key, value := range marks {
+			// Without a domain or a dash, it is a plain label.
+			if strings.ContainsAny(key, "-/") && !isBookkeeping(key) && !slices.Contains([]string{"false", "disabled", "none"}, value) && meshKey.MatchString(key) {
+				note(u.index.programs.meshed, place{namespace: namespace}, u.name)
+			}
+		}
+	}
+}
+
+// Meshed finds the sign of a service mesh, in which a Service must exist here for Pods that run elsewhere.
+func (x *Index) Meshed(namespace string) Doubt {
+	if user := x.programs.meshed[place{namespace: namespace}]; user != nil {
+		return Doubt{"a service mesh", *user + " is in a service mesh, so its Pods may run in another cluster"}
+	}
+	return Doubt{}
+}
+
+// RunsAs finds the workload that waits for a binding's missing ServiceAccount or role.
 func (x *Index) RunsAs(namespace, account string) Doubt {
 	if a := x.programs.accountAt[place{namespace, account}]; a != nil {
-		return Doubt{a.workload, a.workload + " runs as that account"}
+		return Doubt{a.workload, a.workload + " runs as ServiceAccount " + account}
 	}
 	return Doubt{}
 }

@@ -1,7 +1,6 @@
 package references
 
 import (
-	"cmp"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -33,17 +32,23 @@ type leftovers struct {
 	unbacked map[string][]*selection
 	// namedBy gives a user of a sought word in a namespace, or with the empty one in any.
 	namedBy, namedByCustom map[place]*string
-	// content gives an object of each namespace that Kubernetes did not put there.
-	content map[string]cleanup.Ref
+	// spelledBy is as namedBy, for the names that stand in some text or role.
+	spelledBy map[place]*string
+	contents  contents
 }
 
 type selection struct {
 	selector labels.Selector
-	backer   *string
+	// identity is the selector without the labels that a Pod may get as it runs. A relative fits that much.
+	identity         labels.Selector
+	backer, relative *string
 }
 
 func newLeftovers() leftovers {
-	return leftovers{map[types.UID]*selection{}, map[string][]*selection{}, map[place]*string{}, map[place]*string{}, map[string]cleanup.Ref{}}
+	return leftovers{
+		selections: map[types.UID]*selection{}, unbacked: map[string][]*selection{},
+		namedBy: map[place]*string{}, namedByCustom: map[place]*string{}, spelledBy: map[place]*string{}, contents: newContents(),
+	}
 }
 
 func isSought(resource cleanup.Resource) bool {
@@ -60,19 +65,23 @@ func (x *Index) noteLeftover(item cleanup.Item) {
 	if isSought(item.Resource()) && item.Resource() != DisruptionBudgets {
 		x.seek(ref.Name)
 	}
-	if _, known := x.leftovers.content[ref.Namespace]; !known && !isFurniture(item) {
-		x.leftovers.content[ref.Namespace] = ref
+	if hasTargets(item.Resource()) {
+		x.seekWhole(ref.Name)
 	}
+	x.leftovers.contents.add(item)
 }
 
 // names records that a user gives a word, which may be meant for that namespace.
 func (u User) names(namespace, name string) {
 	l, name := &u.index.leftovers, leadingWord(name)
-	for _, at := range []place{{namespace, name}, {"", name}} {
-		l.namedBy[at] = cmp.Or(l.namedBy[at], u.name)
+	if namespace != "" {
+		note(l.namedBy, place{namespace, name}, u.name)
+	}
+	if name != u.namespace { // what is in a namespace is no user of it
+		note(l.namedBy, place{"", name}, u.name)
 	}
 	if at := (place{namespace, name}); u.custom {
-		l.namedByCustom[at] = cmp.Or(l.namedByCustom[at], u.name)
+		note(l.namedByCustom, at, u.name)
 	}
 }
 
@@ -81,6 +90,7 @@ func (u User) namesSought(f found) {
 		if !u.custom && name == u.ref.Name && slices.Contains([]string{"Service", "Endpoints", "Role", "Namespace"}, u.ref.Kind) {
 			continue // its own name
 		}
+		u.spellsAmong(name, f.namespaces)
 		u.names(u.namespace, name)
 		for _, namespace := range u.elsewhere {
 			u.names(namespace, name)
@@ -111,6 +121,7 @@ func Backends(object *unstructured.Unstructured) (services []types.NamespacedNam
 func (u User) calling(object *unstructured.Unstructured) {
 	for _, service := range Backends(object) {
 		u.names(service.Namespace, service.Name)
+		u.index.seekWhole(service.Name)
 	}
 }
 
@@ -139,12 +150,15 @@ func (u User) selecting(item cleanup.Item) error {
 	if err != nil || selector.Empty() {
 		return err
 	}
-	l, s := &u.index.leftovers, &selection{selector: selector}
+	l, s := &u.index.leftovers, &selection{selector: selector, identity: labels.NewSelector()}
 	l.selections[u.ref.UID], l.unbacked[u.namespace] = s, append(l.unbacked[u.namespace], s)
 	requirements, _ := selector.Requirements()
 	for _, requirement := range requirements {
 		for _, value := range requirement.ValuesUnsorted() {
 			u.index.seek(value)
+		}
+		if key := requirement.Key(); plainLabel.MatchString(key) || isBookkeeping(key) {
+			s.identity = s.identity.Add(requirement)
 		}
 	}
 	return nil
@@ -155,6 +169,8 @@ func (u User) backs(podLabels labels.Set) {
 	l.unbacked[u.namespace] = slices.DeleteFunc(l.unbacked[u.namespace], func(s *selection) bool {
 		if s.selector.Matches(podLabels) {
 			s.backer = u.name
+		} else if s.relative == nil && !s.identity.Empty() && s.identity.Matches(podLabels) {
+			s.relative = u.name
 		}
 		return s.backer != nil
 	})

@@ -20,9 +20,14 @@ const (
 	inReference
 )
 
+// The caveats of weak references.
 const (
 	byChance          = "perhaps by chance"
 	inOtherNamespaces = "which may mean another namespace"
+	servicesMissing   = "whose Services are all missing"
+	roleMissing       = "whose role is missing"
+	notBound          = "which nothing binds"
+	notInUse          = "which is not known to be in use itself"
 )
 
 var referenceKey = regexp.MustCompile(`(?i)secret|config[-_]?map|claim|pvc|account|credential|cert|tls|volume|(refs?|from)$`)
@@ -35,15 +40,28 @@ type found struct {
 	namespaces map[string]bool
 	qualified  map[place]bool
 	sought     map[string]bool
+	// clues has the affixes and the one-word names. Those that follow a key such as secretName are true.
+	clues map[string]bool
 }
 
-func (f found) isEmpty() bool { return len(f.names)+len(f.sought) == 0 }
+func (f found) isEmpty() bool { return len(f.names)+len(f.sought)+len(f.clues) == 0 }
+
+func (f *found) addClue(clue, before string) {
+	if f.clues == nil {
+		f.clues = map[string]bool{}
+	}
+	f.clues[clue] = f.clues[clue] || followsKey(before)
+}
 
 func (d *dictionary) search(texts ...string) (f found) {
 	for _, text := range texts {
-		d.scan(text, func(w *word, namespace string) {
+		scanAffixes(text, f.addClue)
+		d.scan(text, func(w *word, namespace, before string) {
 			if f.names == nil {
-				f = found{map[*word]bool{}, map[string]bool{}, map[place]bool{}, map[string]bool{}}
+				f = found{map[*word]bool{}, map[string]bool{}, map[place]bool{}, map[string]bool{}, f.clues}
+			}
+			if w.isName && !w.distinctive() {
+				f.addClue(w.text, before)
 			}
 			if w.isSought {
 				f.sought[w.text] = true
@@ -84,10 +102,21 @@ func (u User) mentionsFound(kind textKind, f found) {
 	for at := range f.qualified {
 		u.mention(at, "")
 	}
+	for clue, followsKey := range f.clues {
+		if isAffix(clue) {
+			u.clue(clue, followsKey || kind == inReference)
+		}
+	}
 	for w, bare := range f.names {
 		caveat := byChance
 		if kind == inReference || (kind == inSettings && w.distinctive()) {
 			caveat = ""
+		}
+		if isOwn := w.text == u.ref.Name && target("", u.ref.Kind) != ""; !isOwn {
+			note(u.index.proofs.mentioned, place{name: w.text}, u.name)
+			if bare {
+				u.clue(w.text, caveat == "" || f.clues[w.text])
+			}
 		}
 		placed := u.mention(place{u.namespace, w.text}, caveat)
 		for _, namespace := range u.elsewhere {

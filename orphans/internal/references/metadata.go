@@ -70,8 +70,10 @@ func foreignKey(object cleanup.Object, expected func(key string) bool) string {
 	return ""
 }
 
-func (*Index) doubtByMetadata(item cleanup.Item) Doubt {
-	return doubtByKey(foreignKey(item.Object(), func(string) bool { return false }))
+// doubtByMetadata passes over the marks of cert-manager once it has no more use for a Secret.
+func (x *Index) doubtByMetadata(item cleanup.Item) Doubt {
+	abandoned := x.certificateGone(item) != ""
+	return doubtByKey(foreignKey(item.Object(), func(key string) bool { return abandoned && isCertManagers(key) }))
 }
 
 func doubtByKey(key string) Doubt {
@@ -83,8 +85,9 @@ func doubtByKey(key string) Doubt {
 
 var (
 	controllerName = regexp.MustCompile(`(?i)controller|operator|manager|agent|webhook|server|terraform|hashicorp|pulumi|fabric8|kopf`)
-	// deployers only write what they are given, or in Kubernetes' case bind claims.
-	deployers = regexp.MustCompile(`(?i)^(kubectl.*|helm|tiller|kustomize|skaffold|argocd.*|(helm|kustomize)-controller|kube-controller-manager)$`)
+	// deployers only write what they are given, or in a platform's case bind claims and set up namespaces.
+	deployers = regexp.MustCompile(`(?i)^(kubectl.*|helm|tiller|kustomize|skaffold|argocd.*|(helm|kustomize)-controller|kube-controller-manager|` +
+		`openshift-apiserver|cluster-policy-controller|pod-security-admission-.*)$`)
 )
 
 // doubtByWriter finds an object that a program wrote, and so may read back.
@@ -94,7 +97,8 @@ func (x *Index) doubtByWriter(item cleanup.Item) Doubt {
 	}
 	for _, entry := range item.Object().GetManagedFields() {
 		isProgram := controllerName.MatchString(entry.Manager) || x.programs.running[entry.Manager]
-		if entry.Subresource == "" && isProgram && !deployers.MatchString(entry.Manager) {
+		hasLeft := strings.HasPrefix(entry.Manager, "cert-manager") && x.certificateGone(item) != ""
+		if entry.Subresource == "" && isProgram && !hasLeft && !deployers.MatchString(entry.Manager) {
 			return Doubt{entry.Manager, "it was written by " + entry.Manager}
 		}
 	}

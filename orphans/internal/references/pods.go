@@ -24,6 +24,7 @@ func (u User) template(template *corev1.PodTemplateSpec) {
 		u.podSpec(&template.Spec)
 		u.workload(template.Labels, &template.Spec)
 		u.annotations(template.Annotations)
+		u.joinsMesh(u.namespace, template)
 	}
 }
 

@@ -18,6 +18,8 @@ type programs struct {
 	selectors map[place]holder
 	// running has the names of the workloads that keep running, in any namespace.
 	running map[string]bool
+	// By namespace: a custom resource that describes Pods, one that is switched off, and a sign of a service mesh.
+	operated, dormant, meshed map[place]*string
 }
 
 // holder is the best user to name in a reason: a Deployment is better than its Pod.
@@ -46,6 +48,7 @@ func newPrograms() programs {
 	return programs{
 		accountAt: map[place]*account{}, names: map[place]holder{}, customNames: map[place]holder{},
 		applications: map[place]holder{}, selectors: map[place]holder{}, running: map[string]bool{},
+		operated: map[place]*string{}, dormant: map[place]*string{}, meshed: map[place]*string{},
 	}
 }
 

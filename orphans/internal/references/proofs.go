@@ -1,7 +1,6 @@
 package references
 
 import (
-	"cmp"
 	"regexp"
 	"strings"
 
@@ -18,6 +17,8 @@ type proofs struct {
 	generations map[generationKey]string
 	// certificates and issued have the names of all Certificates and of their Secrets, in any namespace.
 	certificates, issued map[string]bool
+	// mentioned gives a user for each name that is in some text, in any namespace.
+	mentioned map[place]*string
 }
 
 type generationKey struct {
@@ -26,11 +27,14 @@ type generationKey struct {
 }
 
 func newProofs() proofs {
-	return proofs{map[generationKey]string{}, map[string]bool{}, map[string]bool{}}
+	return proofs{map[generationKey]string{}, map[string]bool{}, map[string]bool{}, map[place]*string{}}
 }
 
-func (x *Index) proof(item cleanup.Item) string {
-	return cmp.Or(x.oldGeneration(item), x.certificateGone(item))
+func (x *Index) doubtByAnyMention(item cleanup.Item) Doubt {
+	if user := x.proofs.mentioned[place{name: item.Ref().Name}]; user != nil {
+		return Doubt{*user, "is mentioned by " + *user + ", " + inOtherNamespaces}
+	}
+	return Doubt{}
 }
 
 var kustomizeHash = regexp.MustCompile(`-[24-9bcdfghkmt]{10}$`)
@@ -68,8 +72,8 @@ func (p *proofs) addCustom(u User, object *unstructured.Unstructured) {
 	}
 }
 
-// certificateGone proves nothing of what may be a copy or a restored backup: a Secret whose
-// Certificate is in another namespace, or that another program has labelled or annotated.
+// certificateGone is no proof, since a copy from another cluster looks the same. It says nothing of
+// a Secret whose Certificate is in another namespace, or that another program has labelled or annotated.
 func (x *Index) certificateGone(item cleanup.Item) string {
 	name := item.Object().GetAnnotations()["cert-manager.io/certificate-name"]
 	if item.Resource() != cleanup.Secrets || name == "" || !x.releases.served[certificate] ||

@@ -17,8 +17,12 @@ type access struct {
 	roleAt              map[place]*role
 	bindings            []binding
 	readers             map[readerKey]Doubt
-	// starters gives a workload that may start Pods in a namespace.
-	starters map[string]string
+	// starters and labellers give a workload that may start Pods in a namespace, or label them.
+	starters, labellers map[string]string
+	// hasController has the namespaces of the workloads that keep running and may act in all others.
+	hasController map[string]bool
+	// sentBy has the custom resources that name an account together with namespaces.
+	sentBy map[place][]*spec
 }
 
 // readerKey stands for the objects of a resource in a namespace, or else for those with an
@@ -36,7 +40,10 @@ type binding struct {
 }
 
 func newAccess() access {
-	return access{roleAt: map[place]*role{}, readers: map[readerKey]Doubt{}, starters: map[string]string{}}
+	return access{
+		roleAt: map[place]*role{}, readers: map[readerKey]Doubt{}, starters: map[string]string{}, labellers: map[string]string{},
+		hasController: map[string]bool{}, sentBy: map[place][]*spec{},
+	}
 }
 
 func (u User) binding(roleRef rbacv1.RoleRef, subjects []rbacv1.Subject) {
@@ -45,8 +52,10 @@ func (u User) binding(roleRef rbacv1.RoleRef, subjects []rbacv1.Subject) {
 	for _, subject := range subjects {
 		if at, isAccount := accountOf(subject, u.namespace); isAccount {
 			u.names("", at.namespace)
+			u.index.seekWhole(at.name)
 		}
 	}
+	u.index.seekWhole(roleRef.Name)
 	role := place{"", roleRef.Name}
 	if roleRef.Kind == "Role" {
 		role.namespace = u.namespace
@@ -63,13 +72,16 @@ func (x *Index) resolveAccess() {
 			r = &role{abilities: ^abilities(0)} // a ClusterRole that is out of sight may allow anything
 		}
 		if r == nil {
-			x.release(b.held, "whose role is missing")
+			x.release(b.held, roleMissing)
 			continue
 		}
 		x.release(b.held, "")
 		for _, subject := range b.subjects {
 			at, isAccount := accountOf(subject, b.namespace)
 			r.bind(isAccount || isGroupOfAccounts(subject))
+			if isAccount && b.namespace == "" {
+				x.grantToSent(at, r.abilities)
+			}
 			if running := x.programs.accountAt[at]; isAccount && running != nil {
 				x.grantToWorkload(b, running, r.abilities)
 			} else if r.abilities != 0 {
@@ -82,6 +94,19 @@ func (x *Index) resolveAccess() {
 	}
 	for _, r := range x.access.roles {
 		x.release(r.held, r.caveat())
+	}
+}
+
+// grantToSent is for the account of a secret store or the like, which reads where a custom resource
+// sends it. One that may start Pods is a deployment tool's.
+func (x *Index) grantToSent(account place, may abilities) {
+	if may&startsPods != 0 {
+		return
+	}
+	for _, s := range x.access.sentBy[account] {
+		for namespace := range s.namespaces {
+			x.access.allow(readerKey{namespace: namespace}, *s.user, may, "in its namespace, as ServiceAccount "+account.namespace+"/"+account.name)
+		}
 	}
 }
 
@@ -108,7 +133,7 @@ func (x *Index) grantToOther(b binding, subject rbacv1.Subject, may abilities) {
 		}
 	case b.namespace == "" || isAccount:
 	case isGroupOfAccounts(subject) || (subject.Kind == rbacv1.UserKind && purposeMade):
-		x.access.allow(readerKey{namespace: b.namespace}, subject.Kind+" "+subject.Name, may&^startsPods, "in its namespace")
+		x.access.allow(readerKey{namespace: b.namespace}, subject.Kind+" "+subject.Name, may&^(startsPods|labelsPods), "in its namespace")
 	}
 }
 
@@ -128,6 +153,9 @@ func (x *Index) grantToWorkload(b binding, a *account, may abilities) {
 		x.access.allow(readerKey{namespace: b.namespace}, a.workload, may, "in its namespace")
 		return
 	}
+	if a.lasting && may != 0 {
+		x.access.hasController[a.namespace] = true
+	}
 	x.access.allow(readerKey{namespace: a.namespace}, a.workload, may, "in its namespace")
 	for namespace := range a.watches {
 		x.access.allow(readerKey{namespace: namespace}, a.workload, may, "anywhere, and is told of its namespace")
@@ -141,8 +169,11 @@ func (x *Index) grantToWorkload(b binding, a *account, may abilities) {
 }
 
 func (a *access) allow(k readerKey, reader string, may abilities, where string) {
-	if may&startsPods != 0 {
+	if may&startsPods != 0 && k.namespace != "" {
 		a.starters[k.namespace] = cmp.Or(a.starters[k.namespace], reader)
+	}
+	if may&labelsPods != 0 {
+		a.labellers[k.namespace] = cmp.Or(a.labellers[k.namespace], reader)
 	}
 	for _, k.resource = range Targets() {
 		switch _, known := a.readers[k]; {

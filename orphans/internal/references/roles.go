@@ -10,10 +10,13 @@ import (
 	"github.com/kubesweep/kubesweep/cleanup"
 )
 
-// abilities are what a role allows on objects of any name: one bit for reading each target, and startsPods.
+// abilities are what a role allows on objects of any name: one bit for reading each target, and those below.
 type abilities uint8
 
-const startsPods abilities = 1 << 7
+const (
+	labelsPods abilities = 1 << 6
+	startsPods abilities = 1 << 7
+)
 
 func reads(resource cleanup.Resource) abilities { return 1 << slices.Index(Targets(), resource) }
 
@@ -26,6 +29,9 @@ func abilitiesOf(rules []rbacv1.PolicyRule) (all abilities) {
 			if covers(rule.APIGroups, "") && covers(rule.Resources, string(resource)) && covers(rule.Verbs, "get", "list", "watch", "update", "patch", "impersonate") {
 				all |= reads(resource)
 			}
+		}
+		if covers(rule.APIGroups, "") && covers(rule.Resources, "pods") && covers(rule.Verbs, "update", "patch") {
+			all |= labelsPods
 		}
 		if !covers(rule.Verbs, "create") {
 			continue
@@ -57,6 +63,11 @@ type role struct {
 func (u User) role(rules []rbacv1.PolicyRule, roleLabels labels.Set, aggregation *rbacv1.AggregationRule) {
 	u = u.holding()
 	u.rules(rules)
+	for _, rule := range rules {
+		for _, name := range rule.ResourceNames {
+			u.spells(name, u.namespace)
+		}
+	}
 	r := &role{held: u.held, abilities: abilitiesOf(rules), labels: roleLabels}
 	for _, declared := range orZero(aggregation).ClusterRoleSelectors {
 		if selector, err := metav1.LabelSelectorAsSelector(&declared); err == nil { // an invalid one aggregates nothing
@@ -110,5 +121,5 @@ func (r *role) caveat() string {
 	case r.bound:
 		return "which is bound to users or groups only"
 	}
-	return "which nothing binds"
+	return notBound
 }

@@ -100,6 +100,7 @@ func (u User) node(node *corev1.Node) {
 }
 
 func (u User) autoscaler(autoscaler *autoscalingv2.HorizontalPodAutoscaler) {
+	u.index.seekWhole(autoscaler.Spec.ScaleTargetRef.Name)
 	for _, metric := range autoscaler.Spec.Metrics {
 		object := orZero(metric.Object).DescribedObject
 		u.uses(target(schema.FromAPIVersionAndKind(object.APIVersion, object.Kind).Group, object.Kind), object.Name)

@@ -16,6 +16,7 @@ import (
 const deletionSecret = "volume.kubernetes.io/provisioner-deletion-secret-"
 
 func (u User) claim(spec *corev1.PersistentVolumeClaimSpec) {
+	u.spells(spec.VolumeName)
 	u.typedReference(spec.DataSource)
 	source := orZero(spec.DataSourceRef)
 	u.UsesIn(target(orZero(source.APIGroup), source.Kind), orZero(source.Namespace), source.Name)

@@ -20,6 +20,10 @@ type User struct {
 	held *heldReferences
 	// elsewhere are the namespaces that a custom resource gives beside the field that is being read.
 	elsewhere []string
+	// spec is set while a custom resource's spec is read.
+	spec *spec
+	// owner is the name of its first owner.
+	owner string
 }
 
 // User begins an object's references.
