@@ -57,11 +57,12 @@ func Gather(ctx context.Context, pass *cleanup.Pass, namespace string) (*Index, 
 			x.customKinds++
 			x.releases.served[resource.Kind.GroupKind()], sources[resource.Resource] = !x.IsPartial(), typed(User.customResource)
 		}
-		if isSought(resource.Resource) {
+		switch {
+		case isSought(resource.Resource):
 			sought = append(sought, resource.Resource)
-		} else if hasTargets(resource.Resource) {
+		case hasTargets(resource.Resource):
 			dependent = append(dependent, resource.Resource)
-		} else if !slices.Contains(Targets(), resource.Resource) {
+		case !slices.Contains(Targets(), resource.Resource):
 			others = append(others, resource.Resource)
 		}
 	}
