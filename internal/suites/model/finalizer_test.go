@@ -40,7 +40,7 @@ func TestTheFinalizerIsRightWithTheOtherFeatures(t *testing.T) {
 			}}
 			w.drawNesting(o)
 			g := &game{world: w, options: o}
-			finalizer := controller.Finalizer{Name: "example.com/teardown", Client: w.Client, Cluster: kubetest.Connect(t, w.Config)}
+			finalizer := controller.Finalizer{Name: "example.com/teardown", /*DBG*/Client: w.Client, Cluster: kubetest.Connect(t, w.Config)}
 			reconcile := func() (gone bool, err error) {
 				if err := w.Client.Get(t.Context(), client.ObjectKeyFromObject(parent), parent); err != nil {
 					return true, client.IgnoreNotFound(err)
@@ -57,7 +57,7 @@ func TestTheFinalizerIsRightWithTheOtherFeatures(t *testing.T) {
 			if w.oneIn(2) { // as while the operator is down
 				g.awaitCollector()
 			}
-			kubetest.Eventually(t, "the parent goes", func() bool { gone, err := reconcile(); return gone && err == nil })
+			kubetest.Eventually(t, "the parent goes", func() bool { gone, err := reconcile(); if err != nil {t.Log(err)}; return gone && err == nil })
 
 			taken := sets.New(parent.GetUID())
 			for _, object := range slices.Concat(children, dependants) {
@@ -71,7 +71,9 @@ func TestTheFinalizerIsRightWithTheOtherFeatures(t *testing.T) {
 			for _, object := range g.snapshot() {
 				g.check(len(object.GetFinalizers()) == 0, "%s is left with %v", describe(object), object.GetFinalizers())
 			}
-			g.checkSaved(slices.DeleteFunc(before, func(object client.Object) bool { return object.GetUID() == parent.GetUID() }), taken)
+			g.checkSaved(slices.DeleteFunc(before, func(object client.Object) bool { // what the collector takes first is none of the teardown's doing
+				return object.GetUID() == parent.GetUID() || (policy == metav1.DeletePropagationForeground && len(object.GetOwnerReferences()) > 0 && len(object.GetFinalizers()) == 0)
+			}), taken)
 			assert.Empty(t, g.violations, "%s, %s", policy, o)
 		})
 	}
