@@ -131,7 +131,7 @@ func (w world) outcomesAt(hours int, edit func(*cleanup.Warn)) outcomes {
 
 func TestAWithdrawnWarningThatIsPutBackDoesNotCount(t *testing.T) {
 	w := newWorld(t)
-	victim := w.configMap("victim", labelled("stale", "yes"))
+	victim := w.configMap("victim", labelled("stale", "yes"), annotated("a", "field that keeps managedFields from being empty"))
 	w.run(w.warning(0, nil))
 	old := w.Live(t, victim).Annotations[warningKey]
 	assert.Regexp(t, `^{"version":1,"uid":".+","warned":".+","due":".+","note":"to keep it for another week, run: kubectl label .+","check":"[0-9a-f]{8}"}$`, old)

@@ -6,7 +6,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	testingclock "k8s.io/utils/clock/testing"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -78,9 +77,7 @@ func TestADrainEmptiesItsNodeOrIsNotDone(t *testing.T) {
 		pod.Spec.NodeName, pod.Spec.TerminationGracePeriodSeconds = node.Name, new(int64(0))
 		return w.add(pod, edits...)
 	}
-	set := &appsv1.DaemonSet{ObjectMeta: kubetest.Meta(w.ns, "agent")}
-	set.UID = "a-daemon-set"
-	system, marked, agent := pod("kube-system", "-system"), pod(w.ns, "-marked", labelled(cleanup.KeepMark, "true")), pod(w.ns, "-agent", held(hold), w.ownedBy(set))
+	system, marked, agent := pod("kube-system", "-system"), pod(w.ns, "-marked", labelled(cleanup.KeepMark, "true")), pod(w.ns, "-agent", w.ownedBy(node))
 	unaware := drain(node.Name).Steps[1].Pipeline
 	unaware.Override.SystemNamespaces = false
 	assert.Contains(t, kubetest.Reasons(w.plan(unaware).Entries)[system.GetName()], "is in a system namespace")
@@ -91,7 +88,7 @@ func TestADrainEmptiesItsNodeOrIsNotDone(t *testing.T) {
 	assert.True(t, w.run(drain(node.Name)).Done())
 
 	w.AssertGone(t, system, marked)
-	assert.NotNil(t, w.Live(t, agent))
+	w.AssertKept(t, agent)
 	require.NoError(t, w.Client.Get(t.Context(), client.ObjectKeyFromObject(node), node))
 	assert.True(t, node.Spec.Unschedulable)
 	assert.Empty(t, w.run(drain(node.Name)).Entries)

@@ -286,7 +286,7 @@ func (p *Pass) checkedItem(resource Resource, object Object) (Item, error) {
 		return Item{}, fmt.Errorf("%s %q has no UID and resourceVersion, so it was not read from a server", served, object.GetName())
 	}
 	if err := served.Check(object); err != nil {
-		return Item{}, fmt.Errorf("%q: %w", object.GetName(), err)
+		return Item{}, err
 	}
 	generic, isGeneric := object.(*unstructured.Unstructured)
 	if !isGeneric {

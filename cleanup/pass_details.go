@@ -39,7 +39,9 @@ func (p *Pass) ownerOf(ctx context.Context, item Item, key string) string {
 func storageOf(item Item) int64 {
 	switch object := item.object.(type) {
 	case *corev1.PersistentVolumeClaim:
-		return object.Status.Capacity.Storage().Value()
+		if object.Spec.VolumeName != "" {
+			return cmp.Or(object.Status.Capacity.Storage().Value(), object.Spec.Resources.Requests.Storage().Value())
+		}
 	case *corev1.PersistentVolume:
 		return object.Spec.Capacity.Storage().Value()
 	}

@@ -163,7 +163,7 @@ func (s *sweep) pending() sets.Set[types.UID] {
 }
 
 func (s *sweep) checkLimits() error {
-	if !s.Limit.set && !s.sharedLimit.set {
+	if s.needs.waits || (!s.Limit.set && !s.sharedLimit.set) {
 		return nil
 	}
 	own := s.pending()

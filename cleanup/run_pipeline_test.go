@@ -88,7 +88,7 @@ func TestNothingMeansEverythingByAccident(t *testing.T) {
 		"has no deleters":    deleter(cleanup.Then()),
 		"nothing to remove":  deleter(cleanup.Strip{}),
 		`"*" is not a key`:   deleter(cleanup.Strip{Finalizers: []string{"*"}}),
-		"neither deletes no": deleter(deleterFunc{}),
+		"neither deletes, p": deleter(deleterFunc{}),
 	}
 	w := newWorld(t)
 	w.configMap("bystander")
@@ -292,11 +292,11 @@ func TestReportObserversAndLogs(t *testing.T) {
 	assert.True(t, report.Done())
 	assert.Equal(t, 45*time.Minute, report.RequeueAfter())
 	assert.ElementsMatch(t, []string{"old deleted", "young kept"}, seen)
-	assert.Equal(t, `"level"=0 "msg"="deleted" "object"="ConfigMap `+w.ns+`/old" "reason"="labels match old"`, logs.String())
+	assert.Equal(t, `"level"=0 "msg"="deleted" "kind"="ConfigMap" "namespace"="`+w.ns+`" "name"="old" "reason"="labels match old"`, logs.String())
 	document, err := json.Marshal(report)
 	require.NoError(t, err)
 	assert.JSONEq(t, `{"entries":[{"apiVersion":"v1","kind":"ConfigMap","namespace":"`+w.ns+`","name":"old","uid":"`+string(old.GetUID())+
-		`","outcome":"deleted","reason":"labels match old"}],"counts":{"deleted":1,"kept":1},"errors":[],"warnings":[],"dryRun":false}`, string(document))
+		`","created":"`+old.GetCreationTimestamp().UTC().Format(time.RFC3339)+`","outcome":"deleted","reason":"labels match old"}],"counts":{"deleted":1,"kept":1},"errors":[],"warnings":[],"dryRun":false}`, string(document))
 }
 
 func TestNoErrorAfterAWriteClaimsThatNothingWasWritten(t *testing.T) {

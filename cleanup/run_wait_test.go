@@ -117,7 +117,7 @@ func TestWaitingCostsPagesNotObjects(t *testing.T) {
 	one := pollTwice(cleanup.Objects(cleanup.ConfigMaps, &corev1.ConfigMap{ObjectMeta: kubetest.Meta(w.ns, "cm-4999")}))
 	assert.Len(t, one, 3)
 	for _, request := range one {
-		assert.Equal(t, "metadata.name=cm-4999", request.Query.Get("fieldSelector"))
+		assert.Equal(t, "get cm-4999", request.Verb+" "+request.Name)
 	}
 }
 

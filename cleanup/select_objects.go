@@ -119,7 +119,7 @@ func (o objects) Needs() (Needs, error) {
 func (o objects) validateAgainst(resource *kubeapi.Resource) error {
 	for _, sample := range o.samples {
 		if err := resource.Check(sample); err != nil {
-			return fmt.Errorf("%q: %w", sample.GetName(), err)
+			return err
 		}
 	}
 	for _, ref := range o.refs {

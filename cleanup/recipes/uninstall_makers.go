@@ -47,21 +47,15 @@ func vouchesFor(item cleanup.Item) []bond {
 // bondOf has no name for most objects.
 func bondOf(item cleanup.Item) bond {
 	object := item.Object()
-	labels, annotations := object.GetLabels(), object.GetAnnotations()
-	switch {
+	labels := object.GetLabels()
+	switch account := evidence.AccountOf(item); {
 	case labels["owner"] == "helm":
 		return bond{"release", object.GetNamespace(), labels["name"]}
-	case item.Resource() == cleanup.ServiceAccounts:
-		return bond{"account", object.GetNamespace(), object.GetName()}
-	case item.Resource() == cleanup.Secrets && annotations[corev1.ServiceAccountNameKey] != "":
-		return bond{"account", object.GetNamespace(), annotations[corev1.ServiceAccountNameKey]}
-	case item.Resource() == cleanup.Secrets && annotations[openShiftPullSecret] != "":
-		return bond{"account", object.GetNamespace(), annotations[openShiftPullSecret]}
+	case account != "":
+		return bond{"account", object.GetNamespace(), account}
 	}
 	return bond{"applyset", "", labels["applyset.kubernetes.io/id"]}
 }
-
-const openShiftPullSecret = "openshift.io/internal-registry-auth-token.service-account"
 
 // settingUp is how long after its Namespace was made a product counts as setting itself up. What
 // its programs write later may be on a user's behalf, as with a form in a web console.

@@ -40,14 +40,17 @@ func holdsAnyKind(object runtime.Object) bool {
 
 // Check keeps an object, or an empty one of some Go type, from standing for another kind. A type
 // that no scheme knows goes by its name, which is the kind that a scheme would give it.
-func (r *Resource) Check(object runtime.Object) error {
-	wanted := r.GroupVersionKind()
+func (r *Resource) Check(object Object) error {
+	wanted, name := r.GroupVersionKind(), ""
+	if object.GetName() != "" {
+		name = fmt.Sprintf(" %q", object.GetName())
+	}
 	switch kind, _ := KindOf(object, nil); {
 	case kind.Kind != "" && kind.GroupKind() != wanted.GroupKind():
-		return fmt.Errorf("a %s is not one of the %s", kind.GroupKind(), r)
+		return fmt.Errorf("%s%s is not one of the %s", kind.GroupKind(), name, r)
 	case kind.Kind != "" || holdsAnyKind(object):
 	case scheme.Scheme.Recognizes(wanted) || !strings.EqualFold(reflect.Indirect(reflect.ValueOf(object)).Type().Name(), r.Kind):
-		return fmt.Errorf("a %T is not one of the %s: use the Go type %s, or an unstructured object", object, r, r.Kind)
+		return fmt.Errorf("%T%s is not one of the %s: use the Go type %s, or an unstructured object", object, name, r, r.Kind)
 	}
 	return nil
 }

@@ -38,9 +38,11 @@ func TestTheFinalizerIsRightWithTheOtherFeatures(t *testing.T) {
 					return nil
 				}), cleanup.Delete{Cascade: pick(w, cleanup.Background, cleanup.Foreground)}),
 			}}
-			w.drawNesting(o)
+			if w.drawNesting(o); o.backup != nil {
+				o.backup.PlainSecrets = o.key == nil // or the teardown would rightly never end
+			}
 			g := &game{world: w, options: o}
-			finalizer := controller.Finalizer{Name: "example.com/teardown", /*DBG*/Client: w.Client, Cluster: kubetest.Connect(t, w.Config)}
+			finalizer := controller.Finalizer{Name: "example.com/teardown", Client: w.Client, Cluster: kubetest.Connect(t, w.Config)}
 			reconcile := func() (gone bool, err error) {
 				if err := w.Client.Get(t.Context(), client.ObjectKeyFromObject(parent), parent); err != nil {
 					return true, client.IgnoreNotFound(err)
@@ -57,7 +59,7 @@ func TestTheFinalizerIsRightWithTheOtherFeatures(t *testing.T) {
 			if w.oneIn(2) { // as while the operator is down
 				g.awaitCollector()
 			}
-			kubetest.Eventually(t, "the parent goes", func() bool { gone, err := reconcile(); if err != nil {t.Log(err)}; return gone && err == nil })
+			kubetest.Eventually(t, "the parent goes", func() bool { gone, err := reconcile(); return gone && err == nil })
 
 			taken := sets.New(parent.GetUID())
 			for _, object := range slices.Concat(children, dependants) {
