@@ -14,6 +14,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/utils/clock"
@@ -103,6 +104,11 @@ func (p *Pass) liveNow() time.Time { return p.clock.Now().Add(-p.api.ClockLead()
 
 // Covers reports whether the run could act on an object, as far as its [Scope] goes. Evidence may lie outside.
 func (p *Pass) Covers(item Item) bool { return p.scope.covers(item) }
+
+// OpenAPI is [Cluster.OpenAPI], which every user may read.
+func (p *Pass) OpenAPI(ctx context.Context, version schema.GroupVersion) ([]byte, error) {
+	return p.api.OpenAPI(ctx, version)
+}
 
 // Deleting reports whether this pass has sent a DELETE for the object. Its dependants may then
 // look orphaned, although its cascade is about to take them.
