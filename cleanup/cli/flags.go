@@ -141,7 +141,7 @@ func (f *commonFlags) validateShared() error {
 }
 
 func (f *commonFlags) options(name string, clusterWide bool) Options {
-	options := Options{Scope: cleanup.WholeCluster(), Labels: strings.Join(f.selectors, ","), DryRun: f.dryRun != dryRunOff}
+	options := Options{Scope: cleanup.WholeCluster(), Paths: f.filenames, Labels: strings.Join(f.selectors, ","), DryRun: f.dryRun != dryRunOff}
 	options.Command, options.ClusterFlags, options.Files, options.Warn = name+f.shellFlags(), f.shellFlags(), f.files, f.notices.period
 	if !f.allNamespaces {
 		options.Namespaces = f.namespaces

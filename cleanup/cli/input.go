@@ -63,7 +63,12 @@ func (in Input) read(ctx context.Context, paths []string, stdin io.Reader) ([]Fi
 	case len(paths) > 1 && !in.Many:
 		return nil, Usagef("give -f once")
 	}
-	return untilDone(ctx, "-f", func() (files []File, err error) {
+	return in.Read(ctx, "-f", paths, stdin)
+}
+
+// Read reads paths as -f does: for another flag, or to read them again. Its error is bad usage, and names the flag.
+func (in Input) Read(ctx context.Context, flag string, paths []string, stdin io.Reader) ([]File, error) {
+	return untilDone(ctx, flag, func() (files []File, err error) {
 		if paths, err = in.expand(paths); err != nil {
 			return nil, err
 		}
@@ -96,7 +101,8 @@ func (in Input) expand(paths []string) (files []string, _ error) {
 		}
 		before := len(files)
 		for _, entry := range entries {
-			if !entry.IsDir() && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(entry.Name()))) {
+			litter := strings.HasPrefix(entry.Name(), "._") || strings.HasPrefix(entry.Name(), ".#") // of macOS and Emacs
+			if !entry.IsDir() && !litter && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(entry.Name()))) {
 				files = append(files, filepath.Join(path, entry.Name()))
 			}
 		}

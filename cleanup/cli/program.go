@@ -73,6 +73,8 @@ type Options struct {
 	ClusterFlags string
 	// Files are what -f named. There is at least one if the command has an [Input] that is not Optional.
 	Files []File
+	// Paths are the values of -f, for a command that reads them again with [Input.Read].
+	Paths []string
 	// Warn is the period of --warn. Unless it is zero, the Selector must also yield the objects that
 	// have stopped matching, and so cannot take Labels.
 	Warn time.Duration
