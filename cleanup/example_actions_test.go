@@ -149,11 +149,10 @@ func ExamplePipeline_Explain() {
 	fmt.Println(explanation)
 	// Output:
 	// kept Pod shop/web: labels do not match env=preview
-	//   keep (All)
-	//     keep: labels do not match env=preview
-	//     match (Any)
-	//       match: name matches w*
-	//       keep: has no keep mark
+	//   keep: labels do not match env=preview
+	//   match (Any)
+	//     match: name matches w*
+	//     keep: has no keep mark
 }
 
 func ExampleWarn() {

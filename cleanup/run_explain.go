@@ -20,26 +20,48 @@ type Explanation struct {
 	Judgement Judgement
 }
 
-// String is the entry, with the verdicts beneath it as an indented tree.
+// String is the entry, with the verdicts beneath it as an indented tree. Those on one level must all
+// match, unless they are beneath an Any. A Match that has nothing to say is left out.
 func (e Explanation) String() string {
 	var text strings.Builder
 	text.WriteString(phrase.Printable(fmt.Sprint(e.Entry)))
-	var draw func(Judgement, string)
-	draw = func(j Judgement, indent string) {
-		line := j.Verdict.String()
-		if len(j.Parts) > 0 && j.Predicate != "" {
-			line = j.Verdict.decision.String()
-		}
+	var draw func(j Judgement, indent string, ofSeveral bool)
+	draw = func(j Judgement, indent string, ofSeveral bool) {
+		line := j.Verdict.decision.String()
 		if j.Predicate != "" {
 			line += " (" + j.Predicate + ")"
 		}
-		text.WriteString("\n" + indent + phrase.Printable(line))
+		if len(j.Parts) == 0 || j.Predicate == "" {
+			line += ": " + j.Verdict.Reason()
+		}
+		onlyPassesOn := len(j.Parts) == 1 && j.Parts[0].Verdict.decision == j.Verdict.decision
+		if saysNothing := len(j.Parts) == 0 && j.Verdict.IsMatch() && j.Verdict.reason == ""; !saysNothing && !onlyPassesOn && (j.Predicate != "All" || ofSeveral) {
+			text.WriteString("\n" + indent + phrase.Printable(line))
+			indent, ofSeveral = indent+"  ", j.Predicate == "Any"
+		}
 		for _, part := range j.Parts {
-			draw(part, indent+"  ")
+			draw(part, indent, ofSeveral)
 		}
 	}
-	draw(e.Judgement, "  ")
+	draw(e.Judgement, "  ", false)
 	return text.String()
+}
+
+// Named gives a predicate one line of an [Explanation], under a name that its reader knows.
+func Named(name string, predicate Predicate) Predicate { return named{name, predicate} }
+
+type named struct {
+	name      string
+	predicate Predicate
+}
+
+func (n named) Needs() (Needs, error) { return NeedsOf(n.predicate) }
+
+func (n named) Judge(ctx context.Context, pass *Pass, item Item) Verdict {
+	if node, _ := ctx.Value(judgementKey{}).(*Judgement); node != nil {
+		node.Predicate, ctx = n.name, context.WithValue(ctx, judgementKey{}, nil)
+	}
+	return n.predicate.Judge(ctx, pass, item)
 }
 
 // Explain judges one object, and writes nothing. A cluster-scoped resource ignores the namespace.

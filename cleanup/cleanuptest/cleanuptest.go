@@ -32,8 +32,10 @@ type Cluster struct {
 	// Scheme finds the kind of typed custom objects whose TypeMeta is empty.
 	Scheme *runtime.Scheme
 	// Resources declares the custom resources that have no objects, or whose plural is irregular.
-	// Each needs its Resource, Kind and Namespaced.
+	// Each needs its Resource, Kind and Namespaced. A built-in one is then served in that version.
 	Resources []cleanup.APIResource
+	// ShortNames gives further names to custom Resources.
+	ShortNames map[cleanup.Resource][]string
 }
 
 // Judge returns a predicate's verdict on an object, which need not be among the Objects.

@@ -23,17 +23,30 @@ type server struct {
 	resources      []*kubeapi.Resource
 	objects        map[*kubeapi.Resource][]*unstructured.Unstructured
 	resourceOfLast *kubeapi.Resource
+	// places has each object's index, until the first write.
+	places map[place]int
+}
+
+type place struct {
+	resource        *kubeapi.Resource
+	namespace, name string
 }
 
 func newServer(c Cluster) (*server, error) {
-	s := &server{objects: map[*kubeapi.Resource][]*unstructured.Unstructured{}, resources: fakeapi.BuiltIns()}
+	s := &server{objects: map[*kubeapi.Resource][]*unstructured.Unstructured{}, resources: fakeapi.BuiltIns(), places: map[place]int{}}
+	builtIns := len(s.resources)
 	for _, custom := range c.Resources {
 		name := schema.ParseGroupResource(string(custom.Resource))
 		if name.Resource == "" || custom.Kind.Kind == "" || custom.Kind.Version == "" {
 			return nil, fmt.Errorf("resource %q needs a name, a kind and a version", custom.Resource)
 		}
+		if i := slices.IndexFunc(s.resources[:builtIns], func(r *kubeapi.Resource) bool { return r.GroupResource() == name }); i >= 0 {
+			s.resources[i].Version = custom.Kind.Version
+			continue
+		}
 		s.resources = append(s.resources, &kubeapi.Resource{
 			Group: custom.Kind.Group, Version: custom.Kind.Version, Kind: custom.Kind.Kind, Plural: name.Resource, Namespaced: custom.Namespaced,
+			Aliases: c.ShortNames[custom.Resource],
 		})
 	}
 	for _, object := range c.Objects {
@@ -67,9 +80,12 @@ func (s *server) add(object cleanup.Object, customTypes *runtime.Scheme) error {
 	if stored.GetUID() == "" {
 		stored.SetUID(types.UID(fmt.Sprint(resource, "/", stored.GetNamespace(), "/", stored.GetName())))
 	}
-	s.objects[resource] = append(slices.DeleteFunc(s.objects[resource], func(other *unstructured.Unstructured) bool {
-		return other.GetName() == stored.GetName() && other.GetNamespace() == stored.GetNamespace()
-	}), stored)
+	at := place{resource, stored.GetNamespace(), stored.GetName()}
+	if i, exists := s.places[at]; exists {
+		s.objects[resource][i] = stored
+	} else {
+		s.places[at], s.objects[resource] = len(s.objects[resource]), append(s.objects[resource], stored)
+	}
 	s.resourceOfLast = resource
 	return nil
 }

@@ -3,13 +3,13 @@ package rules
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"reflect"
 	"slices"
 	"strings"
 
+	"github.com/google/cel-go/common/types"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes/scheme"
@@ -21,34 +21,63 @@ import (
 // fieldRead is a field that a value in the file reads of some resources.
 type fieldRead struct {
 	field
-	value     *string
-	resources []cleanup.Resource
+	subject
+	value *string
 }
 
 // read checks a field of the metadata, which all resources share, and leaves any other to [File.Check].
-func (c compiler) read(value *string, resources []cleanup.Resource, f field) {
+func (c compiler) read(value *string, of subject, f field) {
+	convert := map[types.Kind]string{types.TimestampKind: "timestamp", types.DurationKind: "duration"}[f.against.Kind()]
 	switch {
+	case convert != "": // CEL would find the two unequal, or fail for each object
+		c.at(value, "%s is text, and cannot be compared with a %s: write %[2]s(…) around it", spell(f.steps), convert)
 	case f.inMetadata():
-		if err := (definitions{}).confirm(&shape{goType: reflect.TypeFor[metav1.PartialObjectMetadata]()}, f); err != nil {
+		if err := confirmGo(reflect.TypeFor[metav1.PartialObjectMetadata](), f); err != nil {
 			c.at(value, "%v", err)
 		}
-	case slices.Contains(resources, recipes.HelmReleases):
-		if err := (definitions{}).confirm(&shape{goType: reflect.TypeFor[recipes.Release]()}, f); err != nil {
+	case slices.Contains(of.resources, recipes.HelmReleases):
+		if err := confirmGo(reflect.TypeFor[recipes.Release](), f); err != nil {
 			c.at(value, "in a release, %v", err)
 		}
-	case slices.Contains(resources, cleanup.AnyResource):
+	case slices.Contains(of.resources, cleanup.AnyResource):
 		c.at(value, `with the resource "*", only apiVersion, kind and metadata can be read: name the resources`)
 	default:
-		c.reads = append(c.reads, fieldRead{f, value, resources})
+		c.reads = append(c.reads, fieldRead{f, of, value})
 	}
+}
+
+// required lists the resources that a rule selects or joins by name.
+func (r *rule) required() (names []*cleanup.Resource) {
+	for i, name := range r.Resources {
+		if name != cleanup.AnyResource && name != recipes.HelmReleases {
+			names = append(names, &r.Resources[i])
+		}
+	}
+	for _, others := range [][]other{r.Unless, r.OnlyIf} {
+		for i := range others {
+			names = append(names, &others[i].Resource)
+		}
+	}
+	return names
+}
+
+// excepted lists the exceptResources that cannot be API groups.
+func (r *rule) excepted() (names []*cleanup.Resource) {
+	for i, name := range r.ExceptResources {
+		if mayBeGroup := strings.ContainsAny(string(name), "./") || scheme.Scheme.IsGroupRegistered(string(name)); !mayBeGroup {
+			names = append(names, &r.ExceptResources[i])
+		}
+	}
+	return names
 }
 
 // Check compares the rules with what a cluster serves: each resource must exist, unless its rule
 // has ignoreMissing, and have every field that is read of it. Mistakes are reported as by [Parse].
 // Any other error means that the cluster could not be asked.
 func (f *File) Check(ctx context.Context, cluster *cleanup.Cluster) error {
-	c := checker{&problems{source: f.source}, cluster, map[cleanup.Resource]schema.GroupVersionKind{}, map[schema.GroupVersion]definitions{}}
+	c := checker{&problems{}, cluster, map[cleanup.Resource]schema.GroupVersionKind{}, map[schema.GroupVersion]definitions{}}
 	for _, r := range f.rules {
+		c.source = r.origin
 		if err := cmp.Or(c.resources(ctx, r), c.fields(ctx, r)); err != nil {
 			return fmt.Errorf("cannot check rule %q: %w", r.Name, err)
 		}
@@ -77,18 +106,11 @@ func (c checker) resources(ctx context.Context, r *compiled) (failure error) {
 			failure = err
 		}
 	}
-	for i, name := range r.Resources {
-		if name != cleanup.AnyResource && name != recipes.HelmReleases {
-			resolve(&r.Resources[i], r.IgnoreMissing)
-		}
+	for _, name := range r.required() {
+		resolve(name, r.IgnoreMissing)
 	}
-	for i := range r.Unless {
-		resolve(&r.Unless[i].Resource, r.IgnoreMissing)
-	}
-	for i, name := range r.ExceptResources {
-		if mayBeGroup := strings.ContainsAny(string(name), "./") || scheme.Scheme.IsGroupRegistered(string(name)); !mayBeGroup {
-			resolve(&r.ExceptResources[i], false)
-		}
+	for _, name := range r.excepted() {
+		resolve(name, false)
 	}
 	return failure
 }
@@ -106,7 +128,7 @@ func (c checker) fields(ctx context.Context, r *compiled) error {
 			}
 			if err := c.fetched[kind.GroupVersion()].confirm(root, read.field); err != nil {
 				c.at(read.value, "in a %s, %v", kind.Kind, err)
-			} else if goType := scheme.Scheme.AllKnownTypes()[kind]; goType != nil && (definitions{}).confirm(&shape{goType: goType}, read.field) != nil {
+			} else if goType := scheme.Scheme.AllKnownTypes()[kind]; goType != nil && confirmGo(goType, read.field) != nil {
 				// Such an object is decoded into its Go type, so the field would always seem absent.
 				c.at(read.value, "in a %s, %s is newer than this release of kubesweep, which cannot read it", kind.Kind, spell(read.steps))
 			}
@@ -118,20 +140,14 @@ func (c checker) fields(ctx context.Context, r *compiled) error {
 func (c checker) schemaOf(ctx context.Context, kind schema.GroupVersionKind) (*shape, error) {
 	version := kind.GroupVersion()
 	if c.fetched[version] == nil {
-		var document struct{ Components struct{ Schemas definitions } }
-		text, err := c.cluster.OpenAPI(ctx, version)
-		if err == nil {
-			err = json.Unmarshal(text, &document)
-		}
+		found, err := parseDefinitions(c.cluster.OpenAPI(ctx, version))
 		if err != nil {
 			return nil, err
 		}
-		c.fetched[version] = document.Components.Schemas
+		c.fetched[version] = found
 	}
-	for _, root := range c.fetched[version] {
-		if root != nil && slices.Contains(root.Kinds, kind) {
-			return root, nil
-		}
+	if root := c.fetched[version].rootOf(kind); root != nil {
+		return root, nil
 	}
 	return nil, fmt.Errorf("the server publishes no schema for %s of %s", kind.Kind, version)
 }

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/kubesweep/kubesweep/cleanup"
+	"github.com/kubesweep/kubesweep/cleanup/rules/internal/window"
 	"github.com/kubesweep/kubesweep/internal/evidence"
 	"github.com/kubesweep/kubesweep/internal/kubeapi"
 	"github.com/kubesweep/kubesweep/orphans"
@@ -20,6 +21,8 @@ import (
 // compiled is a rule with its stages.
 type compiled struct {
 	*rule
+	origin    source
+	schedule  window.Schedule
 	predicate cleanup.Predicate
 	deleter   cleanup.Deleter
 	// reads are the fields that only a cluster's schemas can confirm.
@@ -31,23 +34,26 @@ type compiler struct {
 	*compiled
 }
 
-func compile(p *problems, r *rule) *compiled {
-	c := compiler{p, &compiled{rule: r}}
+func compile(p *problems, r *rule, ofFile window.Schedule) *compiled {
+	c := compiler{p, &compiled{rule: r, origin: p.source, schedule: p.schedule(ofFile, r.During, r.NotDuring)}}
 	c.checkSelection()
 	c.checkCombinations()
 	c.checkReleaseKeys()
 	conditions := c.conditions()
 	if len(conditions) == 0 {
-		c.at(r, "rule %q has no condition, and would match everything: add names, selector, when, olderThan, ttl, finished, keepNewest, orphaned or unless", r.Name)
+		c.at(r, "rule %q has no condition, and would match everything: add names, selector, namespaceSelector, when, olderThan, ttl, finished, keepNewest, orphaned, unless or onlyIf", r.Name)
 	}
 	if r.Namespaces != nil {
-		conditions = slices.Insert(conditions, 0, inNamespaces(r.Namespaces))
+		conditions = slices.Insert(conditions, 0, cleanup.Named("namespaces", inNamespaces(r.Namespaces)))
 	}
 	if slices.Contains(r.Resources, cleanup.AnyResource) {
-		conditions = slices.Insert(conditions, 0, namespacedOrAmong(r.Resources))
+		conditions = slices.Insert(conditions, 0, cleanup.Named("resources", namespacedOrAmong(r.Resources)))
 	}
 	if !r.IncludeControlled && !r.ofReleases() {
-		conditions = append(conditions, evidence.Unmanaged)
+		conditions = append(conditions, cleanup.Named("includeControlled", evidence.Unmanaged))
+	}
+	if fields := c.unconfirmedFields(); fields != nil {
+		conditions = append(conditions, cleanup.Named("mayBeAbsent", fields))
 	}
 	c.predicate, c.deleter = cleanup.All(conditions...), c.action()
 	return c.compiled
@@ -118,46 +124,52 @@ func (c compiler) checkCombinations() {
 
 // conditions are in order of cost.
 func (c compiler) conditions() (all []cleanup.Predicate) {
-	// Only the objects that a rule is about fill the places of keepNewest.
-	var about []cleanup.Predicate
+	add := func(key string, condition cleanup.Predicate) { all = append(all, cleanup.Named(key, condition)) }
 	if c.Selector != "" {
-		about = append(about, valid(c, &c.Selector, cleanup.Labels(c.Selector)))
+		add("selector", valid(c, &c.Selector, cleanup.Labels(c.Selector)))
 	}
 	if c.Names != nil {
-		about = append(about, valid(c, &c.Names, cleanup.Name(c.Names...)))
+		add("names", valid(c, &c.Names, cleanup.Name(c.Names...)))
 	}
-	all = slices.Clone(about)
-	clock := c.clock()
+	// Only the objects that a rule is about fill the places of keepNewest.
+	about, clock := slices.Clone(all), c.clock()
+	if c.NamespaceSelector != "" {
+		add("namespaceSelector", c.namespaceSelector())
+	}
 	if c.OlderThan > 0 {
-		all = append(all, ttl.After(c.OlderThan, clock))
+		add("olderThan", ttl.After(c.OlderThan, clock))
 	}
 	if c.DeploymentTime != "" {
 		valid(c, &c.DeploymentTime, cleanup.HasAnnotation(c.DeploymentTime))
 		if c.OlderThan > 0 {
-			all = append(all, deployedBefore(c.DeploymentTime, c.OlderThan))
+			add("deploymentTime", deployedBefore(c.DeploymentTime, c.OlderThan))
 		}
 	}
 	if c.When != "" {
-		when := newCondition(c.expression(&c.When, objectVariable, c.Resources, yieldsBool))
-		about, all = append(about, when), append(all, when)
+		when := newCondition(c.expression(&c.When, c.judged(), yieldsBool))
+		about = append(about, when)
+		add("when", when)
 	}
 	if c.TTL != nil {
 		marks := ttl.Marks{Dialects: c.TTL, IncludeControlled: true, IncludeGitOps: c.IncludeGitOps}
 		valid(c, &c.TTL, marks)
 		marks.Since, marks.DeploymentTime = clock, c.DeploymentTime
-		all = append(all, marks)
+		add("ttl", marks)
 	}
 	if c.Finished != nil {
-		all = append(all, c.finished())
+		add("finished", c.finished())
 	}
 	if c.KeepNewest != nil {
-		all = append(all, c.keepNewest(about, clock))
+		add("keepNewest", c.keepNewest(about, clock))
+	}
+	for i := range c.OnlyIf {
+		add("onlyIf", c.join(&c.OnlyIf[i], true))
 	}
 	for i := range c.Unless {
-		all = append(all, c.join(&c.Unless[i]))
+		add("unless", c.join(&c.Unless[i], false))
 	}
 	if c.Orphaned != "" {
-		all = append(all, c.orphaned())
+		add("orphaned", c.orphaned())
 	}
 	return all
 }
@@ -172,7 +184,7 @@ func (c compiler) clock() (clock ttl.Since) {
 	}
 	if valid(c, &c.Since, ttl.After(time.Second, clock)); clock.Field != "" {
 		steps := strings.Split(strings.TrimPrefix(clock.Field, "."), ".")
-		c.read(&c.Since.Field, c.Resources, field{steps: steps, dotted: true})
+		c.read(&c.Since.Field, c.judged(), field{steps: steps, dotted: true})
 	}
 	return clock
 }
@@ -198,39 +210,4 @@ func (c compiler) orphaned() cleanup.Predicate {
 		return check.Resource != cleanup.AnyResource && (check.HoldsData || !c.selects(check.Resource))
 	})
 	return orphans.Scan{MinGrade: grade, Grace: c.OlderThan, IncludeBoundClaims: c.IncludeBoundClaims}.Predicate(checks...)
-}
-
-func (c compiler) action() cleanup.Deleter {
-	a := c.Action
-	if a == nil {
-		return cleanup.Delete{Cascade: cleanup.Background}
-	}
-	var chosen []cleanup.Deleter
-	if a.Delete != nil {
-		cascade := c.choose(&a.Delete.Cascade, string(cleanup.Background), string(cleanup.Foreground), string(cleanup.Orphan))
-		chosen = append(chosen, cleanup.Delete{Cascade: cleanup.Cascade(cascade)})
-	}
-	if a.Evict != nil {
-		if slices.ContainsFunc(c.Resources, func(r cleanup.Resource) bool { return builtIn(r) != cleanup.Pods }) {
-			c.at(&a.Evict, "only Pods can be evicted")
-		}
-		chosen = append(chosen, cleanup.Evict{})
-	}
-	if a.Scale != nil {
-		chosen = append(chosen, cleanup.Scale{Replicas: *a.Scale})
-	}
-	if a.Label != nil {
-		chosen = append(chosen, cleanup.Set{Labels: a.Label})
-	}
-	if s := a.Strip; s != nil {
-		if s.Finalizers != nil && s.TerminatingFor == 0 {
-			c.at(&s.Finalizers, "finalizers needs terminatingFor, so that their controllers get time to clean up")
-		}
-		chosen = append(chosen, cleanup.Strip{Labels: s.Labels, Annotations: s.Annotations, Finalizers: s.Finalizers, TerminatingFor: s.TerminatingFor})
-	}
-	if len(chosen) != 1 {
-		c.at(&c.Action, "action takes exactly one of delete, evict, scale, label and strip")
-		return nil
-	}
-	return valid(c, &c.Action, chosen[0])
 }

@@ -16,7 +16,6 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/kubesweep/kubesweep/internal/phrase"
 	"github.com/kubesweep/kubesweep/internal/yamltext"
 	"github.com/kubesweep/kubesweep/ttl"
 )
@@ -34,49 +33,6 @@ var (
 	tagged    = regexp.MustCompile(`^(&\S+(\s|#.*\n)+)?!`)
 	bareStar  = regexp.MustCompile(`[\[,:-] *\*[^\w]`)
 )
-
-// source knows where in a file each value stood. A value is named by its address.
-type source struct {
-	name  string
-	lines map[any]int
-}
-
-// problems collects the mistakes in a file.
-type problems struct {
-	source
-	found []problem
-}
-
-type problem struct {
-	line int
-	text string
-}
-
-func (p *problems) add(line int, format string, args ...any) {
-	if next := (problem{line, fmt.Sprintf(format, args...)}); len(p.found) < maxProblems && !slices.Contains(p.found, next) {
-		p.found = append(p.found, next)
-	}
-}
-
-func (p *problems) at(value any, format string, args ...any) { p.add(p.lines[value], format, args...) }
-
-func (p *problems) err() error {
-	slices.SortStableFunc(p.found, func(a, b problem) int { return a.line - b.line })
-	var errs []error
-	for _, found := range p.found {
-		errs = append(errs, mistake(phrase.Printable(fmt.Sprintf("%s:%d: %s", p.name, max(found.line, 1), found.text))))
-	}
-	return errors.Join(errs...)
-}
-
-// suggest ends a message about a word that is none of the choices.
-func suggest(word string, choices []string) string {
-	if nearest := phrase.Closest(word, choices); nearest != "" {
-		return fmt.Sprintf("did you mean %q?", nearest)
-	}
-	const named = 30
-	return "choose from " + phrase.Sample(choices[:min(len(choices), named)], len(choices))
-}
 
 // decoder is stricter than the YAML library's own: whatever that would skip or leave empty could
 // be the condition that keeps an object.
@@ -243,6 +199,13 @@ func setScalar(into reflect.Value, text string) (err error) {
 		number, invalid := strconv.ParseInt(text, 10, 32)
 		if *target = int32(number); invalid != nil {
 			err = fmt.Errorf("%.64q is not a whole number", text)
+		}
+	case *replicas:
+		number, invalid := strconv.ParseInt(text, 10, 32)
+		if *target = replicas(number); strings.EqualFold(text, "previous") {
+			*target = previous
+		} else if invalid != nil || number < 0 {
+			err = fmt.Errorf("%.64q is neither a number of replicas nor previous", text)
 		}
 	default:
 		into.SetString(text)

@@ -10,27 +10,19 @@ import (
 	"time"
 
 	"github.com/google/cel-go/cel"
-	"github.com/google/cel-go/common/ast"
-	"github.com/google/cel-go/common/operators"
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
 	"github.com/google/cel-go/common/types/traits"
-	"github.com/google/cel-go/ext"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/kubesweep/kubesweep/cleanup"
+	"github.com/kubesweep/kubesweep/cleanup/recipes"
+	"github.com/kubesweep/kubesweep/cleanup/rules/internal/language"
 )
 
-const (
-	objectVariable, otherVariable = "object", "other"
-
-	// maxCost is the API server's own limit for one evaluation, about a tenth of a second.
-	maxCost             = 1_000_000
-	maxExpressionLength = 4096
-	maxExpressionDepth  = 32
-)
+const objectVariable, otherVariable = "object", "other"
 
 // yield is what an expression must result in.
 type yield struct {
@@ -43,27 +35,18 @@ var (
 	yieldsText = yield{"a string or a list of strings", []*cel.Type{cel.StringType, cel.ListType(cel.StringType)}}
 )
 
-var environments = map[string]func() (*cel.Env, error){objectVariable: environment(objectVariable), otherVariable: environment(otherVariable)}
+// subject is the objects that a variable stands for.
+type subject struct {
+	variable     string
+	resources    []cleanup.Resource
+	anyNamespace bool
+}
 
-func environment(variable string) func() (*cel.Env, error) {
-	period := cel.UnaryBinding(func(text ref.Val) ref.Val {
-		period, err := parsePeriod(fmt.Sprint(text.Value()))
-		if err != nil {
-			return types.WrapErr(err)
-		}
-		return types.Duration{Duration: period}
-	})
-	return sync.OnceValues(func() (*cel.Env, error) {
-		return cel.NewEnv(
-			cel.Variable(variable, cel.MapType(cel.StringType, cel.DynType)), cel.Variable("now", cel.TimestampType),
-			cel.Function("period", cel.Overload("period_string", []*cel.Type{cel.StringType}, cel.DurationType, period)),
-			// The versions are pinned, so that a file means the same in every release.
-			cel.OptionalTypes(cel.OptionalTypesVersion(2)), ext.Strings(ext.StringsVersion(2)), ext.Sets(ext.SetsVersion(0)),
-			cel.CrossTypeNumericComparisons(true), cel.DefaultUTCTimeZone(true),
-			cel.ASTValidators(cel.ValidateDurationLiterals(), cel.ValidateTimestampLiterals(), cel.ValidateRegexLiterals()),
-			cel.ParserExpressionSizeLimit(maxExpressionLength), cel.ParserRecursionLimit(maxExpressionDepth),
-		)
-	})
+func (r *rule) judged() subject { return subject{variable: objectVariable, resources: r.Resources} }
+
+var languages = map[string]func() (*language.Language, error){
+	objectVariable: sync.OnceValues(func() (*language.Language, error) { return language.New(objectVariable, parsePeriod) }),
+	otherVariable:  sync.OnceValues(func() (*language.Language, error) { return language.New(otherVariable, parsePeriod) }),
 }
 
 // expression is compiled CEL over one object. One that was not given is nil: it holds, and its text is empty.
@@ -71,52 +54,33 @@ type expression struct {
 	text    string
 	program cel.Program
 	whole   bool
+	// keys are the names of the fields that it reads.
+	keys []string
 }
 
-func (c compiler) expression(text *string, variable string, resources []cleanup.Resource, wanted yield) *expression {
+func (c compiler) expression(text *string, of subject, wanted yield) *expression {
 	if *text == "" || len(c.found) == maxProblems {
 		return nil
 	}
-	env, err := environments[variable]()
+	dialect, err := languages[of.variable]()
 	if err != nil {
 		c.at(text, "%v", err)
 		return nil
 	}
-	tree, issues := env.Compile(*text)
-	if issues.Err() != nil {
-		first := issues.Errors()[0]
-		c.at(text, "the expression, at %d:%d: %s", max(first.Location.Line(), 1), max(first.Location.Column()+1, 1), strings.TrimSuffix(first.Message, " (in container '')"))
+	tree, program, err := dialect.Compile(*text)
+	if err != nil {
+		c.at(text, "%v", err)
 		return nil
 	}
 	if !slices.ContainsFunc(wanted.types, tree.OutputType().IsAssignableType) {
 		c.at(text, "the expression gives %s, not %s", tree.OutputType(), wanted.name)
 	}
-	e := &expression{text: strings.Join(strings.Fields(*text), " ")}
-	options := []cel.ProgramOption{cel.EvalOptions(cel.OptOptimize)}
-	if mayBeCostly(tree.NativeRep().Expr()) {
-		options = append(options, cel.CostLimit(maxCost))
-	}
-	if e.program, err = env.Program(tree, options...); err != nil {
-		c.at(text, "the expression: %v", err)
-	}
-	for _, field := range fieldsOf(tree.NativeRep().Expr(), variable) {
-		e.whole = e.whole || !field.inMetadata()
-		c.read(text, resources, field)
+	e := &expression{text: strings.Join(strings.Fields(*text), " "), program: program}
+	for _, field := range fieldsOf(tree.NativeRep(), of.variable) {
+		e.whole, e.keys = e.whole || !field.inMetadata(), append(e.keys, field.steps...)
+		c.read(text, of, field)
 	}
 	return e
-}
-
-// mayBeCostly is false for an expression that only looks up and compares. Counting its cost would
-// take longer than evaluating it.
-func mayBeCostly(e ast.Expr) (costly bool) {
-	cheap := []string{
-		operators.LogicalAnd, operators.LogicalOr, operators.LogicalNot, operators.Equals, operators.NotEquals, operators.Less, operators.Greater,
-		operators.Index, operators.OptIndex, operators.OptSelect, "orValue", "startsWith", "endsWith",
-	}
-	ast.PreOrderVisit(e, ast.NewExprVisitor(func(e ast.Expr) {
-		costly = costly || e.Kind() == ast.ComprehensionKind || (e.Kind() == ast.CallKind && !slices.Contains(cheap, e.AsCall().FunctionName()))
-	}))
-	return costly
 }
 
 func (e *expression) String() string {
@@ -180,10 +144,17 @@ func (e *expression) evaluate(pass *cleanup.Pass, item cleanup.Item) (result ref
 	if err == nil {
 		return result, nil
 	}
-	if e.whole && item.Resource() == cleanup.Secrets {
+	// A Secret's annotations can hold its data, and a release has those of its record.
+	if resource := item.Resource(); (resource == cleanup.Secrets || resource == recipes.HelmReleases) && !e.quotesOnlyItself(err) {
 		err = errors.New("the cause is not shown for a Secret")
 	}
 	return nil, fmt.Errorf("cannot evaluate %s: %.200s", e, err.Error())
+}
+
+// quotesOnlyItself is true of the error for a missing field that the expression spells out.
+func (e *expression) quotesOnlyItself(err error) bool {
+	key, missing := strings.CutPrefix(err.Error(), "no such key: ")
+	return missing && slices.Contains(e.keys, key)
 }
 
 // inputs hands a worker the input that it used last. The rules judge an object one after the

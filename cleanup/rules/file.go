@@ -7,16 +7,15 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 
 	"github.com/kubesweep/kubesweep/cleanup"
+	"github.com/kubesweep/kubesweep/cleanup/rules/internal/window"
 	"github.com/kubesweep/kubesweep/internal/phrase"
 )
 
 // File is a valid rules file. It never changes, and is safe for concurrent use.
-type File struct {
-	source
-	rules []*compiled
-}
+type File struct{ rules []*compiled }
 
 // mistake is an error in a file.
 type mistake string
@@ -38,8 +37,7 @@ func Load(path string) (*File, error) {
 // Parse reads a rules file of up to 256 KiB. The error is [cleanup.ErrInvalid], and has a line of
 // the form "NAME:LINE: problem" for each of the first 20 mistakes.
 func Parse(name string, input io.Reader) (*File, error) {
-	file := &File{source: source{name, map[any]int{}}}
-	p := &problems{source: file.source}
+	file, p := &File{}, &problems{source: source{name, map[any]int{}}}
 	var doc document
 	if err := decode(p, input, &doc); err != nil {
 		return nil, mistake(phrase.Printable(fmt.Sprintf("%s: %v", name, err)))
@@ -55,20 +53,56 @@ func Parse(name string, input io.Reader) (*File, error) {
 	case len(doc.Rules) == 0 || len(doc.Rules) > maxRules:
 		p.at(&doc.Rules, "there are %d rules: give 1 to %d", len(doc.Rules), maxRules)
 	default:
-		named := map[string]int{}
+		named, schedule := map[string]int{}, p.schedule(window.Schedule{}, doc.During, doc.NotDuring)
 		for i := range doc.Rules {
 			r := &doc.Rules[i]
 			if line := named[r.Name]; line > 0 {
 				p.at(&r.Name, "the name %q is already on line %d", r.Name, line)
 			}
 			named[r.Name] = p.lines[&r.Name]
-			file.rules = append(file.rules, compile(p, r))
+			file.rules = append(file.rules, compile(p, r, schedule))
 		}
 	}
 	if err := p.err(); err != nil {
 		return nil, err
 	}
 	return file, nil
+}
+
+// Join returns the rules of several files, in order. Each keeps the windows of its own file. Two
+// rules of one name are a mistake, since they would share their warnings.
+func Join(files ...*File) (*File, error) {
+	joined, named, p := &File{}, map[string]*compiled{}, &problems{}
+	for _, file := range files {
+		for _, r := range file.rules {
+			if first := named[r.Name]; first != nil {
+				p.source = r.origin
+				p.at(&r.Name, "the name %q is already on line %d of %s", r.Name, first.origin.lines[&first.Name], first.origin.name)
+			}
+			named[r.Name], joined.rules = r, append(joined.rules, r)
+		}
+	}
+	if err := p.err(); err != nil {
+		return nil, err
+	}
+	return joined, nil
+}
+
+// Only returns the rules of these names, in the file's order. Each must exist.
+func (f *File) Only(names ...string) (*File, error) {
+	picked := &File{}
+	var all []string
+	for _, r := range f.rules {
+		if all = append(all, r.Name); slices.Contains(names, r.Name) {
+			picked.rules = append(picked.rules, r)
+		}
+	}
+	for _, name := range names {
+		if !slices.Contains(all, name) {
+			return nil, mistake(fmt.Sprintf("there is no rule %.64q: %s", name, suggest(name, all)))
+		}
+	}
+	return picked, nil
 }
 
 // Group returns the rules as a task. No rule reaches beyond the scope. To add to every rule, such
@@ -95,9 +129,9 @@ func (r *compiled) pipeline(scope cleanup.Scope) cleanup.Pipeline {
 	return cleanup.Pipeline{Scope: scope, Selector: kinds, Predicate: r.predicate, Deleter: r.deleter, IgnoreMissing: r.IgnoreMissing}
 }
 
-// revision changes with what a rule matches and does, and not with its layout or its period of warning.
+// revision changes with what a rule matches and does, and not with its layout, its windows or its period of warning.
 func (r rule) revision() string {
-	r.Name, r.Description, r.Warn = "", "", 0
+	r.Name, r.Description, r.Warn, r.During, r.NotDuring = "", "", 0, nil, nil
 	meaning, _ := json.Marshal(r) // it holds only strings, numbers and lists of them
 	sum := sha256.Sum256(meaning)
 	return hex.EncodeToString(sum[:8])

@@ -19,6 +19,9 @@ type document struct {
 	APIVersion string `json:"apiVersion"`
 	Kind       string `json:"kind"`
 	Rules      []rule `json:"rules"`
+
+	During    []string `json:"during"`
+	NotDuring []string `json:"notDuring"`
 }
 
 type rule struct {
@@ -43,6 +46,10 @@ type rule struct {
 	Orphaned       string        `json:"orphaned,omitzero"`
 	Unless         []other       `json:"unless,omitzero"`
 
+	NamespaceSelector string   `json:"namespaceSelector,omitzero"`
+	OnlyIf            []other  `json:"onlyIf,omitzero"`
+	MayBeAbsent       []string `json:"mayBeAbsent,omitzero"`
+
 	IncludeControlled  bool `json:"includeControlled,omitzero"`
 	IncludeGitOps      bool `json:"includeGitOps,omitzero"`
 	IncludeBoundClaims bool `json:"includeBoundClaims,omitzero"`
@@ -51,6 +58,9 @@ type rule struct {
 
 	Action *action       `json:"action,omitzero"`
 	Warn   time.Duration `json:"warn,omitzero"`
+
+	During    []string `json:"during,omitzero"`
+	NotDuring []string `json:"notDuring,omitzero"`
 }
 
 type since struct {
@@ -86,10 +96,15 @@ type other struct {
 type action struct {
 	Delete *deletion         `json:"delete,omitzero"`
 	Evict  *struct{}         `json:"evict,omitzero"`
-	Scale  *int32            `json:"scale,omitzero"`
+	Scale  *replicas         `json:"scale,omitzero"`
 	Label  map[string]string `json:"label,omitzero"`
 	Strip  *strip            `json:"strip,omitzero"`
 }
+
+// replicas is a number that is not negative, or previous.
+type replicas int32
+
+const previous replicas = -1
 
 type deletion struct {
 	Cascade string `json:"cascade,omitzero"`

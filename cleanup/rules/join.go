@@ -7,25 +7,27 @@ import (
 	"github.com/kubesweep/kubesweep/cleanup"
 )
 
-// join matches an object unless one of some others goes with it.
+// join matches an object by whether one of some others is related to it.
 type join struct {
 	other
+	// required is true for onlyIf, and false for unless.
+	required            bool
 	when, key, otherKey *expression
 }
 
-func (c compiler) join(o *other) cleanup.Predicate {
+func (c compiler) join(o *other, required bool) cleanup.Predicate {
 	if o.Resource == "" || o.Resource == cleanup.AnyResource {
-		c.at(o, "an entry of unless names one resource")
+		c.at(o, "an entry of unless or onlyIf names one resource")
 		return cleanup.Everything()
 	}
 	if (o.Key == "") != (o.OtherKey == "") {
 		c.at(o, "give both key and otherKey, or neither")
 	}
 	valid(c, o, cleanup.Query{Resource: o.Resource, Labels: o.Selector})
-	others := []cleanup.Resource{o.Resource}
+	others := subject{otherVariable, []cleanup.Resource{o.Resource}, o.AnyNamespace}
 	return join{
-		other: *o, key: c.expression(&o.Key, objectVariable, c.Resources, yieldsText),
-		when: c.expression(&o.When, otherVariable, others, yieldsBool), otherKey: c.expression(&o.OtherKey, otherVariable, others, yieldsText),
+		other: *o, required: required, key: c.expression(&o.Key, c.judged(), yieldsText),
+		when: c.expression(&o.When, others, yieldsBool), otherKey: c.expression(&o.OtherKey, others, yieldsText),
 	}
 }
 
@@ -62,7 +64,7 @@ func (j join) Judge(ctx context.Context, pass *cleanup.Pass, item cleanup.Item) 
 	shared.Key = ""
 	index, err := cleanup.Evidence(ctx, pass, shared, func(ctx context.Context) (joinIndex, error) { return j.index(ctx, pass) })
 	if err != nil {
-		return cleanup.Unknown("cannot tell whether any of the %s goes with it: %v", j.Resource, err)
+		return cleanup.Unknown("cannot look for related %s: %v", j.Resource, err)
 	}
 	namespace := ""
 	if index.namespaced && !j.AnyNamespace {
@@ -71,14 +73,21 @@ func (j join) Judge(ctx context.Context, pass *cleanup.Pass, item cleanup.Item) 
 	for _, key := range keys {
 		for _, ref := range index.found[joinKey{namespace, key}] {
 			if ref.UID != item.Ref().UID {
-				return cleanup.Keep("%s goes with it", ref)
+				return verdictOf(j.required)("the related %s exists", ref)
 			}
 		}
 	}
 	if verdict, unread := index.unread[namespace]; unread {
 		return verdict
 	}
-	return cleanup.Match("none of the %s goes with it", j.Resource)
+	return verdictOf(!j.required)("has no related %s", j.Resource)
+}
+
+func verdictOf(matches bool) func(string, ...any) cleanup.Verdict {
+	if matches {
+		return cleanup.Match
+	}
+	return cleanup.Keep
 }
 
 func (j join) index(ctx context.Context, pass *cleanup.Pass) (joinIndex, error) {
@@ -96,7 +105,7 @@ func (j join) index(ctx context.Context, pass *cleanup.Pass) (joinIndex, error) 
 		}
 		for _, namespace := range slices.Compact([]string{"", ref.Namespace}) {
 			if err != nil {
-				index.unread[namespace] = cleanup.Unknown("cannot tell whether %s goes with it: %v", ref, err)
+				index.unread[namespace] = cleanup.Unknown("cannot tell whether %s is related: %v", ref, err)
 			}
 			for _, key := range keys {
 				if at := (joinKey{namespace, key}); len(index.found[at]) < 2 && !slices.Contains(index.found[at], ref) {

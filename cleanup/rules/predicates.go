@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/labels"
+
 	"github.com/kubesweep/kubesweep/cleanup"
 	"github.com/kubesweep/kubesweep/internal/evidence"
 )
@@ -50,5 +52,67 @@ func deployedBefore(annotation string, period time.Duration) cleanup.Predicate {
 			return cleanup.Match("")
 		}
 		return cleanup.Elapsed(pass, "deployed", at, period)
+	})
+}
+
+// namespaceLabels matches by the labels of the Namespace that an object is in, or that it is.
+type namespaceLabels struct {
+	selector labels.Selector
+	yes, no  cleanup.Verdict
+	// lists is false if the rule only judges Namespaces.
+	lists bool
+}
+
+func (c compiler) namespaceSelector() cleanup.Predicate {
+	text := c.NamespaceSelector
+	valid(c, &c.NamespaceSelector, cleanup.Labels(text))
+	selector, _ := labels.Parse(text) // its mistake was just reported
+	return namespaceLabels{
+		selector, cleanup.Match("its namespace's labels match %s", text), cleanup.Keep("its namespace's labels do not match %s", text),
+		len(c.Resources) > 1 || !c.selects(cleanup.Namespaces),
+	}
+}
+
+var allNamespaces = cleanup.Read{Resource: cleanup.Namespaces}
+
+func (n namespaceLabels) Needs() (needs cleanup.Needs, _ error) {
+	if n.lists {
+		needs.Lists = []cleanup.Read{allNamespaces}
+	}
+	return needs, nil
+}
+
+func (n namespaceLabels) Judge(ctx context.Context, pass *cleanup.Pass, item cleanup.Item) cleanup.Verdict {
+	home, set := homeOf(item), labels.Set(item.Object().GetLabels())
+	if home == "" {
+		return cleanup.Keep("is in no namespace")
+	}
+	if item.Resource() != cleanup.Namespaces {
+		all, err := labelsByNamespace(ctx, pass)
+		if err != nil {
+			return cleanup.Unknown("cannot read the labels of Namespace %s: %v", home, err)
+		}
+		var found bool
+		if set, found = all[home]; !found {
+			return cleanup.Unknown("there is no Namespace %s to read the labels of", home)
+		}
+	}
+	if n.selector.Matches(set) {
+		return n.yes
+	}
+	return n.no
+}
+
+func labelsByNamespace(ctx context.Context, pass *cleanup.Pass) (map[string]labels.Set, error) {
+	type key struct{}
+	return cleanup.Evidence(ctx, pass, key{}, func(ctx context.Context) (map[string]labels.Set, error) {
+		all := map[string]labels.Set{}
+		for namespace, err := range pass.List(ctx, allNamespaces) {
+			if err != nil {
+				return nil, err
+			}
+			all[namespace.Ref().Name] = namespace.Object().GetLabels()
+		}
+		return all, nil
 	})
 }

@@ -126,10 +126,10 @@ func (c compiler) keepNewest(about []cleanup.Predicate, clock ttl.Since) cleanup
 		c.at(&c.KeepNewest, "keepNewest takes either count, or succeeded and failed")
 		return cleanup.Everything()
 	}
-	siblings := ttl.Siblings{Since: clock, CountAnnotation: k.CountAnnotation, PoolRest: c.ofReleases()}
+	siblings := ttl.Siblings{Since: clock, CountAnnotation: k.CountAnnotation, PoolRest: true}
 	var keys groupKeys
 	for i := range k.GroupBy {
-		keys = append(keys, c.expression(&k.GroupBy[i], objectVariable, c.Resources, yieldsText))
+		keys = append(keys, c.expression(&k.GroupBy[i], c.judged(), yieldsText))
 	}
 	if keys != nil {
 		siblings.GroupBy = keys.groupOf

@@ -10,15 +10,18 @@ import (
 	"strings"
 
 	"github.com/google/cel-go/common/types"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/kubesweep/kubesweep/cleanup/rules/internal/language"
 )
 
 // shape is the part of an OpenAPI schema that says which fields exist.
 type shape struct {
 	Ref                  string `json:"$ref"`
 	AllOf                []*shape
-	Type                 string
+	Type, Pattern        string
 	Enum                 []any
 	Items                *shape
 	Properties           map[string]*shape
@@ -26,6 +29,7 @@ type shape struct {
 	Open                 bool                      `json:"x-kubernetes-preserve-unknown-fields"`
 	Kinds                []schema.GroupVersionKind `json:"x-kubernetes-group-version-kind"`
 
+	quantity bool
 	// goType, if set, stands for the rest.
 	goType reflect.Type
 }
@@ -42,6 +46,25 @@ func (v *valueShape) UnmarshalJSON(text []byte) error {
 
 type definitions map[string]*shape
 
+// parseDefinitions reads the OpenAPI document of one version of an API group.
+func parseDefinitions(text []byte, err error) (definitions, error) {
+	var document struct{ Components struct{ Schemas definitions } }
+	if err == nil {
+		err = json.Unmarshal(text, &document)
+	}
+	return document.Components.Schemas, err
+}
+
+// rootOf is nil if the kind has no schema.
+func (d definitions) rootOf(kind schema.GroupVersionKind) *shape {
+	for _, root := range d {
+		if root != nil && slices.Contains(root.Kinds, kind) {
+			return root
+		}
+	}
+	return nil
+}
+
 func (d definitions) resolve(s *shape) *shape {
 	if s != nil && s.goType != nil {
 		return shapeOf(s.goType)
@@ -49,37 +72,57 @@ func (d definitions) resolve(s *shape) *shape {
 	if s != nil && len(s.AllOf) == 1 && s.Type == "" {
 		s = s.AllOf[0]
 	}
+	if s != nil && (strings.HasSuffix(s.Ref, ".resource.Quantity") || strings.Contains(s.Pattern, "[KMGTPE]i")) { // as generators of CRDs write it
+		return &shape{quantity: true}
+	}
 	if s != nil && s.Ref != "" {
 		return d[path.Base(s.Ref)]
 	}
 	return s
 }
 
-// confirm returns an error if the schema rules a field out. What it leaves open passes.
-func (d definitions) confirm(s *shape, f field) error {
+// find returns a field's shape, or nil, and an error if the schema rules the field out. It is open if
+// the schema cannot say whether there is such a field.
+func (d definitions) find(s *shape, f field) (_ *shape, open bool, _ error) {
 	s, where := d.resolve(s), "the object"
 	for i, step := range f.steps {
 		switch {
 		case s == nil || s.Type == "":
-			return nil
+			return nil, true, nil
 		case s.Type == "array" && (step == element || (f.sought && i == len(f.steps)-1)):
 			s = s.Items
+		case step == element && s.AdditionalProperties != nil && i < len(f.steps)-1: // no key has fields, so this is a value
+			s = s.AdditionalProperties.shape
 		case step == element || (f.dotted && s.AdditionalProperties != nil):
-			return nil
+			return nil, i < len(f.steps)-1, nil
 		case s.Type != "object":
-			return fmt.Errorf("%s is of type %s, and has no field %q", where, s.Type, step)
+			return nil, false, fmt.Errorf("%s is of type %s, and has no field %q", where, s.Type, step)
 		case s.Properties[step] != nil:
 			s = s.Properties[step]
 		case s.AdditionalProperties != nil:
 			s = s.AdditionalProperties.shape
 		case s.Open || len(s.Properties) == 0:
-			return nil
+			return nil, true, nil
 		default:
-			return fmt.Errorf("%s has no field %q: %s", where, step, suggest(step, slices.Sorted(maps.Keys(s.Properties))))
+			return nil, false, fmt.Errorf("%s has no field %q: %s", where, step, suggest(step, slices.Sorted(maps.Keys(s.Properties))))
 		}
 		s, where = d.resolve(s), spell(f.steps[:i+1])
 	}
-	if s == nil || s.Type == "" || f.compared == nil {
+	return s, false, nil
+}
+
+// confirm returns an error if the schema rules out a field, or how it is compared. What it leaves open passes.
+func (d definitions) confirm(root *shape, f field) error {
+	s, _, err := d.find(root, f)
+	where := spell(f.steps)
+	switch {
+	case s == nil || f.against == nil:
+		return err
+	case s.quantity:
+		return confirmQuantity(f)
+	case s.Type == "string" && isNumber(f.against) && f.compared == nil:
+		return fmt.Errorf("%s is of type string, and cannot be compared with a number: write quantity(…) around it", where)
+	case s.Type == "" || f.compared == nil:
 		return nil
 	}
 	// CEL finds values of different types unequal, so under != such a slip would match everything.
@@ -106,6 +149,22 @@ func (d definitions) confirm(s *shape, f field) error {
 	return nil
 }
 
+func isNumber(t *types.Type) bool {
+	return slices.Contains([]types.Kind{types.IntKind, types.UintKind, types.DoubleKind}, t.Kind())
+}
+
+// confirmQuantity lets a quantity's text only be tested for equality with text as the server writes it.
+func confirmQuantity(f field) error {
+	text, _ := f.compared.(types.String)
+	if quantity, err := language.ParseQuantity(string(text)); f.ordered || isNumber(f.against) || (err == nil && quantity.String() != string(text)) {
+		return fmt.Errorf("%s is a quantity, and would be compared as text: write quantity(…) on both sides", spell(f.steps))
+	}
+	return nil
+}
+
+// confirmGo is confirm with a Go type for a schema.
+func confirmGo(t reflect.Type, f field) error { return definitions{}.confirm(&shape{goType: t}, f) }
+
 // spell reads like "spec.containers[].name".
 func spell(steps []string) string {
 	return strings.TrimSuffix(strings.ReplaceAll(strings.Join(steps, ".")+".", "..", "[]."), ".")
@@ -116,7 +175,9 @@ func shapeOf(t reflect.Type) *shape {
 	switch kind := t.Kind(); {
 	case kind == reflect.Pointer:
 		return shapeOf(t.Elem())
-	case t == reflect.TypeFor[metav1.Time]() || t == reflect.TypeFor[[]byte]() || kind == reflect.String:
+	case t == reflect.TypeFor[resource.Quantity]():
+		return &shape{quantity: true}
+	case t == reflect.TypeFor[metav1.Time]() || t == reflect.TypeFor[metav1.MicroTime]() || t == reflect.TypeFor[[]byte]() || kind == reflect.String:
 		return &shape{Type: "string"}
 	case reflect.PointerTo(t).Implements(reflect.TypeFor[json.Marshaler]()) || kind == reflect.Interface:
 		return &shape{}

@@ -7,6 +7,8 @@ import (
 	"sync"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/version"
+	"k8s.io/client-go/kubernetes/scheme"
 )
 
 // builtInTable lets permissions be stated without a cluster. A test holds it to a real server.
@@ -89,6 +91,17 @@ var builtIns = sync.OnceValue(func() (resources []*Resource) {
 	}
 	return resources
 })
+
+// NewestVersion is the newest version of a built-in kind that this release knows.
+func NewestVersion(kind schema.GroupKind) string {
+	versions := scheme.Scheme.VersionsForGroupKind(kind)
+	if len(versions) == 0 {
+		return "v1" // CRDs and APIServices, whose types client-go lacks
+	}
+	return slices.MaxFunc(versions, func(a, b schema.GroupVersion) int {
+		return version.CompareKubeAwareVersionStrings(a.Version, b.Version)
+	}).Version
+}
 
 // IsBuiltIn reports whether an API group is Kubernetes' own. client-go's scheme cannot tell, since
 // programs add their custom resources to it.

@@ -22,8 +22,6 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/version"
-	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 
 	"github.com/kubesweep/kubesweep/internal/kubeapi"
@@ -55,20 +53,10 @@ func (s *Server) Config() *rest.Config {
 func BuiltIns() (resources []*kubeapi.Resource) {
 	for _, builtIn := range kubeapi.BuiltIns() {
 		resource := *builtIn
-		resource.Version = newestVersion(schema.GroupKind{Group: resource.Group, Kind: resource.Kind})
+		resource.Version = kubeapi.NewestVersion(schema.GroupKind{Group: resource.Group, Kind: resource.Kind})
 		resources = append(resources, &resource)
 	}
 	return resources
-}
-
-func newestVersion(kind schema.GroupKind) string {
-	versions := scheme.Scheme.VersionsForGroupKind(kind)
-	if len(versions) == 0 {
-		return "v1" // CRDs and APIServices, whose types client-go lacks
-	}
-	return slices.MaxFunc(versions, func(a, b schema.GroupVersion) int {
-		return version.CompareKubeAwareVersionStrings(a.Version, b.Version)
-	}).Version
 }
 
 // RoundTrip answers the requests that a task sends.
@@ -98,6 +86,8 @@ func (s *Server) answer(request *http.Request) (runtime.Object, *apierrors.Statu
 		return review, nil
 	case request.Method == http.MethodPost && strings.HasSuffix(target.Path, "/events"):
 		return &corev1.Event{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Event"}}, nil
+	case parts[0] == "openapi":
+		return s.schemas(request.Context())
 	case target.Path == "/readyz":
 		return &metav1.Status{Status: metav1.StatusSuccess}, nil
 	case len(parts) == 1 && parts[0] == "api":
