@@ -159,3 +159,18 @@ func (p *Pass) readOne(ctx context.Context, resource Resource, namespace, name s
 	}
 	return Item{}, fmt.Errorf("%s does not exist", Ref{Kind: served.Kind, Namespace: namespace, Name: name})
 }
+
+// intent is the outcome that a planned write would have.
+func (r *result) intent() Outcome {
+	switch {
+	case r.action == giveWarning:
+		return Warned
+	case r.action == withdrawWarning && r.staysProtected:
+		return Protected
+	case r.action == withdrawWarning:
+		return Kept
+	case r.impact.cascade != "":
+		return Deleted
+	}
+	return Patched
+}

@@ -64,7 +64,11 @@ func (r *recorder) announceParts(ctx context.Context, res *result) {
 		if entry.Outcome == Kept {
 			verdict = Keep("%s", entry.Reason)
 		}
-		r.observe(ctx, Observation{Entry: entry, Verdict: verdict, DryRun: r.dryRun, Wrote: res.partsReport().written.Has(entry.UID)})
+		seen := Observation{Entry: entry, Verdict: verdict, DryRun: r.dryRun, Wrote: res.partsReport().written.Has(entry.UID)}
+		if entry.Outcome == Planned {
+			seen.Intent = Deleted
+		}
+		r.observe(ctx, seen)
 	}
 }
 

@@ -124,6 +124,9 @@ func (r *recorder) announce(ctx context.Context, res *result) {
 		log.Info(string(entry.Outcome), "kind", entry.Kind, "namespace", entry.Namespace, "name", entry.Name, "reason", entry.Reason)
 	}
 	seen := Observation{Entry: entry, Verdict: res.verdict, DryRun: r.dryRun, Wrote: res.write.changed || res.outcome == Handled, due: res.write.retryAt}
+	if entry.Outcome == Planned {
+		seen.Intent = res.intent()
+	}
 	if !res.verdict.until.IsZero() {
 		seen.due = time.Now().Add(res.verdict.until.Sub(r.now()))
 	}
