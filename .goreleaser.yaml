@@ -21,6 +21,7 @@ archives:
       - LICENSE
       - README.md
       - {src: examples/kubesweep/rules/*.yaml, dst: rules, strip_parent: true}
+      - {src: examples/kubesweep/rules/tests/*.yaml, dst: rules/tests, strip_parent: true}
 
 checksum:
   name_template: checksums.txt

@@ -161,7 +161,7 @@ func (p *Pass) readOne(ctx context.Context, resource Resource, namespace, name s
 }
 
 // intent is the outcome that a planned write would have.
-func (r *result) intent() Outcome {
+func (r *result) intent(deletes bool) Outcome {
 	switch {
 	case r.action == giveWarning:
 		return Warned
@@ -169,7 +169,7 @@ func (r *result) intent() Outcome {
 		return Protected
 	case r.action == withdrawWarning:
 		return Kept
-	case r.impact.cascade != "":
+	case r.action == callDeleter && deletes:
 		return Deleted
 	}
 	return Patched

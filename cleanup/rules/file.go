@@ -110,6 +110,9 @@ func (f *File) Only(names ...string) (*File, error) {
 func (f *File) Group(scope cleanup.Scope) (group cleanup.Group) {
 	for _, r := range f.rules {
 		pipeline := r.pipeline(scope.Except(r.ExceptNamespaces...))
+		if r.schedule.During != nil || r.schedule.NotDuring != nil {
+			pipeline.Window = r.schedule.Opens
+		}
 		if r.Warn > 0 {
 			pipeline.Deleter = cleanup.Warn{Name: r.Name, Revision: r.revision(), Period: r.Warn, Deleter: pipeline.Deleter}
 		}

@@ -36,9 +36,13 @@ func revisions(t *testing.T, text string) (all []string) {
 }
 
 func TestVersion1IsReadAsItWas(t *testing.T) {
-	all := revisions(t, sample(t))
-	assert.Len(t, all, 9)
-	assert.Equal(t, "47458f6073cc61b3", all[0], "another revision would void the warnings that were given")
+	released := []string{
+		"47458f6073cc61b3", "e8ed4ed475f5692f", "3f5c3fd32b815689", "9c6bf3fff20eaa6a", "48f2fecad1c5f8b9", "a2211919d44997f5", "f3c5871174892277", "6f5e3380d1d9594e",
+	}
+	frozen := strings.NewReplacer("\nrules:", "\nnotDuring: [2026-12-20/2027-01-04]\nrules:", "    warn: 1d", "    during: [Mon]").Replace(sample(t))
+	for _, text := range []string{sample(t), frozen} {
+		assert.Equal(t, released, revisions(t, text)[:len(released)], "another revision would void the warnings that were given")
+	}
 }
 
 func TestAFileMeansTheSameHoweverItWasSaved(t *testing.T) {
@@ -53,9 +57,25 @@ func TestAFileMeansTheSameHoweverItWasSaved(t *testing.T) {
 func TestMistakesNameTheirLine(t *testing.T) {
 	const rule = "  - name: a\n    resources: [pods]\n"
 	for text, want := range map[string]string{
-		rule:                                                               `:4: rule "a" has no condition`,
-		rule + "    namespaces: [a]":                                       `:4: rule "a" has no condition`,
-		rule + "    olderThen: 1d":                                         `:6: unknown key "olderThen": did you mean "olderThan"?`,
+		rule:                         `:4: rule "a" has no condition`,
+		rule + "    namespaces: [a]": `:4: rule "a" has no condition`,
+		rule + "    olderThen: 1d":   `:6: unknown key "olderThen": did you mean "olderThan"?`,
+		rule + "    during: [Mon]":   `:4: rule "a" has no condition`,
+		rule + "    names: [a]\n    during:\n    - Mon\n    - Mo":          `:9: the window "Mo": `,
+		rule + "    names: [a]\nnotDuring: [xmas]":                         `:7: the window "xmas": `,
+		rule + "    namespaceSelector: 'a b'":                              ":6: label selector",
+		rule + "    onlyIf: [{key: object.metadata.name}]":                 ":6: an entry of unless or onlyIf names one resource",
+		rule + "    names: [a]\n    action: {scale: -1}":                   `:7: scale: "-1" is neither a number of replicas nor previous`,
+		rule + "    when: has(object.spec.a)\n    mayBeAbsent: [spec.b]":   `:7: no expression tests for "spec.b"`,
+		rule + "    when: object.spec.size > '50Gi'":                       `write quantity(…) on both sides`,
+		rule + "    when: quantity(object.spec.size) > quantity('50GB')":   `"50GB" is not a quantity`,
+		rule + "    when: object.status.startTime < now - duration('1h')":  ":6: status.startTime is text, and cannot be compared with a timestamp: write timestamp(…) around it",
+		rule + "    when: now != object.metadata.creationTimestamp":        "write timestamp(…) around it",
+		rule + "    when: object.spec.timeout != period('1d')":             "write duration(…) around it",
+		rule + "    when: object.metadata.labels.size > 5":                 "write quantity(…) around it",
+		rule + "    when: time.now() > now":                                "the time is the variable now",
+		rule + "    when: has(namespaceObject.metadata)":                   "use the rule's key namespaceSelector",
+		rule + "    when: object.metadata.name.find('a') == 'a'":           "use matches(…)",
 		rule + "    olderThan:":                                            ":6: olderThan is empty",
 		rule + "    olderThan: 0":                                          ":6: olderThan: zero could mean",
 		rule + "    olderThan: soon":                                       ":6: olderThan: ",
@@ -81,6 +101,36 @@ func TestMistakesNameTheirLine(t *testing.T) {
 	}
 	_, err := Parse("rules.yaml", strings.NewReader(strings.Replace(header, "v1", "v2", 1)+"  - newKey: 1"))
 	assert.EqualError(t, err, `rules.yaml:1: the apiVersion is "kubesweep.io/v2", and this release reads kubesweep.io/v1`)
+}
+
+func TestBuiltInKindsAndFieldsAreCheckedWithoutACluster(t *testing.T) {
+	const cpu = `resources: [pods], when: 'object.spec.containers.exists(i, c, c.resources.requests.cpu `
+	for rule, want := range map[string]string{
+		`resources: [replicaset5], names: [a]`:                             `did you mean "replicasets.apps"?`,
+		`resources: [deployments.app], names: [a]`:                         `did you mean "deployments.apps"?`,
+		`resources: [deployments.v2.apps], names: [a]`:                     "is not a built-in resource",
+		`resources: [widgets.apps], names: [a]`:                            "is not a built-in resource",
+		`resources: ["*"], exceptResources: [secerts], names: [a]`:         `did you mean "secrets"?`,
+		`resources: [cm], onlyIf: [{resource: pdos}]`:                      `did you mean "pods"?`,
+		`resources: [deploy], when: object.spec.replcas == 0`:              `in a Deployment, spec has no field "replcas": did you mean "replicas"?`,
+		`resources: [cm], onlyIf: [{resource: po, when: has(other.sepc)}]`: `did you mean "spec"?`,
+		`resources: [leases], olderThan: 1h, since: {field: spec.renewed}`: `has no field "renewed"`,
+		cpu + `!= 1)'`:                     "requests.cpu is a quantity",
+		cpu + `!= "1000m")'`:               "requests.cpu is a quantity",
+		cpu + `< c.resources.limits.cpu)'`: "is a quantity",
+	} {
+		_, err := parse(t, "  - {name: a, "+rule+"}").CheckBuiltIn()
+		assert.ErrorIs(t, err, cleanup.ErrInvalid, rule)
+		assert.ErrorContains(t, err, "rules.yaml:4: ")
+		assert.ErrorContains(t, err, want)
+	}
+	custom, err := parse(t, `
+  - {name: a, resources: [routes, vpa, kservice, services.serving.knative.dev, gateways.gateway.networking.k8s.io], when: has(object.spec.any)}
+  - {name: b, resources: [hpa.v1.autoscaling], when: object.spec.targetCPUUtilizationPercentage > 50}
+  - {name: c, resources: [crds], when: has(object.spec.group)}
+  - {name: d, `+cpu+`== "500m")'}`).CheckBuiltIn()
+	require.NoError(t, err)
+	assert.Equal(t, []cleanup.Resource{"routes", "vpa", "kservice", "services.serving.knative.dev", "gateways.gateway.networking.k8s.io"}, custom)
 }
 
 func TestAliasesWorkAndAreBounded(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -125,6 +126,7 @@ func TestTheShippedExamples(t *testing.T) {
 	}
 	paths, err := filepath.Glob("../../examples/kubesweep/rules/*.yaml")
 	require.NoError(t, err)
+	paths = slices.DeleteFunc(paths, func(path string) bool { return strings.HasSuffix(path, "sleep-at-night.yaml") }) // see TestANamespaceSleepsAtNight
 	require.Len(t, paths, len(cases))
 	for _, path := range paths {
 		name := strings.TrimSuffix(filepath.Base(path), ".yaml")
@@ -210,6 +212,7 @@ func TestCheckFindsWhatOnlyAClusterShows(t *testing.T) {
 		`resources: [pods], when: 'object.spec.containers.exists(c, c.imag == "a")'`: `did you mean "image"?`,
 		`resources: [deploy], when: 'object.spec.replicas != "0"'`:                   "never equals the string",
 		`resources: [leases], olderThan: 1h, since: {field: spec.renewed}`:           `has no field "renewed"`,
+		`resources: [pvc], when: 'object.spec.resources.requests.storage != 5'`:      "is a quantity",
 		`resources: [confgmaps], olderThan: 1h`:                                      "confgmaps",
 		`resources: [cm], olderThan: 1h, unless: [{resource: pdos}]`:                 "pdos",
 	} {

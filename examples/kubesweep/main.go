@@ -35,6 +35,7 @@ func program() cli.Commands {
 			"predelete-hook": predeletehook.New(),
 			"restore":        restoreBackup(),
 			"stuck":          findStuck(),
+			"test":           testRules(),
 			"uninstall":      uninstall(),
 			"run":            runRules(),
 			"validate":       validateRules(),

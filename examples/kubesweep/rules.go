@@ -17,22 +17,46 @@ import (
 	"github.com/kubesweep/kubesweep/cleanup/rules"
 )
 
-var rulesInput = cli.Input{Usage: "the rules"}
+var rulesInput = cli.Input{Usage: "the rules", Many: true}
 
-func parseRules(options cli.Options) (*rules.File, error) {
-	file, err := rules.Parse(options.Files[0].Name, bytes.NewReader(options.Files[0].Content))
-	if err != nil {
-		return nil, cli.Usagef("%w", err)
+// ruleNames is the value of --rule. Without it, all rules apply.
+type ruleNames []string
+
+func (names *ruleNames) declare(flags *flag.FlagSet) {
+	flags.Var(cli.List((*[]string)(names)), "rule", "only the rule of this `name`; repeats")
+}
+
+// parse makes one set of rules of the files. To follow changes, call it with what rulesInput.Read gives.
+func (names *ruleNames) parse(files []cli.File) (*rules.File, error) {
+	parsed, errs := make([]*rules.File, len(files)), make([]error, len(files))
+	for i, file := range files {
+		parsed[i], errs[i] = rules.Parse(file.Name, bytes.NewReader(file.Content))
 	}
-	return file, nil
+	if err := errors.Join(errs...); err != nil {
+		return nil, asUsage(err)
+	}
+	all, err := rules.Join(parsed...)
+	if err == nil && len(*names) > 0 {
+		all, err = all.Only(*names...)
+	}
+	return all, asUsage(err)
+}
+
+// asUsage gives a mistake in the input its exit code.
+func asUsage(err error) error {
+	if errors.Is(err, cleanup.ErrInvalid) {
+		return cli.Usagef("%w", err)
+	}
+	return err
 }
 
 func runRules() cli.Program {
 	var file *rules.File
+	var names ruleNames
 	return cli.Program{
-		Name: "kubesweep run", Summary: "Carries out a rules file.", Input: rulesInput,
+		Name: "kubesweep run", Summary: "Carries out a rules file.", Input: rulesInput, Flags: names.declare,
 		Build: func(options cli.Options) (_ cleanup.Task, err error) {
-			if file, err = parseRules(options); err != nil {
+			if file, err = names.parse(options.Files); err != nil {
 				return nil, err
 			}
 			return file.Group(options.Scope), nil
@@ -45,25 +69,31 @@ func runRules() cli.Program {
 
 func validateRules() cli.Tool {
 	var online bool
+	var names ruleNames
 	return cli.Tool{
 		Name: "kubesweep validate", Summary: "Checks a rules file.", Input: rulesInput,
 		Flags: func(flags *flag.FlagSet) {
-			flags.BoolVar(&online, "cluster", false, "also check resources and fields against the cluster's schemas")
+			names.declare(flags)
+			flags.BoolVar(&online, "cluster", false, "check against the cluster's schemas, which cover custom resources too")
 		},
 		Do: func(ctx context.Context, call cli.Invocation) error {
-			file, err := parseRules(call.Options)
+			file, err := names.parse(call.Files)
 			if err != nil {
 				return err
 			}
-			result := "The rules are well formed. Add --cluster to check their resources and fields too."
+			var custom []cleanup.Resource
+			result := "The rules are valid for this cluster."
 			if online {
-				if _, err := checkRules(ctx, call, file); err != nil {
-					return err
-				}
-				result = "The rules are valid for this cluster."
+				_, err = checkRules(ctx, call, file)
+			} else if custom, err = file.CheckBuiltIn(); len(custom) > 0 {
+				result = fmt.Sprintf("The rules are well formed. Add --cluster to check what is not built in: %q", custom)
+			} else {
+				result = "The rules are valid."
 			}
-			_, err = fmt.Fprintln(call.Out, result)
-			return err
+			if err == nil {
+				_, err = fmt.Fprintln(call.Out, result)
+			}
+			return asUsage(err)
 		},
 	}
 }
@@ -73,25 +103,24 @@ func checkRules(ctx context.Context, call cli.Invocation, file *rules.File) (*cl
 	if err != nil {
 		return nil, err
 	}
-	if err = file.Check(ctx, cluster); errors.Is(err, cleanup.ErrInvalid) {
-		err = cli.Usagef("%w", err)
-	}
-	return cluster, err
+	return cluster, asUsage(file.Check(ctx, cluster))
 }
 
 func explainRules() cli.Tool {
+	var names ruleNames
 	return cli.Tool{
 		Name: "kubesweep explain", Summary: "Says what each rule makes of one object, and why. Writes nothing.",
-		Arguments: "RESOURCE/NAME", Input: rulesInput, Takes: cli.ScopeFlags, Do: explain,
+		Arguments: "RESOURCE/NAME", Input: rulesInput, Takes: cli.ScopeFlags, Flags: names.declare,
+		Do: func(ctx context.Context, call cli.Invocation) error { return explain(ctx, call, &names) },
 	}
 }
 
-func explain(ctx context.Context, call cli.Invocation) error {
+func explain(ctx context.Context, call cli.Invocation, names *ruleNames) error {
 	resource, name, _ := strings.Cut(strings.Join(call.Args, "/"), "/") // kubectl also takes RESOURCE NAME
 	if name == "" || strings.Contains(name, "/") || len(call.Namespaces) > 1 {
 		return cli.Usagef("name one object, as in: configmap/scratch -n team-a")
 	}
-	file, err := parseRules(call.Options)
+	file, err := names.parse(call.Files)
 	if err != nil {
 		return err
 	}

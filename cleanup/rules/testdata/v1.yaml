@@ -55,3 +55,13 @@ rules:
     ttl: [kubesweep]
     includeClaims: true
     noHooks: true
+  - name: wake
+    resources: [widgets.example.com]
+    ignoreMissing: true
+    namespaceSelector: env=dev
+    when: "!has(object.spec.paused)"
+    mayBeAbsent: [spec.paused]
+    onlyIf: [{resource: hpa, key: object.metadata.name, otherKey: other.spec.scaleTargetRef.name}]
+    during: ["Mon-Fri 07:00-19:00 Europe/Berlin"]
+    notDuring: ["2026-12-20/2027-01-04"]
+    action: {scale: previous}

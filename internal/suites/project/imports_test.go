@@ -58,19 +58,20 @@ func TestImportsRunOneWay(t *testing.T) {
 	restricted := []string{runtime, helpers, reference, registries, platforms, toml, pflag, prometheus, cron, cel, age, "github.com/stretchr/testify", "pgregory.net/rapid"}
 	// What each public package may compile in, of the public packages and the restricted libraries.
 	allowed := map[string][]string{
-		"cleanup":             {},
-		"cleanup/cleanuptest": {"cleanup"},
-		"cleanup/metrics":     {"cleanup", prometheus},
-		"cleanup/controller":  {"cleanup", runtime},
-		"registry":            {reference, toml},
-		"registry/probe":      {"registry", reference, toml, registries, platforms},
-		"ttl":                 {"cleanup"},
-		"orphans":             {"cleanup", helpers},
-		"cleanup/recipes":     {"cleanup", "ttl", "orphans", helpers},
-		"cleanup/rules":       {"cleanup", "cleanup/recipes", "ttl", "orphans", helpers, cel},
-		"cleanup/backup":      {"cleanup", "ttl", age},
-		"cleanup/job":         {"cleanup", "ttl", "orphans", "registry", helpers, reference, toml, cron},
-		"cleanup/cli":         {"cleanup", "cleanup/job", "cleanup/backup", "ttl", "orphans", "registry", helpers, reference, toml, cron, pflag, age},
+		"cleanup":                 {},
+		"cleanup/cleanuptest":     {"cleanup"},
+		"cleanup/metrics":         {"cleanup", prometheus},
+		"cleanup/controller":      {"cleanup", runtime},
+		"registry":                {reference, toml},
+		"registry/probe":          {"registry", reference, toml, registries, platforms},
+		"ttl":                     {"cleanup"},
+		"orphans":                 {"cleanup", helpers},
+		"cleanup/recipes":         {"cleanup", "ttl", "orphans", helpers},
+		"cleanup/rules":           {"cleanup", "cleanup/recipes", "ttl", "orphans", helpers, cel},
+		"cleanup/rules/rulestest": {"cleanup", "cleanup/cleanuptest", "cleanup/rules", "cleanup/recipes", "ttl", "orphans", helpers, cel},
+		"cleanup/backup":          {"cleanup", "ttl", age},
+		"cleanup/job":             {"cleanup", "ttl", "orphans", "registry", helpers, reference, toml, cron},
+		"cleanup/cli":             {"cleanup", "cleanup/job", "cleanup/backup", "ttl", "orphans", "registry", helpers, reference, toml, cron, pflag, age},
 	}
 
 	dependencies := listed(t, "Deps")
