@@ -39,7 +39,7 @@ template: {metadata: {labels: {a: b}}, spec: {containers: [{name: c, image: i}]}
 			for _, name := range []string{"untouched", "redeployed", "raised", "raised-and-stopped"} {
 				add(name, 3, "")
 			}
-			add("off", 0, "")
+			add("idle", 0, "")
 			add("version-1", 0, key+`: '{"version":1,"kind":"`+kind+`","from":4,"to":0}'`)
 			add("version-2", 0, key+`: '{"version":2,"kind":"`+kind+`","from":4,"to":0}'`)
 			add("copied", 0, key+`: '{"version":1,"kind":"Other","from":4,"to":0}'`)
@@ -77,7 +77,7 @@ template: {metadata: {labels: {a: b}}, spec: {containers: [{name: c, image: i}]}
 
 			assert.Equal(t, cleanup.Undecided, run(cleanup.ScaleBack{}, cleanup.Everything())["version-2"])
 
-			want := map[string]int64{"untouched": 3, "redeployed": 3, "raised": 1, "raised-and-stopped": 0, "off": 0, "version-1": 4, "version-2": 0, "copied": 0}
+			want := map[string]int64{"untouched": 3, "redeployed": 3, "raised": 1, "raised-and-stopped": 0, "idle": 0, "version-1": 4, "version-2": 0, "copied": 0}
 			if kind == "Pool" { // only its number shows that a custom resource was scaled
 				want["raised-and-stopped"] = 3
 			}

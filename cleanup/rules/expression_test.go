@@ -75,14 +75,14 @@ func TestNoErrorQuotesASecret(t *testing.T) {
 	const applied = `object.metadata.annotations["` + corev1.LastAppliedConfigAnnotation + `"]`
 	secret := kubetest.Record{Name: "shop"}.Secret("shop")
 	secret.Annotations = map[string]string{corev1.LastAppliedConfigAnnotation: kubetest.SecretValue}
-	for _, resource := range []string{"secrets", `"*"`, "releases.helm.sh"} {
+	for _, resource := range []string{"[secrets], includeControlled: true", `["*"], includeControlled: true`, "[releases.helm.sh]"} {
 		for when, want := range map[string]string{
 			`object.metadata.labels[` + applied + `] == ""`: "not shown for a Secret",
 			`timestamp(` + applied + `) < now`:              "not shown for a Secret",
 			`"a".matches("(" + ` + applied + `)`:            "not shown for a Secret",
 			`object.metadata.labels.team == "a"`:            "no such key: team",
 		} {
-			file := parse(t, "  - {name: a, resources: ["+resource+"], when: '"+when+"'}")
+			file := parse(t, "  - {name: a, resources: "+resource+", when: '"+when+"'}")
 			report, err := cleanuptest.Cluster{Objects: []cleanup.Object{secret}}.Plan(t.Context(), file.Group(cleanup.In("shop")))
 			require.NoError(t, err)
 			require.Len(t, report.Entries, 1)

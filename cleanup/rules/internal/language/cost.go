@@ -114,6 +114,9 @@ func (l *Language) bound(step interpreter.Interpretable) (interpreter.Interpreta
 		if foresee := foreseen[step.Function()]; foresee != nil {
 			return l.boundedCall(step, foresee)
 		}
+		if step.Function() == operators.Add {
+			return eagerAdd{step}, nil
+		}
 	}
 	return step, nil
 }
@@ -132,6 +135,28 @@ func (b boundedLiteral) Eval(variables interpreter.Activation) ref.Val {
 		return value
 	}
 	return tooLarge()
+}
+
+// eagerAdd copies the lists that it joins. CEL would only link them, and then each look at one costs its whole length.
+type eagerAdd struct{ interpreter.InterpretableCall }
+
+func (a eagerAdd) Eval(variables interpreter.Activation) ref.Val {
+	sum := a.InterpretableCall.Eval(variables)
+	list, isList := sum.(traits.Lister)
+	if !isList || growsInPlace(sum) {
+		return sum
+	}
+	entries := make([]ref.Val, lengthOf(list))
+	for i := range entries {
+		entries[i] = list.Get(types.Int(i))
+	}
+	return types.NewRefValList(types.DefaultTypeAdapter, entries)
+}
+
+// growsInPlace is true of the list that a loop is building.
+func growsInPlace(value ref.Val) bool {
+	_, mutable := value.(traits.MutableLister)
+	return mutable
 }
 
 func (l *Language) boundedCall(call interpreter.InterpretableCall, foresee func([]ref.Val) int) (interpreter.Interpretable, error) {
@@ -164,9 +189,11 @@ func (bySize) CallCost(function, _ string, args []ref.Val, result ref.Val) *uint
 	case slices.Contains([]string{"orValue", "or", "value", "dyn", "first", "last"}, function): // they pass a value on
 	case foresee != nil:
 		size = foresee(args)
-	case function == "cel.@mapInsert", function == operators.Add && lengthOf(result) > 0: // a loop's result grows in place
+	case function == "cel.@mapInsert", function == operators.Add && growsInPlace(result):
 		size = sizeOf(args[len(args)-1])
-	case function == operators.Equals, function == operators.NotEquals, function == operators.In && lengthOf(args[1]) > 0:
+	case (function == operators.Equals || function == operators.NotEquals) && args[0].Type() == args[1].Type():
+		size = min(sizeOf(args[0]), sizeOf(args[1]))
+	case function == operators.In && lengthOf(args[1]) > 0:
 		size = sizeOf(args[1])
 	default:
 		size = sizeOf(result)
