@@ -31,7 +31,7 @@ type Observation struct {
 	// Wrote is true if this run changed the object, rather than finding it so.
 	Wrote bool
 	// Intent is what a run would make of an object that is [Planned]: Deleted, Patched or Warned, or
-	// Kept or Protected if it only withdraws a warning.
+	// Kept if it only withdraws a warning.
 	Intent Outcome
 
 	// due is when the object is worth another look, by this machine's real clock, or zero.

@@ -161,15 +161,13 @@ func (p *Pass) readOne(ctx context.Context, resource Resource, namespace, name s
 }
 
 // intent is the outcome that a planned write would have.
-func (r *result) intent(deletes bool) Outcome {
+func (r *result) intent(action Action) Outcome {
 	switch {
 	case r.action == giveWarning:
 		return Warned
-	case r.action == withdrawWarning && r.staysProtected:
-		return Protected
-	case r.action == withdrawWarning:
+	case action == withdrawsWarning:
 		return Kept
-	case r.action == callDeleter && deletes:
+	case action == deletes:
 		return Deleted
 	}
 	return Patched

@@ -125,7 +125,7 @@ func (r *recorder) announce(ctx context.Context, res *result) {
 	}
 	seen := Observation{Entry: entry, Verdict: res.verdict, DryRun: r.dryRun, Wrote: res.write.changed || res.outcome == Handled, due: res.write.retryAt}
 	if entry.Outcome == Planned {
-		seen.Intent = res.intent(r.cascade != "")
+		seen.Intent = res.intent(entry.Action)
 	}
 	if !res.verdict.until.IsZero() {
 		seen.due = time.Now().Add(res.verdict.until.Sub(r.now()))

@@ -110,7 +110,7 @@ func explainRules() cli.Tool {
 	var names ruleNames
 	return cli.Tool{
 		Name: "kubesweep explain", Summary: "Says what each rule makes of one object, and why. Writes nothing.",
-		Arguments: "RESOURCE/NAME", Input: rulesInput, Takes: cli.ScopeFlags, Flags: names.declare,
+		Arguments: "RESOURCE/NAME", Input: rulesInput, Takes: cli.ScopeFlags | cli.NowFlag, Flags: names.declare,
 		Do: func(ctx context.Context, call cli.Invocation) error { return explain(ctx, call, &names) },
 	}
 }
@@ -147,7 +147,11 @@ func explain(ctx context.Context, call cli.Invocation, names *ruleNames) error {
 	case !call.AllNamespaces:
 		scope = cleanup.WholeCluster()
 	}
-	explanations, err := file.Group(scope).Explain(ctx, cluster, cleanup.Resource(resource), namespace, name)
+	group := file.Group(scope)
+	for i := range group.Rules {
+		group.Rules[i].Pipeline.Clock = call.Clock
+	}
+	explanations, err := group.Explain(ctx, cluster, cleanup.Resource(resource), namespace, name)
 	for _, explanation := range explanations {
 		fmt.Fprintf(call.Out, "rule %s: %s\n", explanation.Entry.Rule, explanation)
 	}

@@ -9,7 +9,6 @@ import (
 	"github.com/kubesweep/kubesweep/cleanup"
 	"github.com/kubesweep/kubesweep/cleanup/cli"
 	"github.com/kubesweep/kubesweep/cleanup/rules/rulestest"
-	"github.com/kubesweep/kubesweep/ttl"
 )
 
 var objectsInput = cli.Input{Many: true, MaxBytes: 64 << 20}
@@ -17,7 +16,6 @@ var objectsInput = cli.Input{Many: true, MaxBytes: 64 << 20}
 type rulesTest struct {
 	names   ruleNames
 	paths   []string
-	now     time.Time
 	verbose bool
 }
 
@@ -25,7 +23,7 @@ func testRules() cli.Tool {
 	var test rulesTest
 	return cli.Tool{
 		Name: "kubesweep test", Summary: "Plans rules over objects in files, and checks each one's " + rulestest.ExpectKey + ". Needs no cluster.",
-		Input: rulesInput, Takes: cli.ScopeFlags, Flags: test.declare, Do: test.run,
+		Input: rulesInput, Takes: cli.ScopeFlags | cli.NowFlag, Flags: test.declare, Do: test.run,
 	}
 }
 
@@ -33,10 +31,6 @@ func (t *rulesTest) declare(flags *flag.FlagSet) {
 	flags.Func("objects", "the objects: a `file`, a folder, or - for standard input; repeats", func(path string) error {
 		t.paths = append(t.paths, path)
 		return nil
-	})
-	flags.Func("now", "plan as if it were this `time`, such as 2026-01-02T15:04Z", func(text string) (err error) {
-		t.now, err = ttl.ParseDate(text)
-		return err
 	})
 	t.names.declare(flags)
 	flags.BoolVar(&t.verbose, "v", false, "list every object, with its reasons")
@@ -64,7 +58,11 @@ func (t *rulesTest) run(ctx context.Context, call cli.Invocation) error {
 	if len(call.Namespaces) > 0 {
 		scope, objects.Namespace = call.Scope, call.Namespaces[0]
 	}
-	results, warnings, err := objects.Plan(ctx, file, scope, t.now)
+	now := time.Now()
+	if call.Clock != nil {
+		now = call.Clock.Now()
+	}
+	results, warnings, err := objects.Plan(ctx, file, scope, now)
 	for _, warning := range warnings {
 		fmt.Fprintln(call.Err, "warning:", warning)
 	}

@@ -67,6 +67,7 @@ func TestExplainSpeaksTheRulesWords(t *testing.T) {
   keep \(onlyIf\): has no related secrets
   keep \(unless\): the related ConfigMap NS/precious exists
 $`, "NS", ns), kubesweep(t, env.Config, "explain job/build -n", ns, "-f", file).Stdout)
+	assert.Contains(t, kubesweep(t, env.Config, "explain job/build --now 2099-01-01 -n", ns, "-f", file).Stdout, "match (olderThan)")
 	assert.Equal(t, "No rule selects jobs.batch.\n", kubesweep(t, env.Config, "explain job/build --rule scratch -n", ns, "-f", file).Stdout)
 }
 
