@@ -51,7 +51,7 @@ func (t *rulesTest) run(ctx context.Context, call cli.Invocation) error {
 	var objects rulestest.Objects
 	for _, file := range files {
 		if err := objects.Add(file.Name, file.Content); err != nil {
-			return cli.Usagef("%w", err)
+			return asUsage(err)
 		}
 	}
 	scope := cleanup.WholeCluster().Except(call.Excluded...)

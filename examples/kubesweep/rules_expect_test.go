@@ -74,6 +74,8 @@ names: {kind: Gateway, plural: gateways}, versions: [{name: v1, storage: true, s
 		{object(cm, "name: a, lables: {use: scratch}", "unknown", ""), 0, `unknown field "metadata.lables"`},
 		{object(cm, scratch, "deleted", "") + object(cm, "name: a", "deleted", ""), 2, "differs from an earlier one"},
 		{object(cm, "name: a, uid: x", "kept", "") + object(cm, "name: b, uid: x", "kept", ""), 2, "has the uid of"},
+		{object("apiVersion: v1, kind: Event", "name: a, uid: x", "kept", "") + object("apiVersion: events.k8s.io/v1, kind: Event", "name: a, uid: x", "kept", ""), 0, "1 of 1"},
+		{object(cm, "name: a, creationTimestamp: 2026-01-01", "kept", ""), 2, `"2026-01-01" is not a time as Kubernetes takes it, such as 2006-01-02T15:04:05Z`},
 		{object(cm, "labels: {}", "kept", ""), 2, "needs an apiVersion, a kind and a metadata.name"},
 		{object(gateway, "name: a", "unknown", "spec: {}"), 0, "list it in the rule's mayBeAbsent"},
 		{object(gateway, "name: a", "deleted", "spec: {}") + object(gateway, "name: b", "kept", "spec: {routes: []}"), 0, "2 of 2"},

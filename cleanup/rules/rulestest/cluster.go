@@ -140,6 +140,8 @@ func (o *Objects) place(kinds map[schema.GroupKind]*kubeapi.Resource) error {
 		switch first, twin := byName[at], byUID[object.GetUID()]; {
 		case first.Unstructured == nil && twin.Unstructured == nil:
 			byName[at], byUID[object.GetUID()], placed = object, object, append(placed, object)
+		case first.Unstructured == nil && twin.GetName() == at.name && twin.GroupVersionKind().Group != at.kind.Group && object.expected == twin.expected:
+			// A second API shows the same object, as one does for Events.
 		case first.Unstructured == nil:
 			return fmt.Errorf("%s: %s has the uid of %s: remove it, or give another", object.file, object.ref(), twin.ref())
 		case first.expected != object.expected || !reflect.DeepEqual(first.Object, object.Object):

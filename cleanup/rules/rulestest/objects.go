@@ -9,6 +9,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -65,7 +66,7 @@ func (o *Objects) Add(name string, content []byte) error {
 		return nil
 	})
 	if err != nil {
-		return errors.New(phrase.Printable(name + ": " + err.Error()))
+		return mistake(phrase.Printable(name + ": " + err.Error()))
 	}
 	return nil
 }
@@ -122,6 +123,9 @@ func (o *Objects) admit(added object, text []byte) error {
 	if err := json.Unmarshal(text, typed); err != nil {
 		if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 			return fmt.Errorf("%s takes a value of type %s", mistyped.Field, mistyped.Type)
+		}
+		if malformed, ok := errors.AsType[*time.ParseError](err); ok {
+			return fmt.Errorf("%.64q is not a time as Kubernetes takes it, such as %s", malformed.Value, strings.Replace(malformed.Layout, "Z07:00", "Z", 1))
 		}
 		return fmt.Errorf("%.200s", err)
 	}

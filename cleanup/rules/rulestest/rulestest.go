@@ -27,6 +27,13 @@ var outcomes = []cleanup.Outcome{
 	cleanup.Kept, cleanup.Undecided, cleanup.Protected, cleanup.Patched, cleanup.Warned, cleanup.Terminating, cleanup.Failed, cleanup.Deleted,
 }
 
+// mistake is an error in the objects.
+type mistake string
+
+func (m mistake) Error() string { return string(m) }
+
+func (mistake) Unwrap() error { return cleanup.ErrInvalid }
+
 // Result is what the rules would make of one object.
 type Result struct {
 	cleanup.Ref
@@ -34,7 +41,7 @@ type Result struct {
 	Outcome cleanup.Outcome
 	// Expected is empty if the object has no expectation.
 	Expected cleanup.Outcome
-	// Reasons has a line for each rule that had something to say.
+	// Reasons has a line for each rule that had something to say, the deciding one first.
 	Reasons []string
 }
 
@@ -47,10 +54,10 @@ func (r Result) Missed() bool {
 }
 
 func (r *Result) note(outcome cleanup.Outcome, rule, reason string) {
+	line := phrase.Printable(fmt.Sprintf("rule %s: %s", rule, reason))
 	if slices.Index(outcomes, outcome) > slices.Index(outcomes, r.Outcome) {
-		r.Outcome = outcome
-	}
-	if line := phrase.Printable(fmt.Sprintf("rule %s: %s", rule, reason)); !slices.Contains(r.Reasons, line) {
+		r.Outcome, r.Reasons = outcome, slices.Insert(r.Reasons, 0, line)
+	} else if !slices.Contains(r.Reasons, line) {
 		r.Reasons = append(r.Reasons, line)
 	}
 }
@@ -64,7 +71,7 @@ func (o *Objects) Plan(ctx context.Context, file *rules.File, scope cleanup.Scop
 	}
 	cluster, warnings, err := o.cluster(custom)
 	if err != nil {
-		return nil, nil, fmt.Errorf("%w: %w", cleanup.ErrInvalid, err)
+		return nil, nil, mistake(phrase.Printable(err.Error()))
 	}
 	cluster.Now = now
 	connected, err := cluster.Connect()
