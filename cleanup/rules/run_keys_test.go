@@ -29,10 +29,10 @@ func TestANamespaceSleepsAtNight(t *testing.T) {
 	user, today := env.UserWith(t, permissions), time.Now().UTC().Truncate(24*time.Hour)
 	friday := today.AddDate(0, 0, -int(today.Weekday())-9) // in the past, which the server's clock does not hold back
 	for _, step := range []struct {
-		hours    time.Duration
+		hours    int
 		replicas int32
 	}{{12, 3}, {20, 0}, {22, 0}, {24 + 12, 0}, {72 + 3, 0}, {72 + 8, 3}} {
-		_, err := runLater(t, user, file, scope, time.Until(friday.Add(step.hours*time.Hour)))
+		_, err := runLater(t, user, file, scope, time.Until(friday.Add(time.Duration(step.hours)*time.Hour)))
 		require.NoError(t, err)
 		for name, want := range map[string]int32{"dev": step.replicas, "live": 3} {
 			var live appsv1.Deployment

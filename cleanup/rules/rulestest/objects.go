@@ -127,7 +127,7 @@ func (o *Objects) admit(added object, text []byte) error {
 		if malformed, ok := errors.AsType[*time.ParseError](err); ok {
 			return fmt.Errorf("%.64q is not a time as Kubernetes takes it, such as %s", malformed.Value, strings.Replace(malformed.Layout, "Z07:00", "Z", 1))
 		}
-		return fmt.Errorf("%.200s", err)
+		return fmt.Errorf("%.200s", err.Error())
 	}
 	if goType != nil && added.expected != "" { // a dump of a newer cluster has such fields too, so this is no error
 		if err := runtime.DefaultUnstructuredConverter.FromUnstructuredWithValidation(added.Object, typed, true); runtime.IsStrictDecodingError(err) {
