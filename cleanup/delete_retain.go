@@ -24,7 +24,7 @@ type Retention struct {
 }
 
 func describeVolume(volume *corev1.PersistentVolume, mark undo.Retained, cluster *Cluster) RetainedVolume {
-	return RetainedVolume{Name: volume.Name, Bytes: volume.Spec.Capacity.Storage().Value(), Until: mark.Until, Cluster: cluster.name}
+	return RetainedVolume{Name: volume.Name, Bytes: volume.Spec.Capacity.Storage().Value(), Until: mark.Until, Cluster: cluster.name, Task: mark.Task}
 }
 
 func patchVolumes() grant {
@@ -73,7 +73,7 @@ func (t *Target) retain(ctx context.Context, n *owners.Node) error {
 		return nil
 	}
 	until := t.pass.liveNow().Add(retention.Period).UTC().Truncate(time.Second)
-	mark := undo.Retained{Policy: before.Policy, Until: later(until, before.Until), Run: retention.Run(), For: t.item.ref.UID}
+	mark := undo.Retained{Policy: before.Policy, Until: later(until, before.Until), Run: retention.Run(), For: t.item.ref.UID, Task: t.task}
 
 	own := &Target{pass: t.pass, item: found.item, dryRun: t.dryRun, result: &writeResult{}}
 	if err := own.patch(ctx, Write{Patch: mark.Patch(), harmless: true}); err != nil || t.dryRun {

@@ -54,6 +54,8 @@ type Item struct {
 	hasNoKeepMark bool
 	// cached is true if a Selector has it from elsewhere than the server.
 	cached bool
+	// watched is true if a Watch has it from an event, or from an earlier run.
+	watched bool
 	// contents is evidence of what a Namespace or CRD holds. It is read for this one look at the object.
 	contents *sync.Map
 }

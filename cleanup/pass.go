@@ -36,8 +36,10 @@ type Pass struct {
 	resolved   sync.Map    // Resource → *kubeapi.Resource
 	// readingContents bounds how many Namespaces and CRDs are looked into at once.
 	readingContents chan struct{}
-	// cache, if set, answers for the server. No write rests on such a pass.
+	// cache, if set, answers for the server. Only a Keep rests on a pass that has it, or glimpses.
 	cache Selector
+	// glimpses are objects that may be gone by now, and that its lists have all the same.
+	glimpses []Item
 	*passState
 }
 
@@ -46,10 +48,10 @@ type passState struct {
 	evidence     sync.Map // the caller's key → *evidence[T]
 	deleting     sync.Map // types.UID → true
 	readingAhead sync.Map // kubeapi.Listing → *readAhead
-	forbidden    sync.Map // grant → the error of a list of dependants, which is not asked for again
-	// firstNamespace is where dependants were first looked for.
-	firstNamespace atomic.Pointer[string]
+	dependants   *dependantsState
 }
+
+func newPassState() *passState { return &passState{dependants: &dependantsState{}} }
 
 // passSettings is what a pass needs to know of the run that opens it.
 type passSettings struct {
@@ -81,7 +83,7 @@ type problems interface {
 
 // openPass starts a pass, and finds the mistakes in the stages' needs that take a cluster to show.
 func openPass(ctx context.Context, cluster *Cluster, settings passSettings) (*Pass, error) {
-	pass, began := &Pass{passSettings: settings, api: cluster.api, passState: cmp.Or(settings.shared, &passState{})}, settings.clock.Now()
+	pass, began := &Pass{passSettings: settings, api: cluster.api, passState: cmp.Or(settings.shared, newPassState())}, settings.clock.Now()
 	const parallelContents = 4
 	pass.readingContents = make(chan struct{}, parallelContents)
 	pass.now = sync.OnceValue(func() time.Time {
@@ -135,7 +137,7 @@ func (p *Pass) List(ctx context.Context, read Read) iter.Seq2[Item, error] {
 			return
 		}
 		for listing := range p.listings(read, resource) {
-			for item, err := range p.cachedOrLive(ctx, listing) {
+			for item, err := range p.listEvidence(ctx, listing) {
 				if !apierrors.IsForbidden(err) || !p.isOptional(listGrant(listing)) {
 					err = p.reportFailure(ctx, err)
 				}

@@ -5,6 +5,7 @@ import (
 	"iter"
 	"slices"
 	"strings"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -14,8 +15,16 @@ import (
 	"github.com/kubesweep/kubesweep/internal/kubeapi"
 )
 
+// variantKey says how a second look differs. Those that differ alike share their evidence.
+type variantKey struct {
+	ahead   time.Duration
+	cacheOf *Pass
+}
+
 // variant is a second look at the cluster, whose evidence never mixes with this one's.
-func (p *Pass) variant(state *passState) *Pass {
+func (p *Pass) variant(key variantKey) *Pass {
+	stored, _ := p.evidence.LoadOrStore(key, newPassState())
+	state, _ := stored.(*passState)
 	other := &Pass{passSettings: p.passSettings, api: p.api, grants: p.grants, optional: p.optional, now: p.now, readingContents: p.readingContents, passState: state}
 	other.discovered.Store(p.catalog())
 	return other
@@ -23,10 +32,11 @@ func (p *Pass) variant(state *passState) *Pass {
 
 type cacheKey struct{}
 
-// cachedOrLive lists from the pipeline's Cache, if this is the pass that has it and it can answer.
-func (p *Pass) cachedOrLive(ctx context.Context, listing kubeapi.Listing) iter.Seq2[Item, error] {
-	items, answered := p.fromCache(ctx, listing)
-	if !answered || p.permit(listGrant(listing)) != nil {
+// listEvidence lists from the pipeline's Cache, if this is the pass that has it and it can answer, and adds any glimpses.
+func (p *Pass) listEvidence(ctx context.Context, listing kubeapi.Listing) iter.Seq2[Item, error] {
+	items, cached := p.fromCache(ctx, listing)
+	glimpsed, _ := narrow(slices.DeleteFunc(slices.Clone(p.glimpses), func(item Item) bool { return item.Resource() != nameOf(listing.Resource) }), listing)
+	if items = append(items, glimpsed...); (!cached && len(items) == 0) || p.permit(listGrant(listing)) != nil {
 		return p.list(ctx, listing)
 	}
 	return func(yield func(Item, error) bool) {
@@ -34,6 +44,9 @@ func (p *Pass) cachedOrLive(ctx context.Context, listing kubeapi.Listing) iter.S
 			if !yield(item, nil) {
 				return
 			}
+		}
+		if !cached {
+			p.list(ctx, listing)(yield)
 		}
 	}
 }
@@ -46,12 +59,21 @@ func (p *Pass) fromCache(ctx context.Context, listing kubeapi.Listing) (items []
 	if err != nil {
 		p.problems.warn("evidence is read from the server: " + err.Error())
 	}
-	all, isCached := cached[pinned(listing.Resource)]
+	if all, isCached := cached[pinned(listing.Resource)]; isCached {
+		return narrow(all, listing)
+	}
+	return nil, false
+}
+
+// narrow selects as the server would, if that can be told.
+func narrow(all []Item, listing kubeapi.Listing) (items []Item, answered bool) {
+	if len(all) == 0 {
+		return nil, true
+	}
 	byFields, _ := fields.ParseSelector(listing.Fields) // the read has been validated
 	byLabels, _ := labels.Parse(listing.Labels)
 	// Other fields have defaults or paths that only the server knows.
-	if plain := []string{"metadata.name", "metadata.namespace", "spec.nodeName", "status.phase", "type"}; !isCached ||
-		slices.ContainsFunc(byFields.Requirements(), func(r fields.Requirement) bool { return !slices.Contains(plain, r.Field) }) {
+	if plain := []string{"metadata.name", "metadata.namespace", "spec.nodeName", "status.phase", "type"}; slices.ContainsFunc(byFields.Requirements(), func(r fields.Requirement) bool { return !slices.Contains(plain, r.Field) }) {
 		return nil, false
 	}
 	for _, item := range all {

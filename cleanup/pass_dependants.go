@@ -6,6 +6,7 @@ import (
 	"iter"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -16,6 +17,16 @@ import (
 
 // dependantsLifetime bounds the time from the end of a reading of dependants to a write that rests on it.
 const dependantsLifetime = 5 * time.Second
+
+// dependantsState is what passes know of dependants. Since each reading ends by itself, runs may share it too.
+type dependantsState struct {
+	readings  sync.Map // readingKey → *evidence[*reading]
+	forbidden sync.Map // grant → the error of a list, which is not asked for again
+
+	// The readings grow from the first namespace that is asked about, to all, to the cluster-scoped kinds, and never shrink.
+	firstNamespace               atomic.Pointer[string]
+	everyNamespace, wholeCluster atomic.Bool
+}
 
 // reading is what some lists showed of dependants. It is shared, and never changes.
 type reading struct {
@@ -30,11 +41,11 @@ type reading struct {
 
 // readingKey names a reading. The namespace is empty for the whole scope.
 type readingKey struct {
-	state             *passState
-	precious          *cascadeGuard
-	link              *owners.Link
-	namespace, fields string
-	complete          bool
+	state                  *dependantsState
+	precious               *cascadeGuard
+	link                   *owners.Link
+	namespace, fields      string
+	complete, wholeCluster bool
 }
 
 // dependantSource is the cluster as an [owners.Source], for one walk.
@@ -51,7 +62,7 @@ type dependantSource struct {
 }
 
 func (d *dependantSource) read(store *sync.Map, key readingKey, gather func(context.Context) *reading) *reading {
-	key.state, key.precious = d.pass.passState, d.guard
+	key.state, key.precious = d.pass.dependants, d.guard
 	found, err := evidenceIn(d.ctx, d.pass, store, key, dependantsLifetime, func(ctx context.Context) (*reading, error) { return gather(ctx), nil })
 	if err != nil {
 		found = &reading{graph: owners.NewGraph(), gaps: []error{err}}
@@ -68,13 +79,23 @@ func (d *dependantSource) Owning(n *owners.Node) *owners.Graph {
 	if d.emptied[n.Namespace] || (n.Namespace == "" && p.scope.reach == namedNamespaces) {
 		return nil
 	}
-	if p.firstNamespace.CompareAndSwap(nil, &n.Namespace); n.Namespace != "" && n.Namespace == *p.firstNamespace.Load() {
+	state := p.dependants
+	state.firstNamespace.CompareAndSwap(nil, &n.Namespace)
+	if n.Namespace == "" {
+		state.wholeCluster.Store(true)
+	}
+	if n.Namespace == "" || n.Namespace != *state.firstNamespace.Load() {
+		state.everyNamespace.Store(true)
+	}
+	if !state.everyNamespace.Load() {
 		key.namespace, namespaces = n.Namespace, []string{n.Namespace}
 	}
-	return d.read(&p.evidence, key, func(ctx context.Context) *reading {
+	key.wholeCluster = key.complete || state.wholeCluster.Load() // a namespaced object owns nothing cluster-scoped
+	return d.read(&state.readings, key, func(ctx context.Context) *reading {
 		found := d.discover(ctx)
 		found.graph.Lacks = func(owner *kubeapi.Resource) bool { return !key.complete || (!owner.Namespaced && namespaces[0] != "") }
-		for item := range d.list(ctx, found, listingsOf(storedOnly(p.kindsIn(namespaces))), namespaces) {
+		kinds := slices.DeleteFunc(storedOnly(p.kindsIn(namespaces)), func(r *kubeapi.Resource) bool { return !r.Namespaced && !key.wholeCluster })
+		for item := range d.list(ctx, found, listingsOf(kinds), namespaces) {
 			if key.complete || len(item.object.GetOwnerReferences()) > 0 { // only a tree needs to know of the others
 				d.add(ctx, found, item)
 			}
@@ -134,7 +155,7 @@ func (d *dependantSource) linked(n *owners.Node, link *owners.Link) []*owners.No
 		key.fields = link.Fields(n.Ref)
 	}
 	known := len(d.readings)
-	found := d.read(&d.pass.evidence, key, func(ctx context.Context) *reading {
+	found := d.read(&d.pass.dependants.readings, key, func(ctx context.Context) *reading {
 		found := newReading()
 		listing := kubeapi.Listing{Resource: resource, Fields: key.fields, Whole: link.Whole, Unstructured: link.Whole}
 		for item := range d.list(ctx, found, []kubeapi.Listing{listing}, []string{key.namespace}) {

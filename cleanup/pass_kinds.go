@@ -70,7 +70,7 @@ func listingsOf(resources []*kubeapi.Resource) (listings []kubeapi.Listing) {
 }
 
 func (p *Pass) listUndeclared(ctx context.Context, listing kubeapi.Listing) iter.Seq2[Item, error] {
-	if refusal, known := p.forbidden.Load(listGrant(listing)); known {
+	if refusal, known := p.dependants.forbidden.Load(listGrant(listing)); known {
 		err, _ := refusal.(error)
 		return onlyError(listError{err, listing})
 	}
@@ -90,7 +90,7 @@ func (p *Pass) listUndeclared(ctx context.Context, listing kubeapi.Listing) iter
 			}
 		}
 		if apierrors.IsForbidden(failure) {
-			p.forbidden.Store(listGrant(listing), failure)
+			p.dependants.forbidden.Store(listGrant(listing), failure)
 		}
 		if failure != nil && !errors.Is(failure, ErrNotServed) {
 			yield(Item{}, listError{failure, listing})

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kubesweep/kubesweep/internal/managed"
+
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -44,18 +46,22 @@ func (p Permissions) ReadOnly() Permissions {
 	return part
 }
 
-// Roles returns the ClusterRole, if one is needed, and then the Roles, all under one name.
+// Roles returns the ClusterRole, if one is needed, and then the Roles, all under one name. Their label
+// tells the checks for orphans that whoever has them is no reader of the objects.
 func (p Permissions) Roles(name string) []Object {
 	var roles []Object
 	typeOf := func(kind string) metav1.TypeMeta {
 		return metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: kind}
 	}
+	meta := func(namespace string) metav1.ObjectMeta {
+		return metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: map[string]string{managed.PartOfLabel: managed.Kubesweep}}
+	}
 	if len(p.Cluster) > 0 {
-		roles = append(roles, &rbacv1.ClusterRole{TypeMeta: typeOf("ClusterRole"), ObjectMeta: metav1.ObjectMeta{Name: name}, Rules: p.Cluster})
+		roles = append(roles, &rbacv1.ClusterRole{TypeMeta: typeOf("ClusterRole"), ObjectMeta: meta(""), Rules: p.Cluster})
 	}
 	for _, namespace := range slices.Sorted(maps.Keys(p.Namespaces)) {
 		roles = append(roles, &rbacv1.Role{
-			TypeMeta: typeOf("Role"), ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}, Rules: p.Namespaces[namespace],
+			TypeMeta: typeOf("Role"), ObjectMeta: meta(namespace), Rules: p.Namespaces[namespace],
 		})
 	}
 	return roles

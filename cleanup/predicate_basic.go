@@ -29,14 +29,14 @@ func Is(resources ...Resource) Predicate {
 		if slices.ContainsFunc(resources, func(resource Resource) bool { return pass.is(resource, item.resource) }) {
 			return Match("is a %s", item.ref.Kind)
 		}
-		return Keep("is a %s", item.ref.Kind)
+		return Skip("is a %s", item.ref.Kind)
 	}}
 }
 
 // Labels matches by a label selector such as "app=web,tier!=db". An empty one is an error.
 func Labels(selector string) Predicate {
 	parsed, err := parseLabels(selector)
-	yes, no := Match("labels match %s", selector), Keep("labels do not match %s", selector)
+	yes, no := Match("labels match %s", selector), Skip("labels do not match %s", selector)
 	return metadataRule(err, func(object Object) Verdict {
 		if parsed.Matches(labels.Set(object.GetLabels())) {
 			return yes
@@ -89,7 +89,7 @@ func (p *Pass) keepMark(item Item) Verdict {
 
 // Name matches names against globs in the syntax of [path.Match], such as "preview-*".
 func Name(globs ...string) Predicate {
-	globs, no := slices.Clone(globs), Keep("name matches none of %q", globs)
+	globs, no := slices.Clone(globs), Skip("name matches none of %q", globs)
 	return rule{err: validateEach("Name", globs, validateGlob), fixed: true, judge: func(_ context.Context, _ *Pass, item Item) Verdict {
 		if glob, matched := firstGlob(globs, item.ref.Name); matched {
 			return Match("name matches %s", glob)

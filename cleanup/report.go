@@ -27,12 +27,20 @@ type Report struct {
 	Warnings []string
 	// Volumes are those that the run has retained for its backup, or freed after an earlier one.
 	Volumes []RetainedVolume
+	// Held are all the volumes that are retained for backups, if the run has a [Retention] and is not Partial.
+	Held []RetainedVolume
+	// Due counts the objects with a due time ahead: not expired yet, warned, or waiting for a window.
+	Due int
+	// Partial is true between a [Watch]'s full runs, when it looks only at the objects that change or come due.
+	Partial bool
 	// Clusters are those that a saved plan was made on. A program fills them in, and checks them.
 	Clusters []Origin
 	// DryRun is true for a plan, and after a [ServerDryRun].
 	DryRun bool
 
 	began, ended time.Time
+	// incomplete is true if more than a write has failed, so that objects may have been missed.
+	incomplete bool
 	// retained has the cluster and name of each of the Volumes.
 	retained map[[2]string]bool
 	// nextDue is how long until the first kept object comes due, or zero.
@@ -136,7 +144,9 @@ func (r *Report) absorb(later *Report) {
 // append adds the report of another rule or cluster, whose errors get that prefix.
 func (r *Report) append(other *Report, prefix string) {
 	for i, err := range other.Errors {
-		other.Errors[i] = fmt.Errorf("%s: %w", prefix, err)
+		if prefix != "" {
+			other.Errors[i] = fmt.Errorf("%s: %w", prefix, err)
+		}
 	}
 	r.Entries = append(r.Entries, other.Entries...)
 	if r.addTotals(other); len(r.written) > 0 {
@@ -152,7 +162,7 @@ func (r *Report) addTotals(later *Report) {
 
 	r.Errors = append(r.Errors, later.Errors...)
 	r.addVolumes(later.Volumes)
-	r.began = earliest(r.began, later.began)
+	r.began, r.Due, r.Held, r.incomplete = earliest(r.began, later.began), r.Due+later.Due, append(r.Held, later.Held...), r.incomplete || later.incomplete
 	for _, warning := range later.Warnings {
 		r.warn(warning)
 	}
@@ -187,7 +197,7 @@ func joinNotes(notes ...string) string {
 
 func failedReport(dryRun bool, err error) *Report {
 	report := newReport(dryRun)
-	report.Errors = []error{err}
+	report.Errors, report.incomplete = []error{err}, true
 	return report
 }
 
@@ -199,4 +209,6 @@ type RetainedVolume struct {
 	// Freed is true if this run has put its reclaim policy back.
 	Freed   bool   `json:"freed,omitempty"`
 	Cluster string `json:"cluster,omitempty"`
+	// Task is the rule or program whose write has retained it.
+	Task string `json:"task,omitempty"`
 }

@@ -23,6 +23,9 @@ type Group struct {
 	Limit Limit
 	// Observers follow all the rules.
 	Observers []Observer
+
+	// round is set by a Watch. If that has a single pipeline, it is a rule without a name.
+	round *round
 }
 
 // Rule is one pipeline of a [Group].
@@ -47,7 +50,12 @@ func (g Group) lookAhead(ctx context.Context, cluster *Cluster) *Report {
 	return plan
 }
 
-func (r Rule) prefix() string { return fmt.Sprintf("rule %q", r.Name) }
+func (r Rule) prefix() string {
+	if r.Name == "" {
+		return ""
+	}
+	return fmt.Sprintf("rule %q", r.Name)
+}
 
 // Validate implements [Task].
 func (g Group) Validate() error {
@@ -105,7 +113,10 @@ func (g Group) Run(ctx context.Context, cluster *Cluster) (*Report, error) {
 func (g Group) execute(ctx context.Context, cluster *Cluster, dryRun bool) *Report {
 	sweeps, err := g.prepare(ctx, cluster, dryRun)
 	if err != nil {
-		return failedReport(dryRun, err)
+		for _, rule := range g.Rules {
+			notifyFinish(ctx, rule.Pipeline.Observers, g.round.annotate(failedReport(dryRun, err), rule.Name))
+		}
+		return g.round.annotate(failedReport(dryRun, err), "")
 	}
 	errs := make([]error, len(sweeps))
 	var lists sharedLists
@@ -135,11 +146,18 @@ func (g Group) execute(ctx context.Context, cluster *Cluster, dryRun bool) *Repo
 	overLimit := g.Limit.check(len(pending))
 	if overLimit != nil {
 		report.Errors = []error{refused(overLimit)}
+		g.round.refuseAll()
 	}
+	report.Partial = g.round.isPartial()
 	for i, s := range sweeps {
 		s.sharedLimit, s.dryRun = Limit{}, dryRun || overLimit != nil
 		own := s.conclude(ctx, errs[i])
-		own.Errors = append(own.Errors, notifyFinish(ctx, g.Rules[i].Pipeline.Observers, own)...)
+		told := *own
+		if overLimit != nil { // so that no rule's metrics show a success
+			told.Errors = append(slices.Clip(own.Errors), refused(overLimit))
+		}
+		g.round.spend(s.rule, &told)
+		own.Errors = append(own.Errors, notifyFinish(ctx, g.Rules[i].Pipeline.Observers, &told)...)
 		if errors.Is(own.Err(), ErrRefused) {
 			clear(own.toWrite)
 		}
@@ -149,17 +167,21 @@ func (g Group) execute(ctx context.Context, cluster *Cluster, dryRun bool) *Repo
 }
 
 func (g Group) prepare(ctx context.Context, cluster *Cluster, dryRun bool) (sweeps []*sweep, _ error) {
-	if err := g.Validate(); err != nil {
-		return nil, err
+	if g.round == nil { // a Watch has done so
+		if err := g.Validate(); err != nil {
+			return nil, err
+		}
 	}
 	for _, rule := range g.Rules {
-		s := &sweep{Pipeline: rule.Pipeline, cluster: cluster, dryRun: dryRun, rule: rule.Name, sharedLimit: g.Limit, shared: &passState{}, claimed: sets.New[types.UID]()}
+		s := &sweep{Pipeline: rule.Pipeline, cluster: cluster, dryRun: dryRun, rule: rule.Name, sharedLimit: g.Limit, shared: g.round.stateFor(rule.Name), claimed: sets.New[types.UID](), round: g.round}
 		s.Observers = slices.Concat(s.Observers, g.Observers)
 		if err := s.prepare(ctx); err != nil {
 			return nil, err
 		}
 		for _, earlier := range sweeps {
-			s.record.mu, s.record.started = earlier.record.mu, earlier.record.started
+			if s.record.mu = earlier.record.mu; !g.round.isPartial() {
+				s.record.started = earlier.record.started
+			}
 			if reflect.DeepEqual(s.Scope, earlier.Scope) && slices.Equal(s.IgnoreAPIGroups, earlier.IgnoreAPIGroups) &&
 				slices.Equal(marksIgnoredBy(s.Override.ignores), marksIgnoredBy(earlier.Override.ignores)) && reflect.DeepEqual(s.Clock, earlier.Clock) {
 				s.shared = earlier.shared

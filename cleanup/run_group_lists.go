@@ -80,9 +80,13 @@ func (l sharedLists) run(ctx context.Context, only sets.Set[types.UID]) {
 	for _, list := range l {
 		readers = append(readers, list.readers...)
 	}
+	read := readShared
+	if round := readers[0].round; round.isPartial() {
+		read = round.readChanged
+	}
 	fewest := slices.MinFunc(readers, func(a, b listReader) int { return a.workers() - b.workers() })
 	workers.Growing(fewest.workers, func(yield func(listedItem) bool) {
-		for next := range workers.Merge(ctx, l, readShared) {
+		for next := range workers.Merge(ctx, l, read) {
 			if only == nil || only.Has(next.ref.UID) {
 				yield(next)
 			}
@@ -100,11 +104,7 @@ func readShared(ctx context.Context, list *sharedList) iter.Seq2[listedItem, err
 	return func(yield func(listedItem, error) bool) {
 		for item, err := range listItems(ctx, list.readers[0].cluster.api, list.listing) {
 			if err != nil {
-				for _, reader := range list.readers {
-					if err := reader.pass.listFailed(ctx, list.listing, err); err != nil {
-						reader.excuses(ctx, err)
-					}
-				}
+				list.fail(ctx, err)
 			}
 			if err != nil || !yield(listedItem{item, list}, nil) {
 				return
@@ -116,22 +116,41 @@ func readShared(ctx context.Context, list *sharedList) iter.Seq2[listedItem, err
 	}
 }
 
+func (l *sharedList) fail(ctx context.Context, err error) {
+	for _, reader := range l.readers {
+		if err := reader.pass.listFailed(ctx, l.listing, err); err != nil {
+			reader.excuses(ctx, err)
+		}
+	}
+}
+
+func (r listReader) selects(object Object) bool {
+	return (r.namespace == "" || r.namespace == object.GetNamespace()) && r.labels.Matches(labels.Set(object.GetLabels()))
+}
+
 // judge shows an object to each rule that selects it. Of the plain Keeps only one is recorded: that
 // which comes due first, and only if no rule had anything else to say.
 func (l *sharedList) judge(ctx context.Context, item Item, reported bool) {
 	var keeper, last *sweep
 	var kept result
 	item.hasNoKeepMark = !mayBeKept(item.object)
+	l.readers[0].round.noteWarnings(item)
 	for _, reader := range l.readers {
 		if ctx.Err() != nil {
 			return
 		}
-		if reader.sweep == last || (reader.namespace != "" && reader.namespace != item.ref.Namespace) ||
-			!reader.labels.Matches(labels.Set(item.object.GetLabels())) {
+		if reader.sweep == last || !reader.selects(item.object) {
 			continue
 		}
 		last = reader.sweep
 		res := reader.decide(ctx, item)
+		if item.watched && res.action == giveWarning { // it may have one by now, and a message cannot be taken back
+			if live, exists := l.reread(ctx, item.ref); exists {
+				l.judge(ctx, live, reported)
+			}
+			return
+		}
+		reader.round.remember(item, l.listing, reader.rule, reader.record.dueTimeOf(&res))
 		if res.verdict.IsKeep() && !res.verdict.isNotableKeep() {
 			if keeper == nil || !earliest(kept.verdict.until, res.verdict.until).Equal(kept.verdict.until) {
 				keeper, kept = reader.sweep, res

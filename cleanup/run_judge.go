@@ -10,13 +10,13 @@ import (
 func (s *sweep) judge(ctx context.Context, item Item) Verdict {
 	overlooked := s.overlooks(item)
 	if !s.Scope.covers(item) && !overlooked {
-		return Verdict{decision: keep, reason: "outside the scope"}
+		return Verdict{decision: keep, reason: "outside the scope", unselected: true}
 	}
 	if err := s.pass.permit(grant{verbSelect, item.resource.GroupResource(), item.ref.Namespace, item.ref.Name}); err != nil {
 		s.record.fail(err)
 		return Unknown("%v", err)
 	}
-	if s.screen != nil && ctx.Value(judgementKey{}) == nil {
+	if s.screen != nil && (s.Cache != nil || s.round.wasGlimpsed(item.ref.UID)) && ctx.Value(judgementKey{}) == nil {
 		if verdict := judge(ctx, s.screen, s.predicate(), item); verdict.IsKeep() {
 			return verdict
 		}

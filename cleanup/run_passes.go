@@ -28,6 +28,8 @@ type sweep struct {
 	plan    *Report // if set, it takes the place of the first pass
 
 	step, rule string
+	// round is set in a Watch.
+	round *round
 	// beforeWrite, if set, is asked before each write. Its error stops the write.
 	beforeWrite func() error
 	// shared is for the first pass. Later ones must see fresh evidence.
@@ -84,6 +86,7 @@ func (s *sweep) prepare(ctx context.Context) (err error) {
 	}
 	s.approved = s.readApprovals()
 	s.record = newRecorder(ctx, origin{s.step, s.rule, s.cluster.name}, s.dryRun || s.needs.ServerDryRun, s.Observers)
+	s.record.started = s.round.discoverySince(s.record.started, s.Predicate)
 	s.record.now = func() time.Time { return s.clock().Now().Add(-s.cluster.api.ClockLead()) }
 	s.record.cascade, s.record.rechecksPatched, s.record.onlyWaits = s.needs.cascade(), s.needs.Applies != nil, s.needs.waits
 	return nil
@@ -128,6 +131,7 @@ func (s *sweep) conclude(ctx context.Context, err error) *Report {
 		s.reportMissedApprovals(ctx)
 	}
 	s.reportMissingEvidence()
+	s.reportIfAllIsUnknown()
 	s.record.tenancy.report(s.record)
 	if ctx.Err() != nil {
 		s.record.fail(tagged{fmt.Errorf("the run was cut short: %w", context.Cause(ctx)), ctx.Err()})
@@ -139,7 +143,7 @@ func (s *sweep) conclude(ctx context.Context, err error) *Report {
 	}
 
 	report := s.record.report()
-	if len(report.written)+len(s.earlier.written) > 0 {
+	if s.round.annotate(report, s.rule); len(report.written)+len(s.earlier.written) > 0 {
 		dropRefusals(report.Errors)
 	}
 	if s.Preview && s.dryRun && s.pass != nil {
@@ -190,12 +194,29 @@ func (s *sweep) reportMissingEvidence() {
 	}
 }
 
+// reportIfAllIsUnknown fails a run that could judge nothing of what it is about.
+func (s *sweep) reportIfAllIsUnknown() {
+	undecided := s.record.inState(Undecided)
+	if s.MustDecide && len(undecided) > 0 && !s.record.decided.Load() && !s.round.isPartial() && !s.record.hasFailed() {
+		first := slices.MinFunc(undecided, func(a, b *result) int { return a.ref.compare(b.ref) })
+		s.record.failWrite(Ref{}, fmt.Errorf("every candidate is unknown, as %s is: %s", first.ref, s.record.entryOf(first).Reason))
+	}
+}
+
 func (s *sweep) adoptPlan() {
 	for _, entry := range s.plan.Entries {
 		if entry.Outcome == Planned || entry.Outcome == Terminating {
 			s.record.track(&result{ref: entry.Ref, verdict: Match("was in the plan")})
 		}
 	}
+}
+
+// screenKey lets the rules without a Cache share their second look.
+func (s *sweep) screenKey() variantKey {
+	if s.Cache == nil {
+		return variantKey{}
+	}
+	return variantKey{cacheOf: s.pass}
 }
 
 func (s *sweep) nextPass(ctx context.Context) error {
@@ -205,9 +226,9 @@ func (s *sweep) nextPass(ctx context.Context) error {
 		if s.pass, s.namesChecked = pass, true; s.step == "" { // a later step counts on this one having seen everything
 			pass.tenancy = &s.record.tenancy
 		}
-		if s.Cache != nil {
-			s.screen = pass.variant(&passState{})
-			s.screen.cache = s.Cache
+		if glimpses := s.round.glimpses(); s.Cache != nil || len(glimpses) > 0 {
+			s.screen = pass.variant(s.screenKey())
+			s.screen.cache, s.screen.glimpses = s.Cache, glimpses
 		}
 		if s.needs.Warn != nil && s.needs.Warn.Ahead {
 			s.future = s.futurePass()

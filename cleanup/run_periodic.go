@@ -1,6 +1,7 @@
 package cleanup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -13,6 +14,8 @@ import (
 
 // periodicJitter keeps the agents of a fleet from sweeping in step.
 const periodicJitter = 0.1
+
+const defaultRunTimeout = 30 * time.Minute
 
 // Periodic runs a task again and again. It is a controller-runtime manager.Runnable that runs on
 // the leader only.
@@ -69,11 +72,7 @@ func (p Periodic) validate() error {
 }
 
 func (p Periodic) runOnce(ctx context.Context) (*Report, error) {
-	timeout := p.Timeout
-	if timeout == 0 {
-		timeout = 30 * time.Minute
-	}
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(p.Timeout, defaultRunTimeout))
 	defer cancel()
 	if p.Fleet != nil {
 		return p.Fleet.Run(ctx, p.Task)

@@ -55,6 +55,8 @@ type Pipeline struct {
 	Workers int
 	// IgnoreMissing makes a selected resource that the cluster does not serve a warning, not an error.
 	IgnoreMissing bool
+	// MustDecide fails a run whose every candidate is Unknown, not counting what a predicate [Skip]s.
+	MustDecide bool
 	// IgnoreAPIGroups names API groups, or "*.PARENT" for several, that the run does without while
 	// they are down. Their objects then count neither as dependants nor as users of others. The
 	// metrics groups store nothing, and are always ignored.

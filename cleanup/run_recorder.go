@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -24,7 +25,8 @@ type origin struct{ step, rule, cluster string }
 
 // recorder gathers a run's results from its workers and tells the observers.
 type recorder struct {
-	started time.Time
+	// started is how old a discovery may be.
+	began, started time.Time
 	// now is the time that due times go by.
 	now func() time.Time
 	origin
@@ -36,15 +38,17 @@ type recorder struct {
 	observers       []Observer
 	log             logr.Logger
 	tenancy         tenancy
+	// decided is true once a candidate had a verdict, and incomplete once more than a write has failed.
+	decided, incomplete atomic.Bool
 
-	mu       *sync.Mutex // shared in a Group, whose observers must not be called concurrently either
-	results  map[types.UID]*result
-	unlisted map[Outcome]int // the objects that get no entry
-	doubts   int
-	nextDue  time.Time
-	failures []*failure
-	dropped  int
-	warnings []string
+	mu          *sync.Mutex // shared in a Group, whose observers must not be called concurrently either
+	results     map[types.UID]*result
+	unlisted    map[Outcome]int // the objects that get no entry
+	doubts, due int
+	nextDue     time.Time
+	failures    []*failure
+	dropped     int
+	warnings    []string
 }
 
 // failure is the first error of its cause, and how many more there were.
@@ -55,8 +59,12 @@ type failure struct {
 }
 
 func newRecorder(ctx context.Context, origin origin, dryRun bool, observers []Observer) *recorder {
+	log := logr.FromContextOrDiscard(ctx)
+	if origin.rule != "" {
+		log = log.WithValues("rule", origin.rule)
+	}
 	return &recorder{
-		started: time.Now(), now: time.Now, origin: origin, mu: &sync.Mutex{}, dryRun: dryRun, observers: observers, log: logr.FromContextOrDiscard(ctx),
+		began: time.Now(), started: time.Now(), now: time.Now, origin: origin, mu: &sync.Mutex{}, dryRun: dryRun, observers: observers, log: log,
 		results: map[types.UID]*result{}, unlisted: map[Outcome]int{},
 	}
 }
@@ -111,9 +119,12 @@ func (r *recorder) settle(ctx context.Context, res *result, outcome Outcome, not
 }
 
 func (r *recorder) announce(ctx context.Context, res *result) {
-	r.nextDue = earliest(r.nextDue, res.verdict.until)
+	due := r.dueTimeOf(res)
+	if r.nextDue = earliest(r.nextDue, res.verdict.until); !due.IsZero() {
+		r.due++
+	}
 	log := r.log
-	if res.outcome == Kept {
+	if res.outcome == Kept || (res.outcome == Warned && !res.write.changed) {
 		log = log.V(1)
 	}
 	if len(r.observers) == 0 && !log.Enabled() {
@@ -123,14 +134,19 @@ func (r *recorder) announce(ctx context.Context, res *result) {
 	if log.Enabled() {
 		log.Info(string(entry.Outcome), "kind", entry.Kind, "namespace", entry.Namespace, "name", entry.Name, "reason", entry.Reason)
 	}
-	seen := Observation{Entry: entry, Verdict: res.verdict, DryRun: r.dryRun, Wrote: res.write.changed || res.outcome == Handled, due: res.write.retryAt}
+	seen := Observation{Entry: entry, Verdict: res.verdict, DryRun: r.dryRun, Wrote: res.write.changed || res.outcome == Handled, due: due}
 	if entry.Outcome == Planned {
 		seen.Intent = res.intent(entry.Action)
 	}
-	if !res.verdict.until.IsZero() {
-		seen.due = time.Now().Add(res.verdict.until.Sub(r.now()))
-	}
 	r.observe(ctx, seen)
+}
+
+// dueTimeOf is when an object is worth another look, by this machine's real clock, or zero.
+func (r *recorder) dueTimeOf(res *result) time.Time {
+	if res.verdict.until.IsZero() {
+		return res.write.retryAt
+	}
+	return time.Now().Add(res.verdict.until.Sub(r.now()))
 }
 
 func (r *recorder) observe(ctx context.Context, seen Observation) {
@@ -155,7 +171,10 @@ func (r *recorder) inState(outcome Outcome) []*result {
 }
 
 // fail records an error, once however often it happens.
-func (r *recorder) fail(err error) { r.failWith(err.Error(), err, 0) }
+func (r *recorder) fail(err error) {
+	r.incomplete.Store(true)
+	r.failWith(err.Error(), err, 0)
+}
 
 // failWrite records a failed write. Those of one kind that fail for one reason make one error.
 func (r *recorder) failWrite(ref Ref, err error) {
@@ -194,7 +213,7 @@ func (r *recorder) warn(warning string) {
 // report is called once the workers have ended.
 func (r *recorder) report() *Report {
 	report := newReport(r.dryRun)
-	report.began = r.started
+	report.began, report.Due, report.incomplete = r.began, r.due, r.incomplete.Load()
 	maps.Copy(report.Counts, r.unlisted)
 	report.Warnings = slices.Clone(r.warnings)
 	for _, res := range r.results {

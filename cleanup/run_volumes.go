@@ -47,11 +47,11 @@ func (endRetention) Delete(ctx context.Context, target *Target) error {
 
 // freeVolumes ends the retentions that are over, if a task has a Retention.
 func freeVolumes(ctx context.Context, task Task, cluster *Cluster, report *Report) {
-	if err := report.Err(); ctx.Err() != nil || errors.Is(err, ErrRefused) || errors.Is(err, ErrInvalid) {
+	if err := report.Err(); ctx.Err() != nil || report.Partial || errors.Is(err, ErrRefused) || errors.Is(err, ErrInvalid) {
 		return
 	}
 	var retention *Retention
-	var freed sync.Map // name → RetainedVolume
+	var retained sync.Map // name → RetainedVolume
 	freeing := Pipeline{Scope: WholeCluster(), Selector: Query{Resource: PersistentVolumes, Labels: undo.RetainedKey}, Deleter: endRetention{}}
 	task.Wrap(func(p Pipeline) Pipeline {
 		if needs, _ := NeedsOf(p.Deleter); needs.Retention != nil { // the run has checked them
@@ -65,22 +65,29 @@ func freeVolumes(ctx context.Context, task Task, cluster *Cluster, report *Repor
 	freeing.Predicate = PredicateFunc(func(_ context.Context, pass *Pass, item Item) Verdict {
 		mark, _ := undo.RetainedOf(item.object)
 		volume, err := As[*corev1.PersistentVolume](item)
+		if err == nil {
+			retained.Store(volume.Name, describeVolume(volume, mark, cluster))
+		}
 		if err != nil || mark.Policy == "" || (!mark.IsOverdue(pass.Now()) && !retention.Expired(mark.Run)) {
 			return Keep("is %s", mark)
 		}
-		freed.Store(volume.Name, describeVolume(volume, mark, cluster))
 		return Match("was %s", mark)
 	})
 
 	result := sweep{Pipeline: freeing, cluster: cluster, dryRun: report.DryRun}.run(ctx)
 	for _, entry := range result.Entries {
-		described, _ := freed.Load(entry.Name)
+		described, _ := retained.Load(entry.Name)
 		if volume, _ := described.(RetainedVolume); entry.Outcome == Patched || entry.Outcome == Planned {
 			volume.Freed = true
+			retained.Delete(entry.Name)
 			report.Volumes = append(report.Volumes, volume)
 		} else if entry.Outcome == Protected {
 			report.warn(fmt.Sprintf("%s is not freed: %s", entry.Ref, entry.Reason))
 		}
+	}
+	for _, described := range retained.Range {
+		volume, _ := described.(RetainedVolume)
+		report.Held = append(report.Held, volume)
 	}
 	// Who may not see volumes has retained none, and a teardown may have removed its own rights.
 	if err := result.Err(); err != nil && (len(result.Entries) > 0 || (!apierrors.IsForbidden(err) && !apierrors.IsUnauthorized(err))) {

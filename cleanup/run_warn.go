@@ -29,11 +29,8 @@ func (s *sweep) foretell(ctx context.Context, item Item, kept *result) (early bo
 
 // futurePass looks one warning period ahead. The rules that have the same period share its evidence.
 func (s *sweep) futurePass() *Pass {
-	type futureKey struct{ period time.Duration }
 	now, period := s.pass.now, s.needs.Warn.Period
-	stored, _ := s.pass.evidence.LoadOrStore(futureKey{period}, &passState{})
-	state, _ := stored.(*passState)
-	future := s.pass.variant(state)
+	future := s.pass.variant(variantKey{ahead: period})
 	future.now = func() time.Time { return now().Add(period) }
 	return future
 }

@@ -1,6 +1,7 @@
 package cleanup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -8,169 +9,142 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/kubesweep/kubesweep/internal/kubeapi"
 )
 
-// Watch is [Periodic] for one pipeline that must act on time. After each full run it watches the
-// metadata of what the pipeline selects, and judges only the objects that change or come due.
-// While nothing does, it sends no list request.
+// Watch is [Periodic] for pipelines that must act on time. After each full run it watches the
+// metadata of what they select, and judges only the objects that change or come due. While nothing
+// does, it sends no list request. What it may not watch is logged, and its changes wait for a full run.
 //
-// If it may not watch, it logs that and runs as a Periodic. The pipeline's Limit holds for each
-// period, whatever fails in it, and after a refusal nothing is written until the next one.
+// A Limit holds for each period, whatever fails in it, and after a refusal nothing is written until the
+// next one. Where a pipeline warns and reads Pods, a new Pod that names a warned object counts as
+// evidence however briefly it lives, and so can end the warning.
 type Watch struct {
-	// Pipeline selects with [Query], [Kinds] or a [Union] of those.
+	// Pipeline is what it runs, unless it has a Schedule.
 	Pipeline Pipeline
+	Schedule *Schedule
 	Cluster  *Cluster
-	// Every is the time between full runs, which notice new kinds and changes to other objects
-	// than the selected ones. It is required.
+	// Every is the time between full runs, which notice changes to other objects than the selected ones. It is required.
 	Every time.Duration
 	// Timeout bounds one run: 30 minutes if zero.
 	Timeout time.Duration
+	// DryRun only plans.
+	DryRun bool
 }
 
 // NeedLeaderElection implements controller-runtime's manager.LeaderElectionRunnable.
 func (Watch) NeedLeaderElection() bool { return true }
 
-// Permissions are the pipeline's, with the verb watch on what it selects.
+func (w Watch) schedule() (*Schedule, error) {
+	switch {
+	case w.Schedule == nil:
+		return &Schedule{group: Group{Rules: []Rule{{Pipeline: w.Pipeline}}}}, w.Pipeline.Validate()
+	case w.Pipeline.Selector != nil:
+		return nil, invalid(errors.New("a Watch takes a Pipeline or a Schedule, not both"))
+	}
+	return w.Schedule, w.Schedule.rules().Validate()
+}
+
+// Permissions are those of the pipelines, with the verb watch on what they select, and on Pods if a brief use counts.
 func (w Watch) Permissions() (Permissions, error) {
-	granted, err := w.Pipeline.grants()
+	schedule, err := w.schedule()
 	if err != nil {
 		return Permissions{}, err
 	}
-	for _, g := range granted {
-		if g.verb == verbSelect {
-			g.verb = verbWatch
-			granted = append(granted, g)
+	var all grants
+	for _, rule := range schedule.rules().Rules {
+		granted, err := rule.Pipeline.grants()
+		if err != nil {
+			return Permissions{}, err
+		}
+		for _, g := range granted {
+			if all = append(all, g); g.verb == verbSelect {
+				all = append(all, grant{verbWatch, g.resource, g.namespace, g.name})
+			}
+		}
+		for _, namespace := range rule.Pipeline.podsToGlimpse() {
+			all = append(all, grant{verbWatch, schema.GroupResource{Resource: string(Pods)}, namespace, ""})
 		}
 	}
-	return granted.permissions(), nil
+	return all.permissions(), nil
 }
 
-func (w Watch) periodic(pipeline Pipeline) Periodic {
-	return Periodic{Task: pipeline, Cluster: w.Cluster, Every: w.Every, Timeout: w.Timeout}
-}
-
-// Start blocks until the context ends. Its only error is [ErrInvalid], for a pipeline that can never run.
-func (w Watch) Start(ctx context.Context) error {
-	if err := w.periodic(w.Pipeline).validate(); err != nil {
+// Start blocks until the context ends. Its only error is [ErrInvalid], for pipelines that can never run.
+func (w Watch) Start(ctx context.Context) (err error) {
+	if w.Cluster == nil || w.Every <= 0 || w.Timeout < 0 {
+		return invalid(errors.New("a Watch needs a Cluster and a positive period"))
+	}
+	if w.Schedule, err = w.schedule(); err != nil {
 		return err
 	}
-	log := logr.FromContextOrDiscard(ctx)
-	var current period
-	for backoff := time.Second; ; {
-		if !time.Now().Before(current.ends) {
-			current = period{time.Now().Add(wait.Jitter(w.Every, periodicJitter)), w.Pipeline.Limit}
-		}
+	pods := podWatches{Watch: w, running: map[string]func(){}}
+	defer pods.follow(ctx, Group{})
+	for backoff := time.Second; ctx.Err() == nil; {
 		began := time.Now()
-		missed, err := w.runAndWatch(ctx, &current, backoff)
-		switch {
-		case ctx.Err() != nil:
-			return nil //nolint:nilerr // being stopped is how a watch ends
-		case errors.Is(err, errCannotWatch):
-			log.Info("cannot watch, so objects are only noticed by the periodic run", "every", w.Every.String(), "reason", err.Error())
-			if current.left != w.Pipeline.Limit { // it has written in this period
-				kubeapi.Sleep(ctx, time.Until(current.ends))
-			}
-			return w.periodic(w.Pipeline).Start(ctx)
-		case err != nil:
-			log.Error(err, "cleanup failed")
-			if !missed && time.Since(began) > time.Minute { // the watch has worked for a while
-				backoff = time.Second
-			}
-			kubeapi.Sleep(ctx, min(backoff, w.Every))
+		group := w.Schedule.begin(w.Every)
+		pods.follow(ctx, group)
+		if err = w.runAndWatch(ctx, group, backoff); err == nil || time.Since(began) > backoff+time.Minute { // the second has worked for a while
+			backoff = time.Second / 2
 		}
-		if backoff = min(2*backoff, w.Every); err == nil && !missed {
-			backoff = time.Second
-		}
+		backoff = min(2*backoff, w.Every)
 	}
+	return nil
 }
 
-// period is the time for which a limit holds, and what is left of that limit.
-type period struct {
-	ends time.Time
-	left Limit
-}
-
-var errCannotWatch = errors.New("the selector does more than list")
+// errMissed ends the watches early, after a run that may have missed objects.
+var errMissed = errors.New("the run was incomplete")
 
 // runAndWatch is one full run, and the small ones that follow it until the period or a watch ends.
 // If a run may have missed objects, which only a full one mends, it goes on for just the backoff.
-func (w Watch) runAndWatch(ctx context.Context, current *period, backoff time.Duration) (missed bool, _ error) {
+func (w Watch) runAndWatch(ctx context.Context, group Group, backoff time.Duration) (missed error) {
 	watching, stop := context.WithCancelCause(ctx)
 	var watches sync.WaitGroup
 	defer watches.Wait()
 	defer stop(nil)
-	queue := newDueQueue()
-	if err := w.startWatches(watching, &watches, stop, queue); err != nil {
-		return true, err
-	}
+	// The other watches go on until the backoff has passed, since that one may never work.
+	retryAt, once := time.Now().Add(backoff), sync.Once{}
+	complete := w.startWatches(watching, group, &watches, func(err error) {
+		once.Do(func() {
+			if watching.Err() == nil && !errors.Is(err, errNewKind) {
+				logr.FromContextOrDiscard(ctx).Info("a watch has ended, so a full run follows", "reason", err.Error())
+			}
+			watches.Go(func() {
+				kubeapi.Sleep(watching, time.Until(retryAt))
+				stop(err)
+			})
+		})
+	})
 
-	pipeline, ends := w.Pipeline, current.ends
-	pipeline.Observers = append(slices.Clone(pipeline.Observers), ObserverFunc(queue.observe))
-	for {
-		pipeline.Limit = current.left
-		report, err := w.periodic(pipeline).runOnce(ctx)
-		if current.left.set {
-			current.left.objects = max(0, current.left.objects-len(report.written))
+	ends := w.Schedule.periodEnd()
+	for next := w.Schedule.fullRound(); next != nil; complete = true {
+		report := w.run(ctx, group, next)
+		if w.Schedule.conclude(next, report); (report.incomplete || !complete) && missed == nil {
+			missed, ends = errMissed, earliest(ends, time.Now().Add(max(backoff, report.Duration())))
 		}
-		if err != nil && ctx.Err() == nil {
-			logr.FromContextOrDiscard(ctx).Error(err, "cleanup failed")
-		}
-		if errors.Is(err, ErrRefused) {
-			stop(nil)
-			kubeapi.Sleep(ctx, time.Until(current.ends))
-			return false, nil
-		}
-		if err != nil && report.Counts[Failed] == 0 && !missed {
-			missed, ends = true, earliest(ends, time.Now().Add(backoff))
-		}
-		queue.retry(report)
 		awaiting, cancel := context.WithDeadline(watching, ends)
-		batch := queue.await(awaiting)
-		if cancel(); batch == nil {
-			return missed, context.Cause(watching)
-		}
-		pipeline.Selector = narrowed{w.Pipeline.Selector, batch}
+		next = w.Schedule.await(awaiting)
+		cancel()
 	}
+	if errors.Is(context.Cause(watching), errNewKind) {
+		return nil
+	}
+	return cmp.Or(context.Cause(watching), missed)
 }
 
-// startWatches comes before the full run, so that no change falls between the two.
-func (w Watch) startWatches(ctx context.Context, watches *sync.WaitGroup, stop func(error), queue *dueQueue) error {
-	s := sweep{Pipeline: w.Pipeline, cluster: w.Cluster}
-	if err := s.prepare(ctx); err != nil {
-		return err
+// run runs the rules that have something to do, with what is left of their limits.
+func (w Watch) run(ctx context.Context, group Group, this *round) *Report {
+	group = this.narrow(group)
+	if len(group.Rules) == 0 {
+		return newReport(w.DryRun)
 	}
-	if err := s.nextPass(ctx); err != nil {
-		return err
+	group.Observers = append(slices.Clip(group.Observers), ObserverFunc(this.observe))
+	running, cancel := context.WithTimeout(ctx, cmp.Or(w.Timeout, defaultRunTimeout))
+	defer cancel()
+	report, err := finish(running, group, w.Cluster, group.Observers, group.execute(running, w.Cluster, w.DryRun))
+	if err != nil && ctx.Err() == nil {
+		logr.FromContextOrDiscard(ctx).Error(err, "cleanup failed")
 	}
-	listings, _, plain := selectedListings(s.pass, s.Selector) // the run reports what cannot be listed
-	if !plain {
-		return errCannotWatch
-	}
-	for _, listing := range listings {
-		if !listing.Resource.Supports(verbWatch) {
-			continue
-		}
-		version, err := w.Cluster.api.Version(ctx, listing)
-		if apierrors.IsForbidden(err) {
-			return tagged{err, errCannotWatch}
-		} else if err != nil {
-			return err
-		}
-		watches.Go(func() {
-			err := w.Cluster.api.Watch(ctx, listing, version, func(object kubeapi.Object, left bool) {
-				if item := newItem(listing.Resource, object); s.Scope.covers(item) {
-					queue.changed(item, left)
-				}
-			})
-			if apierrors.IsForbidden(err) || apierrors.IsMethodNotSupported(err) {
-				err = tagged{err, errCannotWatch}
-			}
-			stop(err)
-		})
-	}
-	return nil
+	return report
 }

@@ -69,8 +69,6 @@ func reselect(ctx context.Context, pass *Pass, selector Selector, refs []Ref) it
 		return selector.reselect(ctx, pass, refs)
 	case Inventory:
 		return reselect(ctx, pass, selector.byKind(), refs)
-	case narrowed:
-		return reselect(ctx, pass, selector.Selector, refs)
 	}
 	return selector.Select(ctx, pass)
 }
@@ -99,8 +97,6 @@ func onlyLists(selector Selector) bool {
 	switch selector := selector.(type) {
 	case Query, Kinds:
 		return true
-	case narrowed:
-		return onlyLists(selector.Selector)
 	case union:
 		return !slices.ContainsFunc(selector, func(member Selector) bool { return !onlyLists(member) })
 	}
@@ -142,32 +138,4 @@ func selectedListings(pass *Pass, selector Selector) (listings []kubeapi.Listing
 		return listings, errs, true
 	}
 	return nil, nil, false
-}
-
-// narrowed selects a batch. An item from the watch is judged as it is, since a stale one conflicts.
-// One that has only a Ref, or lacks the spec and status that a stage needs, is selected afresh.
-type narrowed struct {
-	Selector
-	batch map[types.UID]Item
-}
-
-func (n narrowed) Select(ctx context.Context, pass *Pass) iter.Seq2[Item, error] {
-	return func(yield func(Item, error) bool) {
-		var refs []Ref
-		for _, item := range n.batch {
-			if item.object == nil || pass.wantsFull(item.resource) {
-				refs = append(refs, item.ref)
-			} else if !yield(item, nil) {
-				return
-			}
-		}
-		if len(refs) == 0 {
-			return
-		}
-		for item, err := range reselect(ctx, pass, n.Selector, refs) {
-			if _, wanted := n.batch[item.ref.UID]; (wanted || err != nil) && !yield(item, err) {
-				return
-			}
-		}
-	}
 }

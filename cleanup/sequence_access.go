@@ -2,10 +2,14 @@ package cleanup
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"sync"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 
@@ -13,7 +17,7 @@ import (
 	"github.com/kubesweep/kubesweep/internal/phrase"
 )
 
-// PermissionError lists all that a [Sequence] needs and may not do. It is an [ErrRefused].
+// PermissionError lists all that a task needs and may not do. It is an [ErrRefused].
 type PermissionError struct {
 	Missing Permissions
 	summary string
@@ -30,6 +34,33 @@ func (e *PermissionError) Error() string {
 
 // Unwrap returns [ErrRefused].
 func (e *PermissionError) Unwrap() error { return ErrRefused }
+
+// Review asks the server for each of the permissions. Its error is a [PermissionError] if some are missing.
+func (p Permissions) Review(ctx context.Context, cluster *Cluster) error {
+	needed := &access{record: newRecorder(ctx, origin{}, true, nil)}
+	add := func(namespace string, rules []rbacv1.PolicyRule) {
+		for _, rule := range rules {
+			names := Names{rule.ResourceNames, len(rule.ResourceNames) > 0}
+			for _, group := range rule.APIGroups {
+				for _, resource := range rule.Resources {
+					for _, verb := range rule.Verbs {
+						for _, name := range names.each() {
+							needed.grants = append(needed.grants, grant{verb, schema.GroupResource{Group: group, Resource: resource}, namespace, name})
+						}
+					}
+				}
+			}
+		}
+	}
+	add("", p.Cluster)
+	for namespace, rules := range p.Namespaces {
+		add(namespace, rules)
+	}
+	if err := reviewAccess(ctx, cluster, needed); err != nil || len(needed.record.warnings) == 0 {
+		return err
+	}
+	return errors.New(needed.record.warnings[0])
+}
 
 // access is what a sequence must be allowed to do, and where to warn if that cannot be checked.
 type access struct {

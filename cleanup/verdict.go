@@ -19,6 +19,8 @@ type Verdict struct {
 	cascade  Cascade
 	// unset is true for a Keep for want of a setting or a fact, whose opposite is no Match.
 	unset bool
+	// unselected is true for the Keep of an object that is no candidate in the first place.
+	unselected bool
 	// protects and reported are true for the Keeps that get an entry, beside the doubtful.
 	protects, reported bool
 	// causes, in a preview, leads to the dependants that the guard protects an object for.
@@ -73,6 +75,11 @@ func Match(format string, args ...any) Verdict {
 // Keep says that the object should stay.
 func Keep(format string, args ...any) Verdict {
 	return Verdict{decision: keep, reason: fmt.Sprintf(format, args...)}
+}
+
+// Skip is the Keep of an object that the pipeline is not about, as by its labels or its name. See [Pipeline.MustDecide].
+func Skip(format string, args ...any) Verdict {
+	return Verdict{decision: keep, reason: fmt.Sprintf(format, args...), unselected: true}
 }
 
 // KeepUntil is a Keep that may become a Match at that time, which feeds [Report.RequeueAfter].

@@ -121,7 +121,7 @@ type confined struct {
 
 func (c confined) Judge(ctx context.Context, pass *cleanup.Pass, item cleanup.Item) cleanup.Verdict {
 	if !slices.Contains(c.namespaces, item.Ref().Namespace) {
-		return cleanup.Keep("outside the namespaces that were given")
+		return cleanup.Skip("outside the namespaces that were given")
 	}
 	return c.Predicate.Judge(ctx, pass, item)
 }

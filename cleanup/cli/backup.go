@@ -68,15 +68,23 @@ func (b *backupFlags) isOn(claims map[string]string) bool {
 	return false
 }
 
+// end closes the backup's run, and removes the earlier ones that had expired by a time, unless that is zero.
+func (b *backupFlags) end(by time.Time) (run string, err error) {
+	if run, err = b.backup.Close(); b.backup.Keep > 0 && !by.IsZero() {
+		err = errors.Join(err, backup.Expire(b.backup.Store, by.Add(-b.backup.Keep)))
+	}
+	return run, err
+}
+
 // finish says how to undo the run.
 func (b *backupFlags) finish(stderr io.Writer, at route, to connection, report *cleanup.Report, began time.Time) {
 	if b.folder == "" || report.DryRun {
 		return
 	}
-	run, err := b.backup.Close()
-	if b.backup.Keep > 0 && exitCode(report.Err()) != exitUsage { // which promises that nothing was changed
-		err = errors.Join(err, backup.Expire(b.backup.Store, began.Add(-b.backup.Keep)))
+	if exitCode(report.Err()) == exitUsage { // which promises that nothing was changed
+		began = time.Time{}
 	}
+	run, err := b.end(began)
 	if err != nil {
 		report.Errors = append(report.Errors, fmt.Errorf("backup: %w", err))
 	}

@@ -71,12 +71,15 @@ func (c *connection) onlyContext() string {
 	return ""
 }
 
+func (c *connection) clientConfig(contextName string) clientcmd.ClientConfig {
+	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(c.loadingRules(), &clientcmd.ConfigOverrides{CurrentContext: contextName})
+}
+
 // open loads the config and checks that a server answers there.
 func (c *connection) open(ctx context.Context, contextName string) (*rest.Config, *discovery.DiscoveryClient, error) {
-	rules := c.loadingRules()
-	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: contextName}).ClientConfig()
+	config, err := c.clientConfig(contextName).ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
-		return nil, nil, Usagef("no kubeconfig with a current context in %q, and no in-cluster credentials: use --kubeconfig or --context", rules.GetLoadingPrecedence())
+		return nil, nil, Usagef("no kubeconfig with a current context in %q, and no in-cluster credentials: use --kubeconfig or --context", c.loadingRules().GetLoadingPrecedence())
 	} else if err != nil {
 		return nil, nil, Usagef("kubeconfig: %w", err)
 	}

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync"
 
+	"k8s.io/client-go/rest"
+
 	"k8s.io/client-go/discovery"
 
 	"github.com/kubesweep/kubesweep/cleanup"
@@ -16,6 +18,7 @@ import (
 
 // destination is one cluster of a run, or why it cannot be used.
 type destination struct {
+	config   *rest.Config
 	cluster  *cleanup.Cluster
 	origins  []cleanup.Origin
 	warnings []string
@@ -86,6 +89,7 @@ func (p Program) connect(ctx context.Context, flags *commonFlags, contextName st
 	}
 	config.QPS, config.UserAgent = flags.qps, "kubesweep/"+p.objectName()
 	connect := cleanup.Connect
+	to.config = config
 	if flags.gentle {
 		connect = cleanup.ConnectGently
 	}
@@ -94,6 +98,9 @@ func (p Program) connect(ctx context.Context, flags *commonFlags, contextName st
 	}
 	if !flags.allNamespaces {
 		to.warnings = missingNamespaces(ctx, client, flags.namespaces)
+	}
+	if p.Serve { // it checks whenever it loads its files
+		return to
 	}
 	if p.Check != nil {
 		checking.Lock()

@@ -34,6 +34,7 @@ type commonFlags struct {
 	manifest              manifestFlags
 	notices               noticeFlags
 	backups               backupFlags
+	serving               serveFlags
 	review                reviewFlags
 	given                 []setting
 	files                 []File
@@ -57,7 +58,7 @@ func (f *commonFlags) declare(flags *pflag.FlagSet, p Program) {
 	flags.BoolVar(&f.guard, "guard-cascade", false, "delete nothing unless every resource can be checked for keep marks in its cascade; =false switches that check off")
 	flags.IntVar(&f.maxDeletions, "max-deletions", 0, "refuse the run if more than `N` objects would be deleted or changed")
 	flags.BoolVar(&f.wait, "wait", false, "wait until what was deleted is gone; a program with steps always does")
-	flags.BoolVar(&f.strict, "strict", false, "exit 1 if an object is protected or unknown")
+	flags.BoolVar(&f.strict, "strict", false, "exit 1 if an object is protected or unknown, or a disruption budget has refused its eviction")
 	flags.BoolVar(&f.ignoreMissing, "ignore-missing", false, "only warn of a resource that the cluster does not serve")
 
 	f.timeout = declareTimeout(flags, p.Timeout)
@@ -71,6 +72,9 @@ func (f *commonFlags) declare(flags *pflag.FlagSet, p Program) {
 	flags.Var(&listValue[string]{into: &f.ignoredGroups}, "ignore-api-group", "API groups to do without while they are down; their objects then count as neither users nor dependants")
 	flags.BoolVar(&f.showDoubtful, "show-doubtful", false, "list doubtful objects in the table, and not only count them")
 	flags.BoolVar(&f.gentle, "gentle", false, "slow down whenever the API server does, so that its other clients hardly notice")
+	if p.Serve {
+		f.serving.declare(flags, p)
+	}
 	f.backups.declare(flags)
 	f.notices.declare(flags, p)
 	f.manifest.declare(flags)
@@ -120,6 +124,11 @@ func (f *commonFlags) validate(p Program) error {
 		return Usagef("--qps must be a positive number")
 	case f.tree && f.dryRun != dryRunClient:
 		return Usagef("--tree draws a plan: add --dry-run")
+	}
+	if p.Serve {
+		if err := f.serving.validate(f); err != nil {
+			return err
+		}
 	}
 	for _, selector := range f.selectors {
 		if _, err := cleanup.Labels(selector).Needs(); err != nil {

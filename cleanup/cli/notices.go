@@ -163,13 +163,14 @@ func (f *commonFlags) warning(name string, deleter cleanup.Deleter) cleanup.Warn
 }
 
 // summarize also tells of a run that has timed out.
-func (n *noticeFlags) summarize(ctx context.Context, report *cleanup.Report) {
+func (n *noticeFlags) summarize(ctx context.Context, report *cleanup.Report) error {
 	if !slices.Contains(n.notify, notifySummary) || report.DryRun {
-		return
+		return nil
 	}
 	if err := n.webhook.Summarize(context.WithoutCancel(ctx), report); err != nil {
-		report.Errors = append(report.Errors, fmt.Errorf("the summary was not delivered: %w", err))
+		return fmt.Errorf("the summary was not delivered: %w", err)
 	}
+	return nil
 }
 
 // addSecret has a Job's Pod take the address from the Secret.

@@ -38,6 +38,10 @@ type Program struct {
 	// CanWarn adds --warn, which wraps the Deleter in a [cleanup.Warn]. See Options.Warn.
 	CanWarn bool
 
+	// Serve keeps the program running as a [cleanup.Watch], with --every, --listen and --leader-elect.
+	// Build must return a Group. It and Check are called again whenever the files of the Input change.
+	Serve bool
+
 	// Home is the namespace to work in if neither -n nor -A is given. Otherwise one is required.
 	Home string
 	// ClusterWide is for a program that always works on the whole cluster, and so takes no -n.
@@ -106,15 +110,15 @@ func (p Program) run(ctx context.Context, at route, args []string, streams Strea
 	if err := cmp.Or(unexpected(positional), flags.validate(p)); err != nil {
 		return err
 	}
-	ctx, cancel, err := flags.timeout.start(ctx)
+	bounded, cancel, err := flags.timeout.start(ctx)
 	if err != nil {
 		return err
 	}
 	defer cancel()
-	if flags.files, err = p.Input.read(ctx, flags.filenames, streams.In); err != nil {
+	if flags.files, err = p.Input.read(bounded, flags.filenames, streams.In); err != nil {
 		return err
 	}
-	if err := flags.review.loadPlan(ctx, streams.In); err != nil {
+	if err := flags.review.loadPlan(bounded, streams.In); err != nil {
 		return err
 	}
 	task, err := p.Build(flags.options(at.name, p.ClusterWide))
@@ -128,25 +132,43 @@ func (p Program) run(ctx context.Context, at route, args []string, streams Strea
 	if flags.printRBAC || flags.manifest.requested() {
 		return p.printSetup(streams.Out, at, &flags, task)
 	}
-	if err := flags.notices.loadAddress(ctx); err != nil {
+	if err := flags.notices.loadAddress(bounded); err != nil {
 		return err
 	}
+	if flags.backups.backup.Context = flags.onlyContext(); p.Serve {
+		return p.serve(ctx, at.name, &flags, streams.Err)
+	}
+	return p.runOnce(bounded, at, &flags, task, watcher, streams)
+}
 
+func (p Program) runOnce(ctx context.Context, at route, flags *commonFlags, task cleanup.Task, watcher *watcher, streams Streams) error {
 	began := time.Now()
-	flags.backups.backup.Context = flags.onlyContext()
-	report := p.execute(ctx, &flags, task, watcher)
+	report := p.execute(ctx, flags, task, watcher)
 	flags.backups.finish(streams.Err, at, flags.connection, report, began)
 	watcher.addKept(report)
 	flags.review.warnOfUnseen(report)
-	if doubtful := report.Counts[cleanup.Protected] + report.Counts[cleanup.Undecided]; flags.strict && doubtful > 0 {
-		report.Errors = append(report.Errors, fmt.Errorf("--strict: %d protected or unknown", doubtful))
+	if flags.strict {
+		report.Errors = append(report.Errors, strictly(report)...)
 	}
-	flags.notices.summarize(ctx, report)
+	if err := flags.notices.summarize(ctx, report); err != nil {
+		report.Errors = append(report.Errors, err)
+	}
 	call := flags.invocation(at, streams, p.ClusterWide)
 	if call.whyKept = watcher.whyKept.describe(report); p.Print != nil {
 		return p.Print(ctx, call, report)
 	}
 	return call.Print(report)
+}
+
+// strictly has the errors of --strict.
+func strictly(report *cleanup.Report) (errs []error) {
+	if doubtful := report.Counts[cleanup.Protected] + report.Counts[cleanup.Undecided]; doubtful > 0 {
+		errs = append(errs, fmt.Errorf("--strict: %d protected or unknown", doubtful))
+	}
+	if postponed := report.Counts[cleanup.Planned]; postponed > 0 && !report.DryRun && len(report.Errors) == 0 {
+		errs = append(errs, fmt.Errorf("--strict: %d put off, as by a disruption budget", postponed))
+	}
+	return errs
 }
 
 var notInNames = regexp.MustCompile(`[^a-z0-9]+`)
@@ -162,13 +184,21 @@ func (p Program) objectName() string {
 	return cmp.Or(strings.Trim(name, "-"), "kubesweep")
 }
 
-func (p Program) printSetup(out io.Writer, at route, flags *commonFlags, task cleanup.Task) error {
-	permissions, err := task.Permissions()
-	if err != nil {
-		return err
+func (p Program) permissions(flags *commonFlags, task cleanup.Task) (cleanup.Permissions, error) {
+	if group, isGroup := task.(cleanup.Group); isGroup && p.Serve {
+		return flags.serving.permissions(group, flags.dryRun == dryRunClient)
 	}
+	permissions, err := task.Permissions()
 	if flags.dryRun == dryRunClient {
 		permissions = permissions.ReadOnly()
+	}
+	return permissions, err
+}
+
+func (p Program) printSetup(out io.Writer, at route, flags *commonFlags, task cleanup.Task) error {
+	permissions, err := p.permissions(flags, task)
+	if err != nil {
+		return err
 	}
 	if flags.manifest.requested() {
 		return flags.manifest.print(out, p, at.path, flags, permissions)

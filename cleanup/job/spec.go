@@ -10,6 +10,8 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/kubesweep/kubesweep/internal/managed"
+
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
@@ -194,5 +196,5 @@ func (s Spec) jobSpec(pod corev1.PodSpec) batchv1.JobSpec {
 func seconds(period time.Duration) int64 { return int64((period + time.Second - 1) / time.Second) }
 
 func (s Spec) labels() map[string]string {
-	return map[string]string{"app.kubernetes.io/name": s.Name, "app.kubernetes.io/part-of": "kubesweep"}
+	return map[string]string{"app.kubernetes.io/name": s.Name, managed.PartOfLabel: managed.Kubesweep}
 }

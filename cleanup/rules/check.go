@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kubesweep/kubesweep/internal/kubeapi"
+
 	"github.com/google/cel-go/common/types"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -75,7 +77,16 @@ func (r *rule) excepted() (names []*cleanup.Resource) {
 // has ignoreMissing, and have every field that is read of it. Mistakes are reported as by [Parse].
 // Any other error means that the cluster could not be asked.
 func (f *File) Check(ctx context.Context, cluster *cleanup.Cluster) error {
-	c := checker{&problems{}, cluster, map[cleanup.Resource]schema.GroupVersionKind{}, map[schema.GroupVersion]definitions{}}
+	return f.check(ctx, cluster, false)
+}
+
+// CheckServed is [File.Check] for a program that outlives custom resources: one that the cluster lacks for now is no mistake.
+func (f *File) CheckServed(ctx context.Context, cluster *cleanup.Cluster) error {
+	return f.check(ctx, cluster, true)
+}
+
+func (f *File) check(ctx context.Context, cluster *cleanup.Cluster, kindsMayCome bool) error {
+	c := checker{&problems{}, cluster, kindsMayCome, map[cleanup.Resource]schema.GroupVersionKind{}, map[schema.GroupVersion]definitions{}}
 	for _, r := range f.rules {
 		c.source = r.origin
 		if err := cmp.Or(c.resources(ctx, r), c.fields(ctx, r)); err != nil {
@@ -87,9 +98,10 @@ func (f *File) Check(ctx context.Context, cluster *cleanup.Cluster) error {
 
 type checker struct {
 	*problems
-	cluster *cleanup.Cluster
-	served  map[cleanup.Resource]schema.GroupVersionKind
-	fetched map[schema.GroupVersion]definitions
+	cluster      *cleanup.Cluster
+	kindsMayCome bool
+	served       map[cleanup.Resource]schema.GroupVersionKind
+	fetched      map[schema.GroupVersion]definitions
 }
 
 func (c checker) resources(ctx context.Context, r *compiled) (failure error) {
@@ -107,7 +119,8 @@ func (c checker) resources(ctx context.Context, r *compiled) (failure error) {
 		}
 	}
 	for _, name := range r.required() {
-		resolve(name, r.IgnoreMissing)
+		_, group, _ := strings.Cut(string(*name), ".")
+		resolve(name, r.IgnoreMissing || (c.kindsMayCome && !kubeapi.IsBuiltIn(group)))
 	}
 	for _, name := range r.excepted() {
 		resolve(name, false)

@@ -114,6 +114,7 @@ func (c compiler) checkCombinations() {
 	refuse(c.Since != nil && *c.Since == since{}, &c.Since, "since needs a condition or a field")
 	refuse(c.DeploymentTime != "" && ageless && c.TTL == nil, &c.DeploymentTime, "deploymentTime needs olderThan or ttl")
 	refuse(c.IncludeGitOps && !c.ofReleases() && c.Finished == nil && c.TTL == nil && c.KeepNewest == nil, &c.IncludeGitOps, "includeGitOps needs finished, ttl or keepNewest")
+	refuse(c.WarnAhead && c.Warn == 0, &c.WarnAhead, "warnAhead needs the period of warn")
 	refuse(c.IncludeBoundClaims && c.Orphaned == "", &c.IncludeBoundClaims, "includeBoundClaims needs orphaned")
 	refuse(c.Finished != nil && *c.Finished == finished{}, &c.Finished, "finished needs a period for succeeded, failed or evicted")
 	refuse(c.Orphaned != "" && c.selects(cleanup.PersistentVolumes), &c.Orphaned, "orphaned does not judge volumes: use orphan-scan")

@@ -110,11 +110,11 @@ func (f *File) Only(names ...string) (*File, error) {
 func (f *File) Group(scope cleanup.Scope) (group cleanup.Group) {
 	for _, r := range f.rules {
 		pipeline := r.pipeline(scope.Except(r.ExceptNamespaces...))
-		if r.schedule.During != nil || r.schedule.NotDuring != nil {
+		if pipeline.MustDecide = true; r.schedule.During != nil || r.schedule.NotDuring != nil {
 			pipeline.Window = r.schedule.Opens
 		}
 		if r.Warn > 0 {
-			pipeline.Deleter = cleanup.Warn{Name: r.Name, Revision: r.revision(), Period: r.Warn, Deleter: pipeline.Deleter}
+			pipeline.Deleter = cleanup.Warn{Name: r.Name, Revision: r.revision(), Period: r.Warn, Ahead: r.WarnAhead, Deleter: pipeline.Deleter}
 		}
 		group.Rules = append(group.Rules, cleanup.Rule{Name: r.Name, Pipeline: pipeline})
 	}
@@ -134,7 +134,7 @@ func (r *compiled) pipeline(scope cleanup.Scope) cleanup.Pipeline {
 
 // revision changes with what a rule matches and does, and not with its layout, its windows or its period of warning.
 func (r rule) revision() string {
-	r.Name, r.Description, r.Warn, r.During, r.NotDuring = "", "", 0, nil, nil
+	r.Name, r.Description, r.Warn, r.WarnAhead, r.During, r.NotDuring = "", "", 0, false, nil, nil
 	meaning, _ := json.Marshal(r) // it holds only strings, numbers and lists of them
 	sum := sha256.Sum256(meaning)
 	return hex.EncodeToString(sum[:8])

@@ -56,8 +56,9 @@ type rule struct {
 	IncludeClaims      bool `json:"includeClaims,omitzero"`
 	NoHooks            bool `json:"noHooks,omitzero"`
 
-	Action *action       `json:"action,omitzero"`
-	Warn   time.Duration `json:"warn,omitzero"`
+	Action    *action       `json:"action,omitzero"`
+	Warn      time.Duration `json:"warn,omitzero"`
+	WarnAhead bool          `json:"warnAhead,omitzero"`
 
 	During    []string `json:"during,omitzero"`
 	NotDuring []string `json:"notDuring,omitzero"`

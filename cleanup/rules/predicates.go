@@ -22,7 +22,7 @@ func homeOf(item cleanup.Item) string {
 }
 
 func inNamespaces(globs []string) cleanup.Predicate {
-	inside, outside := cleanup.Match(""), cleanup.Keep("is in none of the namespaces %s", strings.Join(globs, ", "))
+	inside, outside := cleanup.Match(""), cleanup.Skip("is in none of the namespaces %s", strings.Join(globs, ", "))
 	return cleanup.PredicateFunc(func(_ context.Context, _ *cleanup.Pass, item cleanup.Item) cleanup.Verdict {
 		home := homeOf(item)
 		if home != "" && slices.ContainsFunc(globs, func(glob string) bool { matched, _ := path.Match(glob, home); return matched }) {
@@ -39,7 +39,7 @@ func namespacedOrAmong(resources []cleanup.Resource) cleanup.Predicate {
 		if item.Ref().Namespace != "" || evidence.IsAmong(pass, item.Resource(), named) {
 			return cleanup.Match("")
 		}
-		return cleanup.Keep(`is cluster-scoped, and "*" stands for namespaced resources`)
+		return cleanup.Skip(`is cluster-scoped, and "*" stands for namespaced resources`)
 	})
 }
 
@@ -68,7 +68,7 @@ func (c compiler) namespaceSelector() cleanup.Predicate {
 	valid(c, &c.NamespaceSelector, cleanup.Labels(text))
 	selector, _ := labels.Parse(text) // its mistake was just reported
 	return namespaceLabels{
-		selector, cleanup.Match("its namespace's labels match %s", text), cleanup.Keep("its namespace's labels do not match %s", text),
+		selector, cleanup.Match("its namespace's labels match %s", text), cleanup.Skip("its namespace's labels do not match %s", text),
 		len(c.Resources) > 1 || !c.selects(cleanup.Namespaces),
 	}
 }
@@ -85,7 +85,7 @@ func (n namespaceLabels) Needs() (needs cleanup.Needs, _ error) {
 func (n namespaceLabels) Judge(ctx context.Context, pass *cleanup.Pass, item cleanup.Item) cleanup.Verdict {
 	home, set := homeOf(item), labels.Set(item.Object().GetLabels())
 	if home == "" {
-		return cleanup.Keep("is in no namespace")
+		return cleanup.Skip("is in no namespace")
 	}
 	if item.Resource() != cleanup.Namespaces {
 		all, err := labelsByNamespace(ctx, pass)

@@ -38,6 +38,7 @@ func program() cli.Commands {
 			"test":           testRules(),
 			"uninstall":      uninstall(),
 			"run":            runRules(),
+			"serve":          serveRules(),
 			"validate":       validateRules(),
 		},
 	}

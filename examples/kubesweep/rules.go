@@ -51,20 +51,27 @@ func asUsage(err error) error {
 }
 
 func runRules() cli.Program {
+	return carryOut(cli.Program{Name: "kubesweep run", Summary: "Carries out a rules file."}, (*rules.File).Check)
+}
+
+func serveRules() cli.Program {
+	return carryOut(cli.Program{Name: "kubesweep serve", Summary: "Carries out a rules file continuously, and serves metrics.", Serve: true}, (*rules.File).CheckServed)
+}
+
+func carryOut(program cli.Program, check func(*rules.File, context.Context, *cleanup.Cluster) error) cli.Program {
 	var file *rules.File
 	var names ruleNames
-	return cli.Program{
-		Name: "kubesweep run", Summary: "Carries out a rules file.", Input: rulesInput, Flags: names.declare,
-		Build: func(options cli.Options) (_ cleanup.Task, err error) {
-			if file, err = names.parse(options.Files); err != nil {
-				return nil, err
-			}
-			return file.Group(options.Scope), nil
-		},
-		Check: func(ctx context.Context, _ *rest.Config, cluster *cleanup.Cluster) error {
-			return file.Check(ctx, cluster)
-		},
+	program.Input, program.Flags = rulesInput, names.declare
+	program.Build = func(options cli.Options) (_ cleanup.Task, err error) {
+		if file, err = names.parse(options.Files); err != nil {
+			return nil, err
+		}
+		return file.Group(options.Scope), nil
 	}
+	program.Check = func(ctx context.Context, _ *rest.Config, cluster *cleanup.Cluster) error {
+		return check(file, ctx, cluster)
+	}
+	return program
 }
 
 func validateRules() cli.Tool {

@@ -28,12 +28,20 @@ func (c *Client) Version(ctx context.Context, l Listing) (string, error) {
 	return page.version, nil
 }
 
-// Watch reports the metadata of each object that changes, or leaves the listing, after a version.
-// It only returns with an error, after which changes may have been missed.
-func (c *Client) Watch(ctx context.Context, l Listing, version string, changed func(object Object, left bool)) error {
+// Change is one event of a watch.
+type Change struct {
+	Type     watch.EventType
+	Metadata *metav1.PartialObjectMetadata
+	// JSON has spec and status too, if the listing is Whole.
+	JSON []byte
+}
+
+// Watch reports each object that changes, or leaves the listing, after a version, which it keeps
+// current. It only returns with an error.
+func (c *Client) Watch(ctx context.Context, l Listing, version *string, changed func(Change)) error {
 	for {
 		began := time.Now()
-		if err := c.watchOnce(ctx, l, &version, changed); err != nil {
+		if err := c.watchOnce(ctx, l, version, changed); err != nil {
 			return fmt.Errorf("watch %s: %w", describe(l.Resource, l.Namespace, l.Name), err)
 		}
 		if !Sleep(ctx, time.Second-time.Since(began)) {
@@ -42,10 +50,14 @@ func (c *Client) Watch(ctx context.Context, l Listing, version string, changed f
 	}
 }
 
-func (c *Client) watchOnce(ctx context.Context, l Listing, version *string, changed func(Object, bool)) error {
+func (c *Client) watchOnce(ctx context.Context, l Listing, version *string, changed func(Change)) error {
 	ctx, cancel := context.WithTimeout(ctx, 2*watchLength)
 	defer cancel()
-	stream, err := c.selecting(l).SetHeader("Accept", "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json").
+	form := "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
+	if l.Whole {
+		form = "application/json"
+	}
+	stream, err := c.selecting(l).SetHeader("Accept", form).
 		Param("watch", "true").Param("resourceVersion", *version).Param("allowWatchBookmarks", "true").
 		Param("timeoutSeconds", strconv.Itoa(int(watchLength.Seconds()))).Stream(ctx)
 	if err != nil {
@@ -70,7 +82,7 @@ func (c *Client) watchOnce(ctx context.Context, l Listing, version *string, chan
 		}
 		if *version = object.ResourceVersion; kind != watch.Bookmark {
 			object.SetGroupVersionKind(l.Resource.GroupVersionKind())
-			changed(object, kind == watch.Deleted)
+			changed(Change{kind, object, event.Object.Raw})
 		}
 	}
 }

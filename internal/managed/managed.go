@@ -90,3 +90,6 @@ func writtenBy(object metav1.Object, managers ...string) bool {
 		return slices.Contains(managers, entry.Manager)
 	})
 }
+
+// PartOfLabel has the value Kubesweep on the roles and workloads that are generated for a cleanup.
+const PartOfLabel, Kubesweep = "app.kubernetes.io/part-of", "kubesweep"

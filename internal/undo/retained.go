@@ -21,6 +21,8 @@ type Retained struct {
 	// Run is the backup that needs it, and For the object whose write would have destroyed it.
 	Run string    `json:"run"`
 	For types.UID `json:"for"`
+	// Task is the rule or program that made that write.
+	Task string `json:"task,omitempty"`
 }
 
 // RetainedOf reports whether a volume has the annotation. One that cannot be read gives the zero value.

@@ -1,6 +1,6 @@
 {{/* The keep label stops a rule from deleting what runs it. */}}
 {{- define "kubesweep.labels" -}}
-{app.kubernetes.io/name: kubesweep, app.kubernetes.io/instance: {{ .Release.Name | quote }}, kubesweep.io/keep: "true"}
+{app.kubernetes.io/name: kubesweep, app.kubernetes.io/part-of: kubesweep, app.kubernetes.io/instance: {{ .Release.Name | quote }}, kubesweep.io/keep: "true"}
 {{- end }}
 
 {{/* The arguments of "kubesweep run" that the roles depend on, as a JSON list. */}}

@@ -68,6 +68,7 @@ func testCommandLines(t *testing.T, programs string) {
 	folder, checked := t.TempDir(), 0
 	for name, content := range map[string]string{
 		"rules.yaml": rulesHeader + "- {name: a, resources: [cm], olderThan: 1d}", "install.yaml": "{apiVersion: v1, kind: Namespace, metadata: {name: a}}", "backups/empty": "",
+		"plan.json": `{"entries": [], "dryRun": true}`,
 		"objects.yaml": "{apiVersion: v1, kind: Namespace, metadata: {name: a, annotations: {test.kubesweep.io/expect: kept}}}",
 	} {
 		require.NoError(t, os.MkdirAll(filepath.Dir(filepath.Join(folder, name)), 0o700))

@@ -71,7 +71,7 @@ func TestImportsRunOneWay(t *testing.T) {
 		"cleanup/rules/rulestest": {"cleanup", "cleanup/cleanuptest", "cleanup/rules", "cleanup/recipes", "ttl", "orphans", helpers, cel},
 		"cleanup/backup":          {"cleanup", "ttl", age},
 		"cleanup/job":             {"cleanup", "ttl", "orphans", "registry", helpers, reference, toml, cron},
-		"cleanup/cli":             {"cleanup", "cleanup/job", "cleanup/backup", "ttl", "orphans", "registry", helpers, reference, toml, cron, pflag, age},
+		"cleanup/cli":             {"cleanup", "cleanup/job", "cleanup/backup", "cleanup/metrics", "ttl", "orphans", "registry", helpers, reference, toml, cron, pflag, age, prometheus},
 	}
 
 	dependencies := listed(t, "Deps")

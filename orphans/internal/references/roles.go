@@ -3,6 +3,8 @@ package references
 import (
 	"slices"
 
+	"github.com/kubesweep/kubesweep/internal/managed"
+
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -69,6 +71,9 @@ func (u User) role(rules []rbacv1.PolicyRule, roleLabels labels.Set, aggregation
 		}
 	}
 	r := &role{held: u.held, abilities: abilitiesOf(rules), labels: roleLabels}
+	if roleLabels[managed.PartOfLabel] == managed.Kubesweep { // or a cleanup would doubt all that it may look at
+		r.abilities = 0
+	}
 	for _, declared := range orZero(aggregation).ClusterRoleSelectors {
 		if selector, err := metav1.LabelSelectorAsSelector(&declared); err == nil { // an invalid one aggregates nothing
 			r.selectors = append(r.selectors, selector)

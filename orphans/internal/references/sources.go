@@ -37,7 +37,7 @@ func builtInSources(parameters *policyParameters) map[cleanup.Resource]source {
 		"volumeattachments.storage.k8s.io": typed(func(u User, o *storagev1.VolumeAttachment) { u.volumeSpec(o.Spec.Source.InlineVolumeSpec) }),
 		"storageclasses.storage.k8s.io":    typed(User.storageClass),
 
-		cleanup.Roles:               typed(func(u User, o *rbacv1.Role) { u.role(o.Rules, nil, nil) }),
+		cleanup.Roles:               typed(func(u User, o *rbacv1.Role) { u.role(o.Rules, o.Labels, nil) }),
 		cleanup.ClusterRoles:        typed(func(u User, o *rbacv1.ClusterRole) { u.role(o.Rules, o.Labels, o.AggregationRule) }),
 		cleanup.RoleBindings:        typed(func(u User, o *rbacv1.RoleBinding) { u.binding(o.RoleRef, o.Subjects) }),
 		cleanup.ClusterRoleBindings: typed(func(u User, o *rbacv1.ClusterRoleBinding) { u.binding(o.RoleRef, o.Subjects) }),
