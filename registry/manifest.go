@@ -17,8 +17,13 @@ type Manifest struct {
 	Uses []ImageUse
 	// Warnings lists the places that should name an image and do not, such as a placeholder.
 	Warnings []string
+	// Unmatched lists the globs of the [Corrections] that matched nothing.
+	Unmatched []string
 
-	text func() string // out of fmt's sight, since it may hold Secrets
+	text        *yamltext.Packed
+	corrections corrections
+	documents   map[int]document // by index, if they have an image or a Pod
+	accounts    map[account][]string
 }
 
 // ImageUse is one place where a manifest names an image.
@@ -33,8 +38,11 @@ type ImageUse struct {
 	Name      string `json:"name,omitempty"`
 	// Path reads like "spec.containers[0].args[1]". It goes on into YAML or JSON in a string.
 	Path string `json:"path"`
-	// Guess is true if the value only looks like an image: nothing around it says that it is one.
-	Guess bool `json:"guess"`
+	// Guess is true unless the value is certainly a whole image name. Doubt then says why.
+	Guess bool   `json:"guess"`
+	Doubt string `json:"doubt,omitempty"`
+	// Added is true for one of [Corrections.Images] that the manifest does not name. It has no place.
+	Added bool `json:"added,omitempty"`
 }
 
 // String reads like "Job ci/cleanup, spec.template.spec.containers[0].image".
@@ -45,27 +53,40 @@ func (u ImageUse) String() string {
 
 // ReadManifest finds the images in up to 64 MiB of YAML or JSON: in Pod specs, arguments,
 // variables, ConfigMaps and custom resources. It does not look into Secrets.
-func ReadManifest(r io.Reader) (*Manifest, error) {
-	text, err := yamltext.Read(r)
-	if err != nil {
+func ReadManifest(r io.Reader) (*Manifest, error) { return Corrections{}.ReadManifest(r) }
+
+// ReadManifest is [ReadManifest] with corrections. They hold for its uses and its rewrites alike.
+func (c Corrections) ReadManifest(r io.Reader) (m *Manifest, err error) {
+	m = &Manifest{documents: map[int]document{}}
+	if m.corrections, err = c.compile(); err != nil {
 		return nil, err
 	}
-	if strings.Trim(text, " \t\r\n\uFEFF") == "" {
+	if m.text, err = yamltext.Pack(r); err != nil {
+		return nil, err
+	}
+	s, empty := newScanner(m.corrections), true
+	err = m.text.Each(func(text yamltext.Document) error {
+		empty = empty && strings.Trim(text.Text, " \t\r\n\uFEFF") == ""
+		found, err := s.scan(text)
+		if len(found.images)+len(found.pods) > 0 {
+			m.documents[text.Index] = found
+		}
+		for _, image := range found.images {
+			if !image.excluded {
+				m.Uses = append(m.Uses, image.ImageUse)
+			}
+		}
+		return err
+	})
+	switch {
+	case err != nil:
+		return nil, err
+	case empty:
 		return nil, errors.New("the manifest is empty") // as a command that failed leaves it
 	}
-	found, err := scan(text)
-	if err != nil {
-		return nil, err
-	}
-	manifest := &Manifest{Warnings: found.warnings, text: func() string { return text }}
-	line, at := 1, 0
-	for _, image := range found.images {
-		between := text[at:image.span.Start]
-		line, at = line+strings.Count(between, "\n")+strings.Count(between, "\r")-strings.Count(between, "\r\n"), image.span.Start
-		image.Line = line
-		manifest.Uses = append(manifest.Uses, image.ImageUse)
-	}
-	return manifest, nil
+	m.Uses = append(m.Uses, s.addedUses(m.Uses)...)
+	m.Warnings, m.Unmatched, m.accounts = s.warnings, s.unmatched(), s.accounts
+	return m, nil
 }
 
 // ListedImage is an image with all its uses.

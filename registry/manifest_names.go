@@ -14,21 +14,27 @@ const (
 	unrelated hint = iota
 	sensitive      // DB_PASSWORD: never reported, whatever it looks like
 	related        // --shell-image-win, or any key under "images"
-	named          // sidecarImage
-	explicit       // image, or a named flag or variable: even a single word counts
+	named          // image, sidecarImage, --x-image
+	declared       // by a convention or by the user: any valid name counts
 )
 
-// certainty is whether a value is an image.
-type certainty int
+// verdict is whether a value is an image. Any but these two is a guess, and says why.
+type verdict string
 
 const (
-	noImage certainty = iota
-	guess
-	certain
+	certain verdict = ""
+	noImage verdict = "it is no image"
+
+	onlyLooks verdict = "it only looks like an image"
+	noTag     verdict = "its tag is missing, and may come from another field or from the product's version"
+	noHostTag verdict = "its registry and its tag are missing"
+	foreign   verdict = "it may be a picture or a machine's image"
+	pushed    verdict = "it may be pushed, not pulled"
 )
 
+func mayFollow(key string) verdict { return verdict("the product may put " + key + " in front of it") }
+
 var (
-	word       = regexp.MustCompile(`[A-Z]?[a-z]+|[A-Z]+|[0-9]+`)
 	versionTag = regexp.MustCompile(`^(v?\d+\.\d+.*|v\d+.*|latest|stable|main|master|nightly|edge)$`)
 	portNumber = regexp.MustCompile(`^(80|443|\d{4,5})$`)
 	year       = regexp.MustCompile(`^20[1-3]\d$`)
@@ -38,16 +44,41 @@ var (
 	otherSubjects = strings.Fields("pull policy secret secrets password token tag version digest registry prefix format type dir file id")
 	secretWords   = strings.Fields("password passwd secret token key credentials auth dsn")
 
+	// Under these, an image is a picture or a machine's disk, or what a build makes.
+	foreignWords = strings.Fields("background logo avatar gravatar icon favicon banner wallpaper thumbnail splash theme machine machines vm ami os boot disk disks")
+	pushedWords  = strings.Fields("output destination dest push")
+
+	// In a container, these stand where an injector will put the image.
+	injectedWords = strings.Fields("auto injected placeholder none unused")
+
 	switchWords    = strings.Fields("true false yes no y n on off enabled disabled none null nil auto default always never latest unset")
 	fileExtensions = strings.Fields(".png .jpg .jpeg .gif .svg .webp .ico .iso .img .qcow2 .raw .vhd .vmdk .ova .tar .gz .tgz .yaml .yml .json .txt")
 	// These serve source code or name API groups, and hold no images.
 	codeHosts = strings.Fields("github.com gitlab.com bitbucket.org golang.org google.golang.org gopkg.in k8s.io sigs.k8s.io kubernetes.io")
 )
 
-func wordsOf(name string) []string {
-	words := word.FindAllString(name[strings.LastIndex(name, "/")+1:], -1)
-	for i := range words {
-		words[i] = strings.ToLower(words[i])
+// wordsOf splits a name in camel case, or with any separator, after its last slash.
+func wordsOf(name string) (words []string) {
+	name = name[strings.LastIndex(name, "/")+1:]
+	class := func(i int) byte {
+		switch {
+		case i == len(name):
+		case 'a' <= name[i] && name[i] <= 'z':
+			return 'a'
+		case 'A' <= name[i] && name[i] <= 'Z':
+			return 'A'
+		case '0' <= name[i] && name[i] <= '9':
+			return '0'
+		}
+		return 0
+	}
+	for start, end := 0, 1; end <= len(name); end++ {
+		switch last, next := class(end-1), class(end); {
+		case last == 0:
+			start = end
+		case last != next && (last != 'A' || next != 'a'), last == 'A' && next == 'A' && class(end+1) == 'a':
+			words, start = append(words, strings.ToLower(name[start:end])), end
+		}
 	}
 	return words
 }
@@ -56,7 +87,7 @@ func hasAny(words, wanted []string) bool {
 	return slices.ContainsFunc(words, func(word string) bool { return slices.Contains(wanted, word) })
 }
 
-// keyHint reads the name of a key.
+// keyHint reads the name of a key, a flag or a variable.
 func keyHint(name string) hint {
 	words := wordsOf(name)
 	i := slices.IndexFunc(words, func(word string) bool {
@@ -69,8 +100,8 @@ func keyHint(name string) hint {
 		return unrelated
 	}
 	switch after := words[i+1:]; {
-	case name == "image" || strings.HasPrefix(name, "RELATED_IMAGE_"):
-		return explicit
+	case strings.HasPrefix(name, "RELATED_IMAGE_"):
+		return declared
 	case len(after) == 0, len(after) == 1 && hasAny(after, imageSuffixes), after[len(after)-1] == "image":
 		return named
 	case hasAny(after[len(after)-1:], secretWords):
@@ -81,18 +112,55 @@ func keyHint(name string) hint {
 	return related
 }
 
-// settingHint reads the name of a flag, a variable or a ConfigMap's key.
-func settingHint(name string) hint {
-	hint := keyHint(name)
-	if words := wordsOf(name); hint == named && strings.HasSuffix(words[len(words)-1], "image") {
-		return explicit
+// judge says whether a value is a whole image name, given its own name and what is around it.
+func (s *scanner) judge(value string, by hint) verdict {
+	how := judgeAlone(value, by)
+	if how == noImage && by != sensitive && strings.Contains(value, ":") && slices.Contains(s.corrections.images, value) {
+		return certain
 	}
-	return hint
+	if how == noImage || by == declared {
+		return how
+	}
+	switch tagged := hasVersion(value); {
+	case s.isForeign() && !tagged && !hasHost(value):
+		return noImage
+	case s.isForeign() && (!tagged || !strings.Contains(value, "/")):
+		return foreign
+	case how != certain:
+		return how
+	case s.isAbout(2, pushedWords...):
+		return pushed
+	case !tagged && (s.isAbout(1, "repository", "repo", "base") || slices.ContainsFunc(s.scopes, func(in scope) bool { return in.hasVersion })):
+		return noTag
+	}
+	switch prefix, _ := s.sharedPrefix(); {
+	case hasHost(value):
+	case prefix != nil:
+		return mayFollow(prefix.key)
+	case len(s.scopes) > 0 && s.scopes[len(s.scopes)-1].registryKey != "":
+		return mayFollow(s.scopes[len(s.scopes)-1].registryKey)
+	}
+	return certain
 }
 
-// judge says whether a value is an image, given what its name says.
-func judge(value string, by hint) certainty {
-	if by == sensitive || len(value) > 1000 || (by < named && !strings.ContainsAny(value, ":/")) {
+// isAbout looks for words in the last few names that lead to the current value.
+func (s *scanner) isAbout(few int, words ...string) bool {
+	return slices.ContainsFunc(s.names[max(0, len(s.names)-few):], func(name string) bool { return hasAny(wordsOf(name), words) })
+}
+
+func (s *scanner) isForeign() bool {
+	return s.isAbout(3, foreignWords...) || hasAny(wordsOf(s.object.Kind), foreignWords)
+}
+
+func hasVersion(image string) bool { return strings.ContainsAny(path.Base(image), ":@") }
+
+func hasHost(repository string) bool {
+	first, _, found := strings.Cut(repository, "/")
+	return found && (strings.ContainsAny(first, ".:") || first == "localhost")
+}
+
+func judgeAlone(value string, by hint) verdict {
+	if by == sensitive || len(value) > 1000 || (by < named && !strings.ContainsAny(value, ":/")) || strings.ContainsAny(value, " {(") {
 		return noImage
 	}
 	name, err := parseImage(value)
@@ -102,6 +170,8 @@ func judge(value string, by hint) certainty {
 	first, _, hasSlash := strings.Cut(value, "/")
 	hasHost := hasSlash && (first == name.host || first == dockerHubIndex)
 	switch {
+	case by == declared && !slices.Contains(switchWords, value):
+		return certain
 	case slices.Contains(codeHosts, name.host), hasHost && !strings.ContainsAny(first, ".:") && first != "localhost":
 		return noImage
 	case !hasSlash && name.digest == "" && isAddress(first, name.tag, by):
@@ -115,7 +185,7 @@ func judge(value string, by hint) certainty {
 	case by == related:
 		return certain
 	}
-	return guess
+	return onlyLooks
 }
 
 // isAddress recognises HOST:PORT and other things with a colon, such as sha256:0123.
@@ -129,14 +199,16 @@ func isAddress(value, tag string, by hint) bool {
 
 func isPort(tag string) bool { return portNumber.MatchString(tag) && !year.MatchString(tag) }
 
-func judgeUntagged(value string, by hint, hasSlash, hasHost bool) certainty {
+func judgeUntagged(value string, by hint, hasSlash, hasHost bool) verdict {
 	switch {
 	case slices.Contains(fileExtensions, path.Ext(value)), slices.Contains(switchWords, value), value[0] <= '9' && !hasHost:
 		return noImage
-	case by == explicit, by == named && hasSlash, by == related && hasHost:
+	case by == named && hasHost:
 		return certain
-	case by == named:
-		return guess
+	case by == related && hasHost:
+		return noTag
+	case by == named && (hasSlash || !strings.Contains(value, ".")):
+		return noHostTag
 	}
 	return noImage
 }

@@ -11,53 +11,51 @@ import (
 	"go.yaml.in/yaml/v2"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/kubesweep/kubesweep/internal/yamltext"
 )
 
-// pullSecretEdits adds secrets to each Pod spec as [AddPullSecrets] does, with the
-// ServiceAccounts that are in the manifest.
-func pullSecretEdits(text string, names []string) (edits []edit, err error) {
-	if len(names) == 0 {
-		return nil, nil
-	}
-	accounts := map[[2]string][]string{}
-	err = yamltext.EachObject(text, func(of metav1.TypeMeta, object *yamltext.Node) error {
-		if metadata := object.Get("metadata"); of.Kind == "ServiceAccount" {
-			accounts[[2]string{metadata.Get("namespace").Text(), metadata.Get("name").Text()}] = secretNames(object)
+type account struct{ namespace, name string }
+
+// foundPod is a Pod spec, and how to write pull secrets in the style of its text. They go to the
+// front, where no comment or nested value can be in the way.
+type foundPod struct {
+	account account
+	secrets []string
+	err     error // if none can be added
+
+	at            yamltext.Span
+	before, after string
+	nextLine      string // empty in flow style
+}
+
+func (s *scanner) scanPods(text string, object *yamltext.Node) {
+	switch s.object.Kind {
+	case "ServiceAccount":
+		s.accounts[account{s.object.Namespace, s.object.Name}] = secretNames(object)
+	case "CustomResourceDefinition":
+	default:
+		for _, spec := range podSpecs(object, s.object.Kind == "Pod") {
+			pod := placeSecrets(text, spec)
+			name := cmp.Or(spec.Get("serviceAccountName").Text(), spec.Get("serviceAccount").Text(), "default")
+			if pod.account, pod.secrets = (account{s.object.Namespace, name}), secretNames(spec); pod.err != nil {
+				pod.err = fmt.Errorf("%s %s: %w", s.object.Kind, s.object.Name, pod.err)
+			}
+			s.found.pods = append(s.found.pods, pod)
 		}
-		return nil
-	})
-	if err != nil {
-		return nil, err
 	}
-	writer := secretWriter{text}
-	err = yamltext.EachObject(text, func(of metav1.TypeMeta, object *yamltext.Node) error {
-		for _, pod := range podSpecs(object, of.Kind == "Pod") {
-			present, wanted := secretNames(pod), names
-			if len(present) == 0 {
-				account := cmp.Or(pod.Get("serviceAccountName").Text(), pod.Get("serviceAccount").Text(), "default")
-				wanted = slices.Concat(names, accounts[[2]string{object.Get("metadata").Get("namespace").Text(), account}])
-			}
-			var missing []string
-			for _, name := range wanted {
-				if !slices.Contains(present, name) && !slices.Contains(missing, name) {
-					missing = append(missing, name)
-				}
-			}
-			if len(missing) == 0 {
-				continue
-			}
-			added, err := writer.add(pod, missing)
-			if err != nil {
-				return fmt.Errorf("%s %s: %w", of.Kind, object.Get("metadata").Get("name").Text(), err)
-			}
-			edits = append(edits, added)
+}
+
+// missing returns what [AddPullSecrets] would add, with the ServiceAccounts that are in the manifest.
+func (p foundPod) missing(names []string, accounts map[account][]string) (missing []string) {
+	if len(names) > 0 && len(p.secrets) == 0 {
+		names = slices.Concat(names, accounts[p.account])
+	}
+	for _, name := range names {
+		if !slices.Contains(p.secrets, name) && !slices.Contains(missing, name) {
+			missing = append(missing, name)
 		}
-		return nil
-	})
-	return edits, err
+	}
+	return missing
 }
 
 // secretNames returns the valid names under imagePullSecrets.
@@ -88,55 +86,47 @@ func podSpecs(node *yamltext.Node, isPod bool) (specs []*yamltext.Node) {
 	return specs
 }
 
-// secretWriter writes pull secrets in the style of the text around them.
-type secretWriter struct{ text string }
-
-// add puts the names at the front, where no comment or nested value can be in the way.
-func (w secretWriter) add(pod *yamltext.Node, names []string) (edit, error) {
-	var flowItems []string
-	for _, name := range names {
-		flowItems = append(flowItems, `{"name": "`+name+`"}`)
-	}
-	flow := strings.Join(flowItems, ", ")
-	insert := func(at int, text string) (edit, error) { return edit{yamltext.Span{Start: at, End: at}, text}, nil }
-
-	switch list := pod.Get("imagePullSecrets"); {
-	case list == nil && pod.Flow:
-		return insert(pod.FirstKey, `"imagePullSecrets": [`+flow+`], `)
+func placeSecrets(text string, spec *yamltext.Node) foundPod {
+	at := func(offset int) yamltext.Span { return yamltext.Span{Start: offset, End: offset} }
+	switch list := spec.Get("imagePullSecrets"); {
+	case list == nil && spec.Flow:
+		return foundPod{at: at(spec.FirstKey), before: `"imagePullSecrets": [`, after: "], "}
 	case list == nil:
-		at := pod.FirstKey
-		return insert(at, "imagePullSecrets:"+w.nextLine(at)+w.blockItems(names, at))
+		next := nextLine(text, spec.FirstKey)
+		return foundPod{at: at(spec.FirstKey), before: "imagePullSecrets:" + next, nextLine: next}
+	case list.Is(yamltext.Null) && list.NullSpan() == at(list.Start):
+		return foundPod{at: at(list.Start), before: " [", after: "]"}
 	case list.Is(yamltext.Null):
-		span := list.NullSpan()
-		if span.Start == span.End {
-			return insert(span.Start, " ["+flow+"]")
-		}
-		return edit{span, "[" + flow + "]"}, nil
+		return foundPod{at: list.NullSpan(), before: "[", after: "]"}
 	case !list.Is(yamltext.List):
-		return edit{}, errors.New("imagePullSecrets is not a list")
+		return foundPod{err: errors.New("imagePullSecrets is not a list")}
 	case !list.Flow:
-		return insert(list.Start, w.blockItems(names, list.Start))
+		return foundPod{at: at(list.Start), nextLine: nextLine(text, list.Start)}
 	case len(list.Items) > 0:
-		flow += ", "
+		return foundPod{at: at(list.Start + len("[")), after: ", "}
+	default:
+		return foundPod{at: at(list.Start + len("["))}
 	}
-	return insert(pod.Get("imagePullSecrets").Start+len("["), flow)
 }
 
 // nextLine begins a new line, indented as far as an offset is.
-func (w secretWriter) nextLine(at int) string {
-	before := w.text[:strings.LastIndexAny(w.text[:at], "\r\n")+1]
+func nextLine(text string, at int) string {
+	before := text[:strings.LastIndexAny(text[:at], "\r\n")+1]
 	newline := "\r\n"
 	if !strings.HasSuffix(before, newline) {
 		newline = cmp.Or(before[max(0, len(before)-1):], "\n")
 	}
-	return newline + strings.Repeat(" ", utf8.RuneCountInString(w.text[len(before):at]))
+	return newline + strings.Repeat(" ", utf8.RuneCountInString(text[len(before):at]))
 }
 
-func (w secretWriter) blockItems(names []string, at int) string {
-	var items strings.Builder
+func (p foundPod) add(names []string) edit {
+	var flow, block []string
 	for _, name := range names {
 		quoted, _ := yaml.Marshal(name) // a name such as "no" or "123" needs quotes
-		items.WriteString("- name: " + strings.TrimSpace(string(quoted)) + w.nextLine(at))
+		flow, block = append(flow, `{"name": "`+name+`"}`), append(block, "- name: "+strings.TrimSpace(string(quoted))+p.nextLine)
 	}
-	return items.String()
+	if p.nextLine == "" {
+		return edit{p.at, p.before + strings.Join(flow, ", ") + p.after}
+	}
+	return edit{p.at, p.before + strings.Join(block, "")}
 }

@@ -1,9 +1,12 @@
 package registry
 
 import (
+	"bufio"
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 
@@ -18,7 +21,7 @@ type RewriteOptions struct {
 	Registry Private
 	// PullSecrets names the Secrets to add to every Pod and Pod template.
 	PullSecrets []string
-	// IncludeGuesses also moves the values that only look like images.
+	// IncludeGuesses also moves the values that are not certainly whole image names.
 	IncludeGuesses bool
 }
 
@@ -47,72 +50,106 @@ type edit struct {
 // A value with an anchor is changed where it is written. If an alias also uses it as something
 // other than an image, that is an error.
 func (m *Manifest) Rewrite(options RewriteOptions) ([]byte, error) {
-	if err := options.Validate(); err != nil {
+	var result bytes.Buffer
+	if err := m.RewriteTo(&result, options); err != nil {
 		return nil, err
+	}
+	return result.Bytes(), nil
+}
+
+// RewriteTo is [Manifest.Rewrite] for a large manifest: it holds one document at a time. It writes
+// nothing unless all of them can be rewritten.
+func (m *Manifest) RewriteTo(w io.Writer, options RewriteOptions) error {
+	if err := options.Validate(); err != nil {
+		return err
 	}
 	if m.text == nil {
-		return nil, errors.New("the manifest was not read")
+		return errors.New("the manifest was not read")
 	}
-	text := m.text()
-	edits, err := options.edits(text)
+	edits, s := map[int][]edit{}, newScanner(m.corrections)
+	err := m.text.Each(func(text yamltext.Document) error {
+		before := m.documents[text.Index]
+		wanted, err := m.edits(before, options)
+		if err != nil || len(wanted) == 0 {
+			return err
+		}
+		// The result goes straight to a cluster, so an edited document has to prove that it is what was asked for.
+		edits[text.Index], text.Text = wanted, apply(text.Text, wanted)
+		after, scanErr := s.scan(text)
+		if left, err := m.edits(after, options); cmp.Or(scanErr, err) != nil || len(left) > 0 {
+			return fmt.Errorf("document %d is written in a way that cannot be edited in place: pass it through a YAML formatter first", text.Index+1)
+		}
+		return nil
+	})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	var result strings.Builder
+	buffered := bufio.NewWriter(w)
+	return cmp.Or(m.text.Each(func(text yamltext.Document) error {
+		_, err := buffered.WriteString(apply(text.Text, edits[text.Index]))
+		return err
+	}), buffered.Flush())
+}
+
+func apply(text string, edits []edit) string {
+	var pieces []string
 	at := 0
 	for _, edit := range edits {
-		if edit.Start < at {
+		pieces, at = append(pieces, text[at:edit.Start], edit.text), edit.End
+	}
+	return strings.Join(append(pieces, text[at:]), "")
+}
+
+func (m *Manifest) edits(d document, o RewriteOptions) ([]edit, error) {
+	edits, err := o.imageEdits(d.images)
+	if err != nil {
+		return nil, err
+	}
+	for _, pod := range d.pods {
+		if missing := pod.missing(o.PullSecrets, m.accounts); len(missing) > 0 {
+			if pod.err != nil {
+				return nil, pod.err
+			}
+			edits = append(edits, pod.add(missing))
+		}
+	}
+	slices.SortStableFunc(edits, func(a, b edit) int { return cmp.Compare(a.Start, b.Start) })
+	edits = slices.Compact(edits)
+	for i := 1; i < len(edits); i++ {
+		if edits[i].Start < edits[i-1].End {
 			return nil, errors.New("aliases make two changes to one value: write the value out")
 		}
-		result.WriteString(text[at:edit.Start])
-		result.WriteString(edit.text)
-		at = edit.End
 	}
-	result.WriteString(text[at:])
-
-	// The result goes straight to a cluster, so it has to prove that it is what was asked for.
-	if left, err := options.edits(result.String()); err != nil || len(left) > 0 {
-		return nil, errors.New("the manifest is written in a way that cannot be edited in place: pass it through a YAML formatter first")
-	}
-	return []byte(result.String()), nil
+	return edits, nil
 }
 
-func (o RewriteOptions) edits(text string) ([]edit, error) {
-	edits, err := o.imageEdits(text)
-	if err != nil {
-		return nil, err
-	}
-	secrets, err := pullSecretEdits(text, o.PullSecrets)
-	edits = append(edits, secrets...)
-	slices.SortStableFunc(edits, func(a, b edit) int { return cmp.Compare(a.Start, b.Start) })
-	return slices.Compact(edits), err
-}
-
-func (o RewriteOptions) imageEdits(text string) (edits []edit, err error) {
-	found, err := scan(text)
-	if err != nil {
-		return nil, err
-	}
-	uses := map[yamltext.Span]int{}
-	for _, image := range found.images {
-		uses[image.span]++
-	}
-	for _, image := range found.images {
-		if image.Guess && !o.IncludeGuesses {
-			continue
+func (o RewriteOptions) imageEdits(images []foundImage) (edits []edit, err error) {
+	places, heads := map[yamltext.Span]map[place]bool{}, map[yamltext.Span]string{}
+	for _, image := range images {
+		if places[image.head] == nil {
+			places[image.head] = map[place]bool{}
 		}
-		moved, err := o.Registry.Resolve(image.Image)
+		places[image.head][image.from] = true
+	}
+	for _, image := range images {
+		moved := image.Image
+		if !image.excluded && (!image.Guess || o.IncludeGuesses) {
+			if moved, err = o.Registry.Resolve(image.Image); err != nil {
+				return nil, fmt.Errorf("%s: %w", image, err)
+			}
+		}
 		head, fits := strings.CutSuffix(moved, image.rest)
-		switch {
-		case err != nil:
-			return nil, fmt.Errorf("%s: %w", image, err)
-		case moved == image.Image:
+		other, shared := heads[image.head]
+		switch heads[image.head] = head; {
 		case !fits:
 			return nil, fmt.Errorf("%s: %s does not fit the keys that the name is split over", image, moved)
-		case uses[image.span] < image.copies:
+		case shared && other != head:
+			return nil, fmt.Errorf("%s: it shares %s with an image that would go elsewhere: exclude both, or give each a value of its own", image, image.from.path)
+		case moved == image.Image:
+		case len(places[image.head]) < image.copies:
 			return nil, fmt.Errorf("%s: an alias also uses this value where it is not an image: write the value out", image)
 		default:
-			edits = append(edits, edit{image.span, head})
+			edits = append(edits, edit{image.head, head})
 		}
 	}
 	return edits, nil

@@ -2,7 +2,6 @@ package registry
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,6 +16,7 @@ const maxPathBytes = 500
 
 var (
 	containerLists = []string{"containers", "initContainers", "ephemeralContainers"}
+	containerWords = strings.Fields("container containers step steps sidecars script")
 	// These hold prose, or what must stay as it is to match something else or record the past.
 	skippedKeys = []string{
 		"description", "message", "labels", "matchLabels", "matchExpressions", "nodeSelector", "managedFields",
@@ -26,43 +26,48 @@ var (
 	diskKeys = []string{"rbd", "volumeAttributes"}
 )
 
-// foundImage is a use, and the bytes that hold the beginning of its name.
-type foundImage struct {
-	ImageUse
-	span yamltext.Span
-	// rest is the end of the name that other keys hold.
-	rest string
-	// copies is in how many places aliases put those bytes.
-	copies int
-}
-
 // scanner walks one manifest.
 type scanner struct {
-	images   []foundImage
+	corrections
+	matched  map[glob]bool
+	accounts map[account][]string
 	warnings []string
-	err      error
 
-	object ImageUse
-	path   []string
+	found   document
+	err     error
+	object  ImageUse
+	objects int // how many there were
+	// These lead to the current value: the steps of its path, its keys, variables and flags, and the
+	// collections around it.
+	path, names []string
+	scopes      []scope
 }
 
-func scan(text string) (*scanner, error) {
-	s := new(scanner)
-	err := yamltext.EachObject(text, func(of metav1.TypeMeta, object *yamltext.Node) error {
+func newScanner(c corrections) *scanner {
+	return &scanner{corrections: c, matched: map[glob]bool{}, accounts: map[account][]string{}}
+}
+
+func (s *scanner) scan(text yamltext.Document) (document, error) {
+	s.found = document{}
+	err := text.EachObject(func(of metav1.TypeMeta, object *yamltext.Node) error {
 		metadata := object.Get("metadata")
 		s.object = ImageUse{Kind: of.Kind, Namespace: metadata.Get("namespace").Text(), Name: cmp.Or(metadata.Get("name").Text(), metadata.Get("generateName").Text())}
+		s.objects++
 		s.scanObject(of.Kind, object)
+		s.scanPods(text.Text, object)
 		return s.err
 	})
-	slices.SortStableFunc(s.images, func(a, b foundImage) int { return cmp.Compare(a.span.Start, b.span.Start) })
-	return s, err
+	s.found.settle(text)
+	return s.found, err
 }
 
 func (s *scanner) scanObject(kind string, object *yamltext.Node) {
 	switch {
 	case kind == "Secret", kind == "" && object.Get("Pulled") != nil: // helm prints the latter for a chart from a registry
 	case kind == "CustomResourceDefinition":
+		s.scopes = append(s.scopes, scope{hasVersion: true}) // an object may bring one
 		s.scanSchema(object, "")
+		s.scopes = s.scopes[:len(s.scopes)-1]
 	case kind == "":
 		s.scanMap(object, "", unrelated)
 	default:
@@ -71,7 +76,7 @@ func (s *scanner) scanObject(kind string, object *yamltext.Node) {
 			case kind == "ConfigMap" && field.Key == "data":
 				s.within(field.Key, func() { s.scanSettings(field.Value, object.Get("metadata").Get("name").Text()) })
 			case field.Key != "status":
-				s.scanField(field, keyHint(field.Key))
+				s.scanField(field, field.Key, unrelated)
 			}
 		}
 	}
@@ -85,7 +90,7 @@ func (s *scanner) scanSchema(node *yamltext.Node, property string) {
 	for _, field := range node.Fields {
 		s.within(field.Key, func() {
 			if field.Key == "default" && property != "properties" {
-				s.scanValue(field.Value, property, min(keyHint(property), named))
+				s.under(property, func() { s.scanValue(field.Value, property, keyHint(property)) })
 			} else {
 				s.scanSchema(field.Value, field.Key)
 			}
@@ -94,11 +99,10 @@ func (s *scanner) scanSchema(node *yamltext.Node, property string) {
 }
 
 func (s *scanner) scanSettings(data *yamltext.Node, configMap string) {
-	parts := s.scanSplit(data, "", unrelated)
+	defer s.enter(data)()
+	s.scanSplit(data, "", unrelated)
 	for _, field := range data.Fields {
-		if !parts[field.Value] {
-			s.scanField(field, inherit(settingHint(field.Key), keyHint(configMap)))
-		}
+		s.scanField(field, field.Key, keyHint(configMap))
 	}
 }
 
@@ -110,29 +114,42 @@ func inherit(own, parent hint) hint {
 	return own
 }
 
-func (s *scanner) scanField(field yamltext.Field, by hint) {
+// scanField scans a value that goes by a name: its key, or that of the variable that it sets.
+func (s *scanner) scanField(field yamltext.Field, name string, parent hint) {
 	if !slices.Contains(skippedKeys, field.Key) && !slices.Contains(diskKeys, field.Key) {
-		s.within(field.Key, func() { s.scanValue(field.Value, field.Key, by) })
+		s.within(field.Key, func() {
+			s.under(name, func() { s.scanValue(field.Value, field.Key, inherit(keyHint(name), parent)) })
+		})
 	}
 }
 
 func (s *scanner) scanValue(node *yamltext.Node, key string, by hint) {
 	switch node.Kind {
 	case yamltext.String:
-		s.scanString(node, by)
+		if !slices.ContainsFunc(s.scopes[max(0, len(s.scopes)-2):], func(in scope) bool { return in.taken[node] }) {
+			s.scanString(node, by)
+		}
 	case yamltext.Map:
 		s.scanMap(node, key, by)
 	case yamltext.List:
-		var previous string
-		for i, item := range node.Items {
-			itemHint := by
-			if isFlag(previous) {
-				itemHint = settingHint(previous)
-			}
-			s.within(index(i), func() { s.scanValue(item, key, itemHint) })
-			previous = item.Text()
-		}
+		s.scanList(node, key, by)
 	default:
+	}
+}
+
+func (s *scanner) scanList(node *yamltext.Node, key string, by hint) {
+	defer s.enter(node)()
+	s.scanSplit(node, key, unrelated)
+	var previous string
+	for i, item := range node.Items {
+		s.within(index(i), func() {
+			if isFlag(previous) && !strings.HasPrefix(item.Text(), "-") {
+				s.under(previous, func() { s.scanValue(item, key, keyHint(previous)) })
+			} else {
+				s.scanValue(item, key, by)
+			}
+		})
+		previous = item.Text()
 	}
 }
 
@@ -140,28 +157,41 @@ func (s *scanner) scanMap(node *yamltext.Node, key string, by hint) {
 	if node.Get("kind").Text() == "Secret" {
 		return
 	}
-	isContainer := slices.Contains(containerLists, key)
-	var parts map[*yamltext.Node]bool
+	defer s.enter(node)()
+	isContainer, name := s.isContainer(node, key), node.Get("name")
 	if !isContainer {
-		parts = s.scanSplit(node, key, by)
+		s.scanSplit(node, key, by)
 	}
 	for _, field := range node.Fields {
-		switch {
-		case parts[field.Value]:
-		case field.Value.Is(yamltext.String) && (isContainer && field.Key == "image" || key == "image" && field.Key == "reference"):
+		switch isString := field.Value.Is(yamltext.String); {
+		case isString && (isContainer && field.Key == "image" || key == "image" && field.Key == "reference"):
 			s.within(field.Key, func() { s.scanPodImage(field.Value) })
-		case field.Key == "value" && node.Get("name").Is(yamltext.String):
-			s.scanField(field, inherit(settingHint(node.Get("name").Text()), by))
-		case field.Key == "default" && node.Get("name").Is(yamltext.String): // a parameter
-			s.scanField(field, inherit(keyHint(node.Get("name").Text()), by))
-		case key == "env":
-			s.scanField(field, settingHint(field.Key))
-		case field.Value.Is(yamltext.String):
-			s.scanField(field, inherit(keyHint(field.Key), by))
+		case (field.Key == "value" || field.Key == "default") && name.Is(yamltext.String): // a variable or a parameter
+			s.scanField(field, name.Text(), by)
+		case isString:
+			s.scanField(field, field.Key, by)
 		default:
-			s.scanField(field, inherit(keyHint(field.Key), pluralOnly(key, by)))
+			s.scanField(field, field.Key, pluralOnly(key, by))
 		}
 	}
+}
+
+// isContainer recognises a map whose image goes to the kubelet as it is: a Pod's container, or the
+// like in a custom resource, unless other keys may complete the name.
+func (s *scanner) isContainer(node *yamltext.Node, key string) bool {
+	if !node.Get("image").Is(yamltext.String) {
+		return false
+	}
+	own := s.scopes[len(s.scopes)-1].images[""]
+	if own["tag"] != nil || own["version"] != nil || own["digest"] != nil || own["registry"] != nil || own["repository"] != nil {
+		return slices.Contains(containerLists, key) && hasHost(own["image"].text()) && hasVersion(own["image"].text())
+	}
+	if slices.Contains(containerLists, key) {
+		return true
+	}
+	prefix, _ := s.sharedPrefix()
+	runs := node.Get("name") != nil && cmp.Or(node.Get("command"), node.Get("args"), node.Get("script")) != nil
+	return prefix == nil && (runs || hasAny(wordsOf(key), containerWords))
 }
 
 // pluralOnly passes a hint on to the collections under "images", but not to those under "image".
@@ -175,29 +205,26 @@ func pluralOnly(key string, by hint) hint {
 // scanPodImage takes any valid name, since the kubelet will.
 func (s *scanner) scanPodImage(node *yamltext.Node) {
 	image := strings.TrimSpace(node.Text())
-	if _, err := parseImage(image); err == nil {
-		s.add(node, strings.Index(node.Text(), image), image, "", certain)
-	} else if image != "" {
+	switch _, err := parseImage(image); {
+	case image == "", slices.Contains(injectedWords, image):
+	case err != nil:
 		s.warnNotAnImage()
+	default:
+		s.add(node, strings.Index(node.Text(), image), image, certain)
 	}
 }
 
 func (s *scanner) warnNotAnImage() {
-	s.warnings = append(s.warnings, s.here().String()+" is skipped: its value is not a valid image name")
+	warning := s.here().String() + " is skipped: its value is not a valid image name"
+	if len(s.warnings) == 0 || s.warnings[len(s.warnings)-1] != warning {
+		s.warnings = append(s.warnings, warning)
+	}
 }
 
-// add records an image whose name is head, found at an offset in a string, and then rest.
-func (s *scanner) add(node *yamltext.Node, at int, head, rest string, how certainty) {
-	if how == noImage {
-		return
-	}
-	use := s.here()
-	use.Image, use.Guess = head+rest, how == guess
-	span, found := node.Span(at, at+len(head))
-	if !found {
-		s.err = cmp.Or(s.err, fmt.Errorf("%s: the value is written in a way that cannot be followed: put it in plain quotes", use))
-	}
-	s.images = append(s.images, foundImage{ImageUse: use, span: span, rest: rest, copies: node.Uses()})
+func (s *scanner) under(name string, do func()) {
+	s.names = append(s.names, name)
+	do()
+	s.names = s.names[:len(s.names)-1]
 }
 
 func (s *scanner) within(step string, do func()) {
@@ -207,8 +234,14 @@ func (s *scanner) within(step string, do func()) {
 }
 
 func (s *scanner) here() ImageUse {
+	use := s.object
+	use.Path = joinPath(s.path)
+	return use
+}
+
+func joinPath(steps []string) string {
 	var path strings.Builder
-	for _, step := range s.path {
+	for _, step := range steps {
 		if path.Len()+len(step) > maxPathBytes {
 			path.WriteString("...")
 			break
@@ -218,9 +251,7 @@ func (s *scanner) here() ImageUse {
 		}
 		path.WriteString(step)
 	}
-	use := s.object
-	use.Path = path.String()
-	return use
+	return path.String()
 }
 
 func index(i int) string { return "[" + strconv.Itoa(i) + "]" }

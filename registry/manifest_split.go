@@ -8,129 +8,143 @@ import (
 	"github.com/kubesweep/kubesweep/internal/yamltext"
 )
 
-// splitImage is the keys of one map that together name an image, by the last word of each:
-// repository and tag, or sidecarImage and sidecarImageTag.
-type splitImage map[string]yamltext.Field
+// splitImage is the parts that together may name an image, by their roles.
+type splitImage map[string]*part
 
-var (
-	partWords    = []string{"registry", "repository", "image", "name", "tag", "version", "digest"}
-	partSynonyms = map[string]string{"repo": "repository", "sha": "digest"}
-)
-
-// scanSplit finds the images that a map spreads over several keys, and returns those keys' values.
-func (s *scanner) scanSplit(node *yamltext.Node, key string, by hint) map[*yamltext.Node]bool {
-	var stems []string
-	groups := map[string]splitImage{}
-	for _, field := range node.Fields {
-		words := wordsOf(field.Key)
-		if len(words) == 0 || field.Value.Text() == "" {
-			continue
-		}
-		part := words[len(words)-1]
-		if synonym, found := partSynonyms[part]; found {
-			part = synonym
-		}
-		if !slices.Contains(partWords, part) {
-			continue
-		}
-		stem := strings.TrimSuffix(strings.Join(words[:len(words)-1], ""), "image")
-		if groups[stem] == nil {
-			groups[stem], stems = splitImage{}, append(stems, stem)
-		}
-		if _, taken := groups[stem][part]; !taken || keyHint(field.Key) >= named {
-			groups[stem][part] = field
-		}
+// scanSplit finds the images that the innermost scope spreads over several keys, and marks those as taken.
+func (s *scanner) scanSplit(node *yamltext.Node, key string, by hint) {
+	in := &s.scopes[len(s.scopes)-1]
+	if in.images["new"] != nil && by >= named { // kustomize matches by name, and writes newName and newTag
+		in.take(node.Get("name"))
+		delete(in.images, "")
 	}
-
-	used := map[*yamltext.Node]bool{}
-	if groups["new"] != nil && by >= named { // kustomize matches by name, and writes newName and newTag
-		used[node.Get("name")] = true
-		delete(groups, "")
-	}
-	for _, stem := range stems {
-		parent := by
+	for _, stem := range in.stems {
+		parent, group := by, in.images[stem]
 		if stem != "" && stem != "new" {
 			parent = unrelated
 		}
-		fields, version, how := groups[stem].join(parent, pluralOnly(key, by) != unrelated)
-		if how == noImage {
+		parts, isNamed := group.repositoryParts(parent, pluralOnly(key, by) != unrelated)
+		if len(parts) == 0 {
 			continue
 		}
-		var rest strings.Builder
-		for _, field := range fields[1:] {
-			rest.WriteString("/" + field.Value.Text())
-		}
-		head := strings.TrimSuffix(fields[0].Value.Text(), "/")
-		if judge(head+rest.String()+version, explicit) == noImage {
-			continue
-		}
-		for _, field := range fields {
-			used[field.Value] = true
-		}
-		s.within(fields[0].Key, func() { s.add(fields[0].Value, 0, head, rest.String()+version, how) })
+		s.under(parts[len(parts)-1].key, func() {
+			if s.scanJoined(group, parts, parent, isNamed) {
+				for _, part := range parts {
+					in.take(part.node)
+				}
+			}
+		})
 	}
-	return used
 }
 
-// join returns the fields that make up the repository, in order, and the tag and digest.
-func (g splitImage) join(parent hint, inList bool) (fields []yamltext.Field, version string, how certainty) {
-	text := func(part string) string { return g[part].Value.Text() }
-	isNamed := parent >= related
-	for _, part := range []string{"registry", "repository", "image", "name"} {
-		field, found := g[part]
-		isNamed = isNamed || (found && keyHint(field.Key) >= named)
-		switch {
-		case !found || !field.Value.Is(yamltext.String):
-		case part == "name" && !g.nameIsPart(parent, inList):
-		case part == "image" && hasHost(text(part)), part == "repository" && hasHost(text(part)) && text("registry") != "" && strings.HasPrefix(text(part), text("registry")):
-			fields = []yamltext.Field{field}
-		default:
-			fields = append(fields, field)
+func (in *scope) take(node *yamltext.Node) {
+	if in.taken == nil {
+		in.taken = map[*yamltext.Node]bool{}
+	}
+	in.taken[node] = true
+}
+
+// scanJoined completes a name from the scopes around it. It reports false if the name is in one
+// piece, or no image's.
+func (s *scanner) scanJoined(group splitImage, parts []*part, parent hint, isNamed bool) bool {
+	first, last, own := parts[0], parts[len(parts)-1], len(parts)
+	tagged, mayBorrow := hasVersion(last.text()), group["tag"] != nil || group["version"] != nil
+	prefix, isSure := s.sharedPrefix()
+	if isNamed && isSure && !tagged && !hasHost(joinParts(parts)) && !slices.Contains(parts, prefix) &&
+		(prefix.key != "hub" || !strings.Contains(joinParts(parts), "/")) { // a hub is for single words
+		parts, mayBorrow = slices.Insert(parts, 0, prefix), true
+	}
+	name, version := joinParts(parts), ""
+	if !tagged {
+		if version = group.version(isNamed); version == "" && isNamed && (mayBorrow || first.key == "hub") {
+			version = s.sharedVersion(name).version(true)
+		}
+		if judgeAlone(name+version, declared) == noImage { // such as a placeholder for the tag
+			version = ""
 		}
 	}
-	if len(fields) == 0 || fields[len(fields)-1] == g["registry"] {
-		return nil, "", noImage
+	isWhole := len(parts) == 1 && version == ""
+	if isWhole && (parent < named || keyHint(last.key) >= named) || judgeAlone(name+version, named) == noImage {
+		return false
 	}
-	last := fields[len(fields)-1]
-	if !strings.ContainsAny(path.Base(last.Value.Text()), ":@") {
-		version = g.version(isNamed)
-	}
+
+	how := s.judge(name+version, named)
 	switch {
-	case isNamed && (len(fields) > 1 || version != ""), parent >= named && last == g["repository"]:
-		return fields, version, certain
-	case version != "" && (len(fields) > 1 || strings.Contains(last.Value.Text(), "/")):
-		return fields, version, guess // it may be a Git repository or a chart
+	case !isNamed && (version == "" || !strings.Contains(name, "/")), how == noImage:
+		return false
+	case !isNamed:
+		how = onlyLooks // it may be a Git repository or a chart
+	case !tagged && version == "":
+		how = noTag
+	case how != certain:
+	case !tagged && !hasHost(name) && (s.isForeign() || (!strings.Contains(name, "/") && group["tag"].text() == "" && group["digest"] == nil)):
+		how = foreign
+	case tagged && own > 1 && parent < named && !slices.Contains(wordsOf(first.key), "image") && (!hasHost(name) || strings.Contains(last.text(), "/")):
+		parts, name, how = parts[own-1:], last.text(), mayFollow(first.key)
+		first = last
+	case own > 1 && isSure && prefix.depth < first.depth && slices.Contains(prefix.steps, "global") && prefix.key != "hub" && prefix.text() != first.text():
+		how = verdict("the product may take " + prefix.key + " as its registry")
 	}
-	return nil, "", noImage
+	head := strings.TrimSuffix(parts[0].text(), "/")
+	s.addJoined(parts[0], first, head, name[len(head):]+version, how)
+	return true
+}
+
+func joinParts(parts []*part) string {
+	texts := make([]string, len(parts))
+	for i, part := range parts {
+		texts[i] = strings.TrimSuffix(part.text(), "/")
+	}
+	return strings.Join(texts, "/")
+}
+
+// repositoryParts returns the parts that make up the repository, in order, and whether anything
+// says that it is an image's.
+func (g splitImage) repositoryParts(parent hint, inList bool) (parts []*part, isNamed bool) {
+	isNamed = parent >= related
+	for _, role := range []string{"registry", "repository", "image", "name"} {
+		p, registry := g[role], g["registry"].text()
+		isNamed = isNamed || (p != nil && keyHint(p.key) >= named)
+		switch {
+		case p == nil, role == "name" && !g.nameIsPart(parent, inList):
+		case hasHost(p.text()) && (role != "repository" || strings.HasPrefix(p.text(), registry)),
+			len(parts) > 0 && parts[0].key == "hub" && strings.Contains(p.text(), "/"):
+			parts = []*part{p}
+		default:
+			parts = append(parts, p)
+		}
+	}
+	if len(parts) == 0 || parts[len(parts)-1] == g["registry"] {
+		return nil, false
+	}
+	return parts, isNamed
 }
 
 // nameIsPart tells an image's name from the name of the thing that has the image.
 func (g splitImage) nameIsPart(parent hint, inList bool) bool {
-	name, repository := g["name"], g["repository"].Value.Text()
-	if g["image"].Value != nil || (repository != "" && (inList || path.Base(repository) == name.Value.Text())) {
+	name, repository := g["name"], g["repository"].text()
+	if g["image"] != nil || (repository != "" && (inList || path.Base(repository) == name.text())) {
 		return false
 	}
-	return parent >= named || keyHint(name.Key) >= named
+	return parent >= named || keyHint(name.key) >= named
 }
 
+// version returns the tag and the digest. A key named "version" counts only if it is known to be an image's.
 func (g splitImage) version(isNamed bool) (version string) {
-	tag := g["tag"].Value.Text()
+	tag := g["tag"].text()
 	if tag == "" && isNamed {
-		tag = g["version"].Value.Text()
+		tag = g["version"].text()
 	}
-	switch {
+	switch variant := g["variant"].text(); {
 	case strings.HasPrefix(tag, "sha256:"):
 		return "@" + tag
+	case tag != "" && variant != "" && !strings.HasSuffix(tag, variant):
+		version = ":" + tag + "-" + variant
 	case tag != "":
 		version = ":" + tag
 	}
-	if digest := g["digest"].Value.Text(); digest != "" && !strings.Contains(version, "@") {
+	if digest := g["digest"].text(); digest != "" && !strings.Contains(version, "@") {
 		version += "@sha256:" + strings.TrimPrefix(digest, "sha256:")
 	}
 	return version
-}
-
-func hasHost(repository string) bool {
-	first, _, found := strings.Cut(repository, "/")
-	return found && strings.ContainsAny(first, ".:")
 }

@@ -16,6 +16,9 @@ var (
 	variable = regexp.MustCompile(`^[A-Z][A-Z0-9_]*$`)
 	// A template can put anything before or after the part that is written out.
 	placeholder = regexp.MustCompile(`\$[({]|\{\{`)
+	// In a text without structure, these may belong to any image.
+	versionName  = regexp.MustCompile(`(?i)(tag|version|digest)\b`)
+	registryName = regexp.MustCompile(`(?i)(\w*registry|\bhub)["']?[:= ]+["']?[\w-]+[.:]\w`)
 )
 
 func isFlag(text string) bool {
@@ -25,18 +28,22 @@ func isFlag(text string) bool {
 // scanString finds the images in a string: the string itself, a document in it, or its words.
 func (s *scanner) scanString(node *yamltext.Node, by hint) {
 	text := strings.TrimSpace(node.Text())
+	if s.inField() {
+		by = declared
+	}
 	if by == sensitive || text == "" {
 		return
 	}
-	if how := judge(text, by); how != noImage {
-		s.add(node, strings.Index(node.Text(), text), text, "", how)
+	if how := s.judge(text, by); how != noImage {
+		s.add(node, strings.Index(node.Text(), text), text, how)
 		return
 	}
-	before := len(s.images)
+	before := len(s.found.images) + len(s.warnings)
 	if !s.scanEmbedded(node, text, by) {
 		s.scanWords(node, by)
 	}
-	if by == explicit && len(s.images) == before && (placeholder.MatchString(text) || strings.HasPrefix(text, "ko://")) {
+	isTemplate := !strings.Contains(text, "\n") && (placeholder.MatchString(text) || strings.HasPrefix(text, "ko://"))
+	if by >= named && len(s.found.images)+len(s.warnings) == before && isTemplate && !s.isForeign() {
 		s.warnNotAnImage()
 	}
 }
@@ -55,6 +62,8 @@ func (s *scanner) scanEmbedded(node *yamltext.Node, text string, by hint) bool {
 	if err != nil || strings.HasPrefix(text, "#!") || slices.ContainsFunc(documents, isProse) {
 		return false
 	}
+	defer func(outer []scope) { s.scopes = outer }(s.scopes)
+	s.scopes = nil
 	for _, document := range documents {
 		if kind := document.Get("kind").Text(); kind != "" && document.Get("apiVersion") != nil {
 			s.scanObject(kind, document)
@@ -74,14 +83,20 @@ func isProse(document *yamltext.Node) bool {
 // scanWords reads arguments, scripts, lists and other formats, in which a value follows its name:
 // --x-image=V, --x-image V, X_IMAGE=V or image: V.
 func (s *scanner) scanWords(node *yamltext.Node, by hint) {
+	if !strings.ContainsAny(node.Text(), ":= ,\n") {
+		return
+	}
 	var offset int
+	outer := len(s.scopes)
+	defer func() { s.scopes = s.scopes[:outer] }()
 	var previous string
 	for line := range strings.Lines(node.Text()) {
 		start, end := offset, 0
 		if offset += len(line); strings.HasPrefix(strings.TrimSpace(line), "#") {
 			continue
 		}
-		var list hint // of the values before a comma
+		var list hint      // of the values before a comma
+		var templated bool // the line has an image that a template makes
 		for _, bounds := range token.FindAllStringIndex(line, -1) {
 			value, separator := line[bounds[0]:bounds[1]], line[end:bounds[0]]
 			if end = bounds[1]; value == `\` || value == ":" && previous != "" {
@@ -93,8 +108,12 @@ func (s *scanner) scanWords(node *yamltext.Node, by hint) {
 				own = list
 			}
 			if !strings.HasPrefix(line[end:], "=") && own != sensitive {
-				s.add(node, start+bounds[0], value, "", judgeWord(value, inherit(own, by)))
+				if own >= named && len(s.scopes) == outer {
+					s.scopes = append(s.scopes, scopeOfText(node.Text()))
+				}
+				s.scanWord(node, start+bounds[0], value, previous, inherit(own, by), templated)
 			}
+			templated = templated || (own >= named && placeholder.MatchString(value))
 			previous, list = value, min(own, related)
 		}
 		if !strings.HasSuffix(strings.TrimSpace(line), `\`) {
@@ -103,22 +122,39 @@ func (s *scanner) scanWords(node *yamltext.Node, by hint) {
 	}
 }
 
+func scopeOfText(text string) scope {
+	in := scope{hasVersion: versionName.MatchString(text)}
+	if match := registryName.FindStringSubmatch(text); match != nil {
+		in.registryKey = match[1]
+	}
+	return in
+}
+
 func wordHint(name, separator string) hint {
 	assigned := strings.Contains(separator, "=")
 	switch {
 	case isFlag(name), assigned && variable.MatchString(name):
-		return settingHint(name)
+		return keyHint(name)
 	case assigned, strings.HasSuffix(name, ":"):
 		return min(keyHint(name), named)
 	}
 	return unrelated
 }
 
-// judgeWord asks more of a word in a text than of a whole value: it may be part of a sentence or a query.
-func judgeWord(value string, by hint) certainty {
-	how := judge(value, by)
-	if how == guess && !strings.Contains(value, "/") {
-		return noImage
+// scanWord asks more of a word in a text than of a whole value: it may be part of a sentence or a query.
+func (s *scanner) scanWord(node *yamltext.Node, at int, value, previous string, by hint, templated bool) {
+	isSetting := isFlag(previous) || variable.MatchString(previous)
+	if isSetting || by >= named {
+		s.names = append(s.names, strings.TrimSuffix(previous, ":"))
+		defer func() { s.names = s.names[:len(s.names)-1] }()
 	}
-	return how
+	if isSetting && s.inField() {
+		by = declared
+	}
+	switch how := s.judge(value, by); {
+	case by >= named && strings.Contains(value, "/") && placeholder.MatchString(value), templated && strings.HasPrefix(value, "}}/"):
+		s.warnNotAnImage()
+	case how == certain, strings.Contains(value, "/"), isSetting && by >= named, templated && how == onlyLooks:
+		s.add(node, at, value, how)
+	}
 }

@@ -29,21 +29,54 @@ func TestWhatIsAnImage(t *testing.T) {
 	for spec, want := range map[string]string{
 		`containers: [{name: a, image: busybox, imagePullPolicy: Always}], imagePullSecrets: [{name: a/b}]`:          "busybox",
 		`volumes: [{image: {reference: data}}, {rbd: {image: disk}}]`:                                                "data",
-		`args: [--a-image=a/a:1, -b-image, b, --image-pull-policy, always, --c-image-win, "c.io/c:1"]`:               "a/a:1 b c.io/c:1",
+		`args: [--a-image=a/a:1, -b-image, b, --image-pull-policy, always, --c-image-win, "c.io/c:1"]`:               "a/a:1 b? c.io/c:1",
 		`args: [--reloader=q.io/a/b:v1, --scan-image=true, --use-image, --verbose, --image-gc=80]`:                   "q.io/a/b:v1?",
-		`command: [sh, -c, "run --x-image a/x:1 --y-image='yy' && Z_IMAGE=z/z exec"]`:                                "a/x:1 yy z/z",
-		`env: [{name: RELATED_IMAGE_DB, value: db}, {name: A_IMAGE_NAME, value: a/a}, {name: IMAGE_TAG, value: v1}]`: "db a/a",
+		`command: [sh, -c, "run --x-image a/x:1 --y-image='yy' && Z_IMAGE=z/z exec"]`:                                "a/x:1 yy? z/z?",
+		`env: [{name: RELATED_IMAGE_DB, value: db}, {name: A_IMAGE_NAME, value: a/a}, {name: IMAGE_TAG, value: v1}]`: "db a/a?",
 		`env: [{name: DB_IMAGES, value: "1.0=q.io/db:1.0\n2.0=q.io/db:2.0"}, {name: DB_PASSWORD, value: "a/b:1.2"}]`: "q.io/db:1.0 q.io/db:2.0",
 		`a: {b: [{sidecarImage: "redis:7", backingImage: parrot}]}, images: {proxy: "a/proxy:v1"}`:                   "redis:7 parrot? a/proxy:v1",
 		`aImage: "sql:2019", bImage: "my.app:v1", cImage: "cache:6379"`:                                              "sql:2019 my.app:v1",
 
 		`image: {repository: a/b, tag: 1.10, pullPolicy: Always}`:                   "a/b:1.10",
 		`image: {registry: q.io, repository: a/b, tag: v1}`:                         "q.io/a/b:v1",
-		`image: {repository: nginx, tag: ""}`:                                       "nginx",
+		`image: {repository: nginx, tag: ""}`:                                       "nginx?",
 		`name: gpu, repository: q.io/a, image: driver, version: "550"`:              "q.io/a/driver:550",
 		`dbImage: a/db, dbImageTag: v2, image: "q.io/a:v1", version: 1`:             "a/db:v2 q.io/a:v1",
 		`images: [{name: q.io/old, newName: q.io/new, newTag: v1}]`:                 "q.io/new:v1",
 		`source: {repository: team/app, tag: v1}, chart: {repo: a/b, version: 1.0}`: "team/app:v1?",
+
+		// An injector's placeholder, and containers in custom resources.
+		`containers: [{image: auto}], steps: [{image: ubuntu}], a: {container: {image: alpine}}, b: [{name: b, image: bash, script: ls}]`: "ubuntu alpine bash",
+		`containers: [{image: q.io/a, tag: v1}, {image: "q.io/b:1", version: 2}], upgrade: {image: ubuntu}`:                               "q.io/a:v1 q.io/b:1 ubuntu?",
+
+		// A registry for several images.
+		`hub: q.io/m, tag: 1.2, proxy: {image: proxyv2}, init: {image: "a/init:1"}, own: {image: "r.io/own:2"}`:   "q.io/m/proxyv2:1.2 a/init:1? r.io/own:2",
+		`global: {hub: mesh, tag: v1, variant: slim}, hub: "", image: pilot, tag: "", cni: {image: cni, tag: v2}`: "mesh/pilot:v1-slim mesh/cni:v2",
+		`hub: q.io/m, a: {image: a, tag: v1}, b: {image: b}`:                                                      "q.io/m/a:v1? q.io/m/b?",
+		`global: {imageRegistry: q.io}, db: {image: {repository: a/db, tag: v1}}`:                                 "q.io/a/db:v1",
+		`global: {imageRegistry: q.io}, db: {image: {registry: r.io, repository: a/db, tag: v1}}`:                 "r.io/a/db:v1?",
+		`global: {image: {registry: q.io, tag: v1}}, db: {image: {name: db}}`:                                     "q.io/db:v1",
+		`imageRepository: q.io/k8s, dns: {image: coredns, imageTag: v1}`:                                          "q.io/k8s/coredns:v1",
+		`systemDefaultRegistry: q.io, agentImage: "a/agent:v1", containers: [{image: "a/b:1"}]`:                   "a/agent:v1? a/b:1",
+		`registry: q.io, builder: {image: {repository: a/kit, tag: v1}}`:                                          "a/kit:v1?",
+		`env: [{name: REGISTRY, value: q.io}, {name: IMAGE, value: "a/b:1"}]`:                                     "a/b:1?",
+		`config: "registry = 'q.io'\nimage = 'a/b:1'"`:                                                            "a/b:1?",
+
+		// A tag in another place.
+		`meshVersion: e-1, proxy: {image: {name: q.io/mesh/proxy, version: ""}}, aImage: q.io/mesh/a, aImageVersion: ""`:                       "q.io/mesh/proxy:e-1 q.io/mesh/a:e-1",
+		`kubeVersion: v1, proxy: {image: {name: q.io/mesh/proxy, version: ""}}`:                                                                "q.io/mesh/proxy?",
+		`version: v1, upgrade: {image: q.io/a}, baseImage: q.io/b, c: {image: q.io/c, tag: $(TAG)}`:                                            "q.io/a? q.io/b? q.io/c?",
+		`sidecarImage: q.io/a, imageRepository: q.io/team`:                                                                                     "q.io/a q.io/team?",
+		`env: [{name: A_IMAGE, value: a/a}, {name: A_VERSION, value: v1}, {name: B_IMAGE, value: q.io/b}, {name: B_IMAGE_TAG, valueFrom: {}}]`: "a/a:v1 q.io/b?",
+		`args: [--a-image-registry=q.io, --a-image-name=a, --a-image-tag, v1]`:                                                                 "q.io/a:v1",
+		`config: "image.repository=q.io/a\nimage.tag=v1"`:                                                                                      "q.io/a?",
+		`template: "{{ if .A }}\nimage: {{ .B | default \"busybox:1.28\" }}"`:                                                                  "busybox:1.28?",
+
+		// Machines, pictures and what a build pushes.
+		`machine: {image: projects/p/global/images/ubuntu}, backgroundImage: gradient, logo: {image: img/acme}`:           "",
+		`env: [{name: GRAVATAR_DEFAULT_IMAGE, value: identicon}, {name: DEFAULT_IMAGE, value: robohash}]`:                 "robohash?",
+		`image: projects/p/global/images/ubuntu, machine: {image: {name: linux, version: 1.2}}, vmImage: "ubuntu:22.04"`:  "projects/p/global/images/ubuntu? linux:1.2? ubuntu:22.04?",
+		`volumes: [{containerDisk: {image: q.io/a/cirros}}], machineImage: "a/machine:v1", output: {image: "q.io/app:1"}`: "q.io/a/cirros a/machine:v1 q.io/app:1?",
 
 		`image: "https://a.example/b:1", aImage: "db.example:5432", bImage: github.com/a/b, cImage: img/logo.png`:     "",
 		`a: "db:5432", b: "ns/svc:8080", c: k8s.io/api/core, d: "a.io/b:NoSchedule", e: "10.0.0.1:80", f: "system:x"`: "",
@@ -73,7 +106,7 @@ spec:
         »containers:
         -   image: '«→corp.example/»a/b:1'  # a/b:1
             args: ["é", "--x-image=«q.io→corp.example»/x:1", --y-image,
-               «→corp.example/library/»yy]
+               «→corp.example/library/»yy:1]
         - image: !!str &same >- # a/c:1
             «→corp.example/»a/c:1
         - image: *same
@@ -137,6 +170,14 @@ spec:
 ---
 {kind: ServiceAccount, metadata: {name: runner}, imagePullSecrets: [{name: "123"}]}
 `,
+		`kind: ConfigMap
+data:
+  values: |
+    {"global": {"hub": "«q.io→corp.example»/mesh", "tag": "v1", "proxy": {"image": "proxyv2"}}, "image": "pilot"}
+---
+kind: CloudMachineTemplate
+spec: {image: projects/p/global/images/ubuntu, containers: [{image: auto}]}
+`,
 		`kind: Release
 spec:
   image: {registry: «q.io→corp.example», repository: a/b, tag: v1}
@@ -170,9 +211,10 @@ func TestWhatCannotBeRewrittenIsRefused(t *testing.T) {
 	for text, want := range map[string]string{
 		bomb.String(): "aliases expand",
 		fmt.Sprintf("data: {a: %q}", bomb.String()): "aliases expand",
-		"a: &a [*a]":                          "inside its own anchor",
-		strings.Repeat("[", 1000):             "nest more than 200",
-		"name: &n nginx\nimage: *n":           "not an image: write the value out",
+		"a: &a [*a]":                  "inside its own anchor",
+		strings.Repeat("[", 1000):     "nest more than 200",
+		"name: &n nginx:1\nimage: *n": "not an image: write the value out",
+		"{hub: &h q.io/a, docs: *h, tag: v1, a: {image: a}, b: {image: b}}": "not an image: write the value out",
 		"kind: A\nkind: B":                    "separate objects with ---",
 		"image: {{ .Values.image }}":          "render it first",
 		" \n":                                 "is empty",

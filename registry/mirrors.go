@@ -48,7 +48,14 @@ type Endpoint struct {
 	// ExtraTLS holds further CA files and client certificates.
 	ExtraTLS []TLS
 
-	header func() http.Header // out of fmt's sight, since it may hold a token
+	header        func() http.Header // out of fmt's sight, since it may hold a token
+	configuresTLS bool               // even if only with a default, as skip_verify = false does
+}
+
+// TriesTLSFirst is true of an HTTP endpoint with TLS settings, unless its port is 80. The node
+// falls back on HTTP if the server does not speak TLS.
+func (e Endpoint) TriesTLSFirst() bool {
+	return e.Root.Scheme == "http" && e.Root.Port() != "80" && (e.configuresTLS || e.TLS != TLS{})
 }
 
 // Header returns what the node adds to each request.

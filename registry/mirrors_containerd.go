@@ -31,7 +31,7 @@ type containerdHost struct {
 	root          url.URL // zero for the image's own registry
 	pull, resolve bool
 	tls           []TLS
-	skipVerify    bool
+	skipVerify    *bool
 	header        func() http.Header
 }
 
@@ -109,7 +109,7 @@ type hostTable struct {
 	Capabilities []string             `toml:"capabilities"`
 	CA           oneOrMany            `toml:"ca"`
 	Client       clientFiles          `toml:"client"`
-	SkipVerify   bool                 `toml:"skip_verify"`
+	SkipVerify   *bool                `toml:"skip_verify"`
 	Header       map[string]oneOrMany `toml:"header"`
 	OverridePath bool                 `toml:"override_path"`
 	DialTimeout  string               `toml:"dial_timeout"`
@@ -156,7 +156,7 @@ func parseHosts(text, folder string) ([]containerdHost, error) {
 		Server string               `toml:"server"`
 		Hosts  map[string]hostTable `toml:"host"`
 	}
-	meta, err := toml.Decode(text, &file)
+	_, err := toml.Decode(text, &file)
 	if err != nil { // the parser's message can quote a header's value
 		return nil, errors.New(cmp.Or(lineNumber.FindString(err.Error()), "it") + " is not valid TOML, or has a value of the wrong type")
 	}
@@ -165,13 +165,32 @@ func parseHosts(text, folder string) ([]containerdHost, error) {
 		host, hostErr := table.host(address, folder)
 		hosts, err = append(hosts, host), cmp.Or(err, hostErr)
 	}
-	for _, key := range meta.Keys() { // in the file's order
-		if len(key) == 2 && key[0] == "host" {
-			add(key[1], file.Hosts[key[1]])
+	for _, address := range hostHeaders(text) {
+		if table, found := file.Hosts[address]; found {
+			add(address, table)
 		}
 	}
-	add(file.Server, file.hostTable)
+	if add(file.Server, file.hostTable); file.Server == "" { // the implied origin can do everything
+		hosts[len(hosts)-1].pull, hosts[len(hosts)-1].resolve = true, true
+	}
 	return hosts, err
+}
+
+// hostHeaders returns the hosts that a table's header names, in order. containerd asks no others,
+// and the parser does not tell a header from an inline table or a dotted key.
+func hostHeaders(text string) (addresses []string) {
+	for line := range strings.Lines(text) {
+		if !strings.HasPrefix(strings.TrimSpace(line), "[") {
+			continue
+		}
+		meta, _ := toml.Decode(line, &struct{}{}) // a line of an array has no keys
+		for _, key := range meta.Keys() {
+			if len(key) >= 2 && key[0] == "host" && !slices.Contains(addresses, key[1]) {
+				addresses = append(addresses, key[1])
+			}
+		}
+	}
+	return addresses
 }
 
 func (t hostTable) host(address, folder string) (host containerdHost, err error) {
@@ -253,7 +272,8 @@ func hostEndpoints(hosts []containerdHost, name imageName) (endpoints []Endpoint
 		if len(host.tls) > 0 {
 			endpoint.TLS, endpoint.ExtraTLS = host.tls[0], slices.Clone(host.tls[1:])
 		}
-		endpoint.TLS.InsecureSkipVerify, endpoint.header = host.skipVerify, host.header
+		endpoint.TLS.InsecureSkipVerify, endpoint.header = host.skipVerify != nil && *host.skipVerify, host.header
+		endpoint.configuresTLS = host.skipVerify != nil
 		endpoints = append(endpoints, endpoint)
 	}
 	return endpoints

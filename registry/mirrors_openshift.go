@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -50,7 +51,12 @@ func (s mirrorSets) read(file io.Reader) error {
 			return nil
 		}
 		found = true
-		entries := object.Get("spec").Get(lists[of.Kind])
+		spec := object.Get("spec")
+		entries := spec.Get(lists[of.Kind])
+		// The list is optional, but another key in its place is a mistake.
+		if entries.Is(yamltext.Null) || (entries == nil && (spec == nil || (spec.Text() == "" && len(spec.Fields)+len(spec.Items) == 0))) {
+			return nil
+		}
 		if !entries.Is(yamltext.List) {
 			return fmt.Errorf("the %s has no list spec.%s", of.Kind, lists[of.Kind])
 		}
@@ -107,14 +113,18 @@ func isLocation(text string) bool {
 	return err == nil
 }
 
-func (s mirrorSets) endpoints(name imageName) (endpoints []Endpoint) {
-	// Only the longest source counts, whichever kind of set it is in.
-	var longest, rest string
-	for _, source := range slices.Sorted(maps.Keys(s)) {
-		if after, matches := cutSource(name, source); matches && len(source) > len(longest) {
+// sourceOf returns the longest source that matches, whichever kind of set it is in, and what follows it.
+func (s mirrorSets) sourceOf(name imageName) (longest, rest string) {
+	for source := range s {
+		if after, matches := cutSource(name, source); matches && cmp.Or(len(source)-len(longest), strings.Compare(longest, source)) > 0 {
 			longest, rest = source, after
 		}
 	}
+	return longest, rest
+}
+
+func (s mirrorSets) endpoints(name imageName) (endpoints []Endpoint) {
+	longest, rest := s.sourceOf(name)
 	source := s[longest]
 	lists := source.byTag
 	if name.digest != "" {
@@ -125,7 +135,8 @@ func (s mirrorSets) endpoints(name imageName) (endpoints []Endpoint) {
 		if location != longest {
 			at, err = parseImage(location + rest + name.version())
 		}
-		if err == nil && (location != longest || !source.blocked) {
+		// A mirror is blocked too, if it lies under a source that is.
+		if under, _ := s.sourceOf(at); err == nil && !s[under].blocked {
 			endpoint := at.at(at.originRoot(), at.path)
 			endpoint.NodeLoginOnly = at.host != name.host
 			endpoints = append(endpoints, endpoint)

@@ -157,16 +157,21 @@ func TestContainerdHosts(t *testing.T) {
 		return mirrors
 	}
 	for text, want := range map[string]string{
-		"":                     origin,
-		`server = "m.example"`: viaM,
-		"[host.'z.example/p']\r\n[host.'m.example']":                 "https://z.example/p/v2/x?reg.example:5000 " + viaM + " " + origin,
-		"[host.'http://m.example/v2/p/']\noverride_path = true":      "http://m.example/v2/p/x?reg.example:5000 " + origin,
-		"[host.'m.example']\ncapabilities = ['pull']":                origin,
-		"[host.'m.example']\ncapabilities = ['Pull', 'resolve']":     viaM + " " + origin,
-		"[host.'m.example']\ncapabilities = ['pul']":                 origin + " (warned)",
-		"[host.'m.example']\nskip_verify = 'hunter2'":                origin + " (warned)",
-		"[host.'m.example']\nheader = {Authorization = hunter2}":     origin + " (warned)",
-		"[host.'m.example']\nheader = {Authorization = ['hunter2']}": viaM + " " + origin,
+		"":                        origin,
+		`server = "m.example"`:    viaM,
+		"capabilities = ['pull']": origin,
+		"server = 'm.example'\ncapabilities = ['pull']":                                                   "",
+		"[host.'https://m.example'.header]\nx = 'y'":                                                      viaM + " " + origin,
+		"[host]\n'm.example' = {capabilities = ['pull', 'resolve']}":                                      origin,
+		"host.'z.example'.skip_verify = true\n [ host . 'm.example' ] # near\nclient = [\n['a', 'b'],\n]": viaM + " " + origin,
+		"[host.'z.example/p']\r\n[host.'m.example']":                                                      "https://z.example/p/v2/x?reg.example:5000 " + viaM + " " + origin,
+		"[host.'http://m.example/v2/p/']\noverride_path = true":                                           "http://m.example/v2/p/x?reg.example:5000 " + origin,
+		"[host.'m.example']\ncapabilities = ['pull']":                                                     origin,
+		"[host.'m.example']\ncapabilities = ['Pull', 'resolve']":                                          viaM + " " + origin,
+		"[host.'m.example']\ncapabilities = ['pul']":                                                      origin + " (warned)",
+		"[host.'m.example']\nskip_verify = 'hunter2'":                                                     origin + " (warned)",
+		"[host.'m.example']\nheader = {Authorization = hunter2}":                                          origin + " (warned)",
+		"[host.'m.example']\nheader = {Authorization = ['hunter2']}":                                      viaM + " " + origin,
 	} {
 		mirrors := read(root("reg.example_5000_", text))
 		assert.Equal(t, want, places(t, mirrors, "reg.example:5000/x:1")+strings.Repeat(" (warned)", len(mirrors.Warnings)), text)
@@ -181,6 +186,17 @@ func TestContainerdHosts(t *testing.T) {
 	assert.Equal(t, []registry.TLS{{CAFile: "/b.pem"}, {CertFile: "/c.pem", KeyFile: "/c.key"}}, endpoints[0].ExtraTLS)
 	assert.Equal(t, "a", endpoints[0].Header().Get("X-Team"))
 
+	for text, want := range map[string]bool{
+		"[host.'http://m.example:5000']":                      false,
+		"[host.'http://m.example:5000']\nskip_verify = false": true,
+		"[host.'http://m.example']\nca = 'a.pem'":             true,
+		"[host.'http://m.example:80']\nskip_verify = true":    false,
+	} {
+		endpoints, err := read(root("_default", text)).Endpoints("x")
+		require.NoError(t, err)
+		assert.Equal(t, want, endpoints[0].TriesTLSFirst(), text)
+	}
+
 	_, err = registry.ReadContainerdHosts(filepath.Join(folder, "docker.io"))
 	assert.ErrorContains(t, err, "give the folder above")
 }
@@ -193,6 +209,9 @@ spec:
   - {source: src.example/a, mirrors: [b.example, c.example]}
   - {source: src.example/blocked, mirrors: [b.example/p], mirrorSourcePolicy: NeverContactSource}
   - {source: src.example/empty, mirrors: [], mirrorSourcePolicy: NeverContactSource}
+  - {source: via.example, mirrors: [src.example/blocked/m, c.example]}
+---
+{kind: ImageDigestMirrorSet, spec: {}}
 ---
 kind: List
 items:
@@ -209,10 +228,13 @@ items:
 		"src.example/blocked:1" + digest: "b.example/p",
 		"src.example/blocked:1":          "",
 		"a.b.wild.example/x":             "t.example/w/x a.b.wild.example/x",
+		"via.example/x" + digest:         "c.example/x via.example/x",
 		"wild.example/x":                 "wild.example/x",
 	} {
 		assert.Equal(t, want, strings.NewReplacer("https://", "", "/v2", "").Replace(places(t, mirrors, image)), image)
 	}
 	_, err = registry.ParseMirrorSets(strings.NewReader("kind: ConfigMap"))
-	assert.ErrorContains(t, err, "no ImageDigestMirrorSet")
+	require.ErrorContains(t, err, "no ImageDigestMirrorSet")
+	_, err = registry.ParseMirrorSets(strings.NewReader("{kind: ImageTagMirrorSet, spec: {imageDigestMirrors: []}}"))
+	assert.ErrorContains(t, err, "no list spec.imageTagMirrors")
 }

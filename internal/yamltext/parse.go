@@ -43,17 +43,26 @@ func UTF8(r io.Reader) io.Reader { return transform.NewReader(r, unicode.BOMOver
 
 // Read returns up to 64 MiB of text as UTF-8. A UTF-8 byte order mark is kept.
 func Read(r io.Reader) (string, error) {
-	data, err := io.ReadAll(io.LimitReader(r, maxBytes+1))
-	if err != nil {
-		return "", err
+	var text strings.Builder
+	err := copyText(&text, r)
+	return text.String(), err
+}
+
+func copyText(to io.Writer, from io.Reader) error {
+	limited := &io.LimitedReader{R: from, N: maxBytes + 1}
+	start := make([]byte, len(bom))
+	n, err := io.ReadFull(limited, start)
+	if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
+		return err
 	}
-	if len(data) > maxBytes {
-		return "", errors.New("the input is larger than 64 MiB")
+	text := io.MultiReader(bytes.NewReader(start[:n]), limited)
+	if string(start) != bom {
+		text = UTF8(text)
 	}
-	if !bytes.HasPrefix(data, []byte(bom)) {
-		data, err = io.ReadAll(UTF8(bytes.NewReader(data)))
+	if _, err = io.Copy(to, text); limited.N == 0 {
+		return errors.New("the input is larger than 64 MiB")
 	}
-	return string(data), err
+	return err
 }
 
 // source is a text that is being parsed: the input, or the value of a string in it.
@@ -62,6 +71,8 @@ type source struct {
 	host        *Node // that string
 	depth       int
 	aliasBudget *int
+
+	documentsBefore, linesBefore int // in the input
 }
 
 // Parse calls visit with each document that is not empty. JSON values may follow each other
@@ -84,9 +95,9 @@ func (n *Node) Embedded() (documents []*Node, err error) {
 }
 
 func (s *source) parse(visit func(*Node) error) error {
-	for start, number := 0, 1; start < len(s.text); number++ {
+	for start, number := 0, s.documentsBefore+1; start < len(s.text); number++ {
 		start = len(s.text) - len(strings.TrimPrefix(s.text[start:], bom)) // concatenated files keep theirs
-		end := s.documentEnd(start)
+		end := documentEnd(s.text, start)
 		if countMarks(s.text[start:end]) > maxMarks {
 			return fmt.Errorf("document %d: %w", number, errTooMany)
 		}
@@ -120,18 +131,16 @@ func countMarks(text string) int {
 }
 
 // documentEnd finds the next line that is a separator, or the end of one that a byte order mark follows.
-func (s *source) documentEnd(start int) int {
-	for at := start; ; {
-		i := strings.IndexAny(s.text[at:], "\r\n")
-		if i < 0 {
-			return len(s.text)
+func documentEnd[T string | []byte](text T, start int) int {
+	for at := start + 1; at+3 <= len(text); at++ {
+		if text[at-1] != '\n' && text[at-1] != '\r' {
+			continue
 		}
-		at += i + 1
-		rest, dashes := strings.CutPrefix(s.text[at:], "---")
-		if strings.HasPrefix(s.text[at:], bom) || (dashes && (rest == "" || isSpace(rune(rest[0])))) {
+		if next := string(text[at : at+3]); next == bom || (next == "---" && (at+3 == len(text) || isSpace(rune(text[at+3])))) {
 			return at
 		}
 	}
+	return len(text)
 }
 
 func (s *source) parseYAML(start, end int) (documents []*Node, err error) {
@@ -168,7 +177,7 @@ func (s *source) describe(err error, start, end int) error {
 	if strings.Contains(err.Error(), "exceeded max depth") {
 		return errTooDeep
 	}
-	problem, _ := SyntaxError(err, strings.Count(s.text[:start], "\n"))
+	problem, _ := SyntaxError(err, s.linesBefore+CountLines(s.text[:start]))
 	if strings.Contains(s.text[start:end], "{{") {
 		return fmt.Errorf("%s; %w", problem, errTemplate)
 	}

@@ -14,6 +14,7 @@ import (
 	"net/url"
 	"os"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/google/go-containerregistry/pkg/authn"
@@ -46,7 +47,7 @@ func (p *Prober) newSource(endpoint registry.Endpoint, repository string) (*sour
 	// containerd tries TLS first on loopback, and on an HTTP endpoint that has TLS settings.
 	root := &endpoint.Root
 	mayUseHTTP := endpoint.Origin == "" && isLoopback(root.Hostname())
-	if root.Scheme == "http" && endpoint.TLS != (registry.TLS{}) && root.Port() != "" && root.Port() != "80" {
+	if endpoint.TriesTLSFirst() {
 		root.Scheme, mayUseHTTP = "https", true
 	}
 	const patience = 10 * time.Second // so that one dead mirror leaves time for the next
@@ -107,7 +108,9 @@ func (s *source) close() {
 //nolint:bodyclose // logIn closes the reply that it answers, and the caller the last
 func (s *source) get(ctx context.Context, kind, reference string) (io.ReadCloser, error) {
 	reply, err := s.send(ctx, kind, reference)
-	if errors.Is(err, http.ErrSchemeMismatch) && s.mayUseHTTP {
+	// Without a port, HTTP is on another one than HTTPS, which may be closed.
+	closed := s.endpoint.Root.Port() == "" && (errors.Is(err, syscall.ECONNREFUSED) || (os.IsTimeout(err) && ctx.Err() == nil))
+	if s.mayUseHTTP && s.endpoint.Root.Scheme == "https" && (closed || errors.Is(err, http.ErrSchemeMismatch)) {
 		s.endpoint.Root.Scheme = "http"
 		reply, err = s.send(ctx, kind, reference)
 	}

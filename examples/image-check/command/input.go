@@ -51,7 +51,7 @@ func (c *checker) readInput(call cli.Invocation) error {
 		if err := c.manifest.Read(io.TeeReader(input, &seen)); err != nil {
 			return err
 		}
-		manifest, err := readManifest(call, name, &seen)
+		manifest, err := new(scan).read(call, name, &seen)
 		if err == nil {
 			c.uses = append(c.uses, manifest.Uses...)
 			c.skipped += len(manifest.Warnings)
@@ -84,20 +84,6 @@ func readFiles(names []string, stdin io.Reader, read func(name string, input io.
 		}
 	}
 	return nil
-}
-
-func readManifest(call cli.Invocation, name string, input io.Reader) (*registry.Manifest, error) {
-	manifest, err := registry.ReadManifest(input)
-	if err != nil {
-		return nil, err
-	}
-	for i := range manifest.Uses {
-		manifest.Uses[i].File = name
-	}
-	for _, warning := range manifest.Warnings {
-		warn(call, "%s", warning)
-	}
-	return manifest, nil
 }
 
 func (c *checker) readCluster(ctx context.Context, call cli.Invocation) error {

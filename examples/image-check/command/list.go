@@ -13,6 +13,7 @@ import (
 )
 
 type lister struct {
+	scan    scan
 	private registry.Private
 	files   []string
 	output  string
@@ -21,6 +22,7 @@ type lister struct {
 func (l *lister) declare(flags *flag.FlagSet) {
 	declareFiles(flags, &l.files, "the manifests, in YAML or JSON; - is standard input")
 	declareRegistry(flags, &l.private)
+	l.scan.declare(flags)
 	flags.StringVar(&l.output, "output", "text", "or -o: the `format`: text, or json, which says where each image was found")
 	flags.StringVar(&l.output, "o", "text", "")
 }
@@ -32,9 +34,12 @@ func (l *lister) list(_ context.Context, call cli.Invocation) error {
 	if l.output != "text" && l.output != "json" {
 		return cli.Usagef("--output %q: use text or json", l.output)
 	}
+	if err := l.scan.Validate(); err != nil {
+		return cli.Usagef("%w", err)
+	}
 	var uses []registry.ImageUse
 	err := readFiles(l.files, call.In, func(name string, input io.Reader) error {
-		manifest, err := readManifest(call, name, input)
+		manifest, err := l.scan.read(call, name, input)
 		if err == nil {
 			uses = append(uses, manifest.Uses...)
 		}
@@ -47,6 +52,7 @@ func (l *lister) list(_ context.Context, call cli.Invocation) error {
 	if err != nil {
 		return cli.Usagef("%w", err)
 	}
+	l.scan.warnOfUnmatched(call)
 	warnOfCollisions(call, images)
 	if l.output == "json" {
 		encoder := json.NewEncoder(call.Out)
@@ -55,7 +61,7 @@ func (l *lister) list(_ context.Context, call cli.Invocation) error {
 	}
 	for _, image := range images {
 		if image.Guess {
-			warn(call, "%s is a guess: it only looks like an image (%s)", image.Image, image.Uses[0])
+			warn(call, "%s is a guess: %s (%s)", image.Image, image.Uses[0].Doubt, image.Uses[0])
 		}
 		if _, err := fmt.Fprintln(call.Out, strings.TrimSpace(image.Image+" "+image.Destination)); err != nil {
 			return err

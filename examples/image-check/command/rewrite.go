@@ -1,6 +1,7 @@
 package command
 
 import (
+	"cmp"
 	"context"
 	"flag"
 	"io"
@@ -12,6 +13,7 @@ import (
 )
 
 type rewriter struct {
+	scan    scan
 	options registry.RewriteOptions
 	files   []string
 }
@@ -19,8 +21,9 @@ type rewriter struct {
 func (r *rewriter) declare(flags *flag.FlagSet) {
 	declareFiles(flags, &r.files, "the manifest, in YAML or JSON (default: standard input)")
 	declareRegistry(flags, &r.options.Registry)
+	r.scan.declare(flags)
 	flags.Var(cli.List(&r.options.PullSecrets), "pull-secret", "the names of pull secrets to add to every Pod")
-	flags.BoolVar(&r.options.IncludeGuesses, "include-guesses", false, "also move the values that only look like images")
+	flags.BoolVar(&r.options.IncludeGuesses, "include-guesses", false, "also move the values that are not certainly whole image names")
 }
 
 func (r *rewriter) rewrite(_ context.Context, call cli.Invocation) error {
@@ -32,35 +35,40 @@ func (r *rewriter) rewrite(_ context.Context, call cli.Invocation) error {
 	case len(r.files) == 0:
 		r.files = []string{"-"}
 	}
-	if err := r.options.Validate(); err != nil {
+	if err := cmp.Or(r.options.Validate(), r.scan.Validate()); err != nil {
 		return cli.Usagef("%w", err)
 	}
-	var result []byte
 	err := readFiles(r.files, call.In, func(name string, input io.Reader) error {
-		manifest, err := readManifest(call, name, input)
+		manifest, err := r.scan.read(call, name, input)
+		if err == nil {
+			err = r.warn(call, manifest.Uses)
+		}
 		if err != nil {
 			return err
 		}
-		if result, err = manifest.Rewrite(r.options); err != nil {
-			return err
-		}
-		return r.warn(call, manifest.Uses)
+		return manifest.RewriteTo(call.Out, r.options)
 	})
 	if err != nil {
 		return cli.Usagef("%w", err)
 	}
-	_, err = call.Out.Write(result)
-	return err
+	return nil
 }
 
-// warn names the guesses that stay, and the images that now share a name.
+// warn names the listed images that stay, and those that now share a name.
 func (r *rewriter) warn(call cli.Invocation, uses []registry.ImageUse) error {
+	r.scan.warnOfUnmatched(call)
 	moved := slices.DeleteFunc(uses, func(use registry.ImageUse) bool {
-		stays := use.Guess && !r.options.IncludeGuesses
-		if name, _ := r.options.Registry.Resolve(use.Image); stays && name != use.Image {
-			warn(call, "%s: %s only looks like an image and is not moved; --include-guesses moves it", use, use.Image)
+		if !use.Added && (!use.Guess || r.options.IncludeGuesses) {
+			return false
 		}
-		return stays
+		switch name, _ := r.options.Registry.Resolve(use.Image); {
+		case name == use.Image:
+		case use.Added:
+			warn(call, "%s is not in the manifest, so it is not moved; point the product at %s, or give --field", use.Image, name)
+		default:
+			warn(call, "%s: %s is not moved: %s; --image, --field or --include-guesses moves it", use, use.Image, use.Doubt)
+		}
+		return true
 	})
 	images, err := r.options.Registry.List(moved)
 	warnOfCollisions(call, images)
