@@ -10,7 +10,7 @@
 // # Air gaps
 //
 // [ReadManifest] finds the images that a manifest names, [Private.List] says where to copy each,
-// and [Manifest.Rewrite] makes the manifest use the copies.
+// and [Manifest.Rewrite] makes the manifest use the copies. [Corrections] overrule the scan.
 //
 // # Secrets
 //

@@ -96,7 +96,7 @@ func randomObject(random *rand.Rand, depth int) string {
 // as it was, and so is the text unless something was listed.
 func TestListAndRewriteAgree(t *testing.T) {
 	moves, refusals := 0, 0
-	const rounds = 1500
+	const rounds = 25000
 	for seed := range uint64(rounds) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		text := "{kind: App, spec: " + randomObject(random, 2) + "}"
@@ -111,7 +111,7 @@ func TestListAndRewriteAgree(t *testing.T) {
 		before := read(corrections, text)
 		moved, err := before.Rewrite(options)
 		if err != nil {
-			require.NotContains(t, err.Error(), "cannot be edited in place", text)
+			require.Regexp(t, "it shares|does not fit|has no name", err.Error(), text)
 			refusals++
 			continue
 		}

@@ -84,3 +84,16 @@ func (d *document) settle(text yamltext.Document) {
 		}
 	}
 }
+
+// warnOfLoneHubs names the registries that are set for images whose names only the product knows.
+func (s *scanner) warnOfLoneHubs() {
+	heads := map[int]bool{}
+	for _, image := range s.found.images {
+		heads[image.head.Start] = true
+	}
+	for _, hub := range s.hubs {
+		if !heads[hub.head.Start] {
+			s.warnings = append(s.warnings, hub.String()+" is skipped: it is the registry of images that the manifest does not name")
+		}
+	}
+}

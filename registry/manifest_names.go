@@ -35,9 +35,10 @@ const (
 func mayFollow(key string) verdict { return verdict("the product may put " + key + " in front of it") }
 
 var (
-	versionTag = regexp.MustCompile(`^(v?\d+\.\d+.*|v\d+.*|latest|stable|main|master|nightly|edge)$`)
-	portNumber = regexp.MustCompile(`^(80|443|\d{4,5})$`)
-	year       = regexp.MustCompile(`^20[1-3]\d$`)
+	versionTag   = regexp.MustCompile(`^(v?\d+\.\d+.*|v\d+.*|latest|stable|main|master|nightly|edge)$`)
+	portNumber   = regexp.MustCompile(`^(80|443|\d{4,5})$`)
+	registryHost = regexp.MustCompile(`^[^/]*(registry|docker|quay|harbor|cr\.|pkg\.dev|:\d)`)
+	year         = regexp.MustCompile(`^20[1-3]\d$`)
 
 	// What may follow "image" in a name that is still the image's, and what makes it another thing's.
 	imageSuffixes = strings.Fields("name names ref reference url uri repository repo override spec")
@@ -149,7 +150,7 @@ func (s *scanner) isAbout(few int, words ...string) bool {
 }
 
 func (s *scanner) isForeign() bool {
-	return s.isAbout(3, foreignWords...) || hasAny(wordsOf(s.object.Kind), foreignWords)
+	return s.isAbout(3, foreignWords...) || strings.Contains(s.object.Kind, "Machine")
 }
 
 func hasVersion(image string) bool { return strings.ContainsAny(path.Base(image), ":@") }
@@ -160,7 +161,7 @@ func hasHost(repository string) bool {
 }
 
 func judgeAlone(value string, by hint) verdict {
-	if by == sensitive || len(value) > 1000 || (by < named && !strings.ContainsAny(value, ":/")) || strings.ContainsAny(value, " {(") {
+	if by == sensitive || !mayBeName(value, by) {
 		return noImage
 	}
 	name, err := parseImage(value)
@@ -188,6 +189,14 @@ func judgeAlone(value string, by hint) verdict {
 	return onlyLooks
 }
 
+// mayBeName spares most values the cost of being parsed.
+func mayBeName(value string, by hint) bool {
+	if len(value) > 1000 || (by < named && !strings.Contains(value, ":") && (by < related || !strings.Contains(value, "/"))) {
+		return false
+	}
+	return !strings.ContainsAny(value, " \n{}()$=*<>") && !strings.HasSuffix(value, ":") && !strings.Contains(value, "//")
+}
+
 // isAddress recognises HOST:PORT and other things with a colon, such as sha256:0123.
 func isAddress(value, tag string, by hint) bool {
 	host, _, _ := strings.Cut(value, ":")
@@ -199,13 +208,18 @@ func isAddress(value, tag string, by hint) bool {
 
 func isPort(tag string) bool { return portNumber.MatchString(tag) && !year.MatchString(tag) }
 
+// isOtherWord recognises a file's name and a switch.
+func isOtherWord(value string) bool {
+	return slices.Contains(fileExtensions, path.Ext(value)) || slices.Contains(switchWords, value)
+}
+
 func judgeUntagged(value string, by hint, hasSlash, hasHost bool) verdict {
 	switch {
-	case slices.Contains(fileExtensions, path.Ext(value)), slices.Contains(switchWords, value), value[0] <= '9' && !hasHost:
+	case isOtherWord(value), value[0] <= '9' && !hasHost:
 		return noImage
-	case by == named && hasHost:
+	case by == named && hasHost && registryHost.MatchString(value): // or it may be a URL without its scheme
 		return certain
-	case by == related && hasHost:
+	case by >= related && hasHost:
 		return noTag
 	case by == named && (hasSlash || !strings.Contains(value, ".")):
 		return noHostTag

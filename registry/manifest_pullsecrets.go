@@ -26,6 +26,7 @@ type foundPod struct {
 	at            yamltext.Span
 	before, after string
 	nextLine      string // empty in flow style
+	isPlain       bool   // a new key goes before one that begins its line
 }
 
 func (s *scanner) scanPods(text string, object *yamltext.Node) {
@@ -93,7 +94,7 @@ func placeSecrets(text string, spec *yamltext.Node) foundPod {
 		return foundPod{at: at(spec.FirstKey), before: `"imagePullSecrets": [`, after: "], "}
 	case list == nil:
 		next := nextLine(text, spec.FirstKey)
-		return foundPod{at: at(spec.FirstKey), before: "imagePullSecrets:" + next, nextLine: next}
+		return foundPod{at: at(spec.FirstKey), before: "imagePullSecrets:" + next, nextLine: next, isPlain: strings.HasSuffix(text[:spec.FirstKey], next)}
 	case list.Is(yamltext.Null) && list.NullSpan() == at(list.Start):
 		return foundPod{at: at(list.Start), before: " [", after: "]"}
 	case list.Is(yamltext.Null):
@@ -126,7 +127,7 @@ func (p foundPod) add(names []string) edit {
 		flow, block = append(flow, `{"name": "`+name+`"}`), append(block, "- name: "+strings.TrimSpace(string(quoted))+p.nextLine)
 	}
 	if p.nextLine == "" {
-		return edit{p.at, p.before + strings.Join(flow, ", ") + p.after}
+		return edit{p.at, p.before + strings.Join(flow, ", ") + p.after, true}
 	}
-	return edit{p.at, p.before + strings.Join(block, "")}
+	return edit{p.at, p.before + strings.Join(block, ""), !p.isPlain}
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 
@@ -41,7 +42,8 @@ func (o RewriteOptions) Validate() error {
 // edit replaces some bytes of the manifest.
 type edit struct {
 	yamltext.Span
-	text string
+	text       string
+	needsProof bool // YAML has layouts in which it could mean something else
 }
 
 // Rewrite returns the manifest with its images moved and pull secrets added. Every other byte is
@@ -66,29 +68,42 @@ func (m *Manifest) RewriteTo(w io.Writer, options RewriteOptions) error {
 	if m.text == nil {
 		return errors.New("the manifest was not read")
 	}
-	edits, s := map[int][]edit{}, newScanner(m.corrections)
-	err := m.text.Each(func(text yamltext.Document) error {
-		before := m.documents[text.Index]
-		wanted, err := m.edits(before, options)
-		if err != nil || len(wanted) == 0 {
+	edits, doubtful := map[int][]edit{}, map[int]bool{}
+	for _, i := range slices.Sorted(maps.Keys(m.documents)) {
+		var err error
+		if edits[i], err = m.edits(m.documents[i], options); err != nil {
 			return err
 		}
-		// The result goes straight to a cluster, so an edited document has to prove that it is what was asked for.
-		edits[text.Index], text.Text = wanted, apply(text.Text, wanted)
-		after, scanErr := s.scan(text)
-		if left, err := m.edits(after, options); cmp.Or(scanErr, err) != nil || len(left) > 0 {
-			return fmt.Errorf("document %d is written in a way that cannot be edited in place: pass it through a YAML formatter first", text.Index+1)
+		if slices.ContainsFunc(edits[i], func(e edit) bool { return e.needsProof }) {
+			doubtful[i] = true
 		}
-		return nil
-	})
-	if err != nil {
-		return err
+	}
+	if len(doubtful) > 0 {
+		err := m.text.Each(func(text yamltext.Document) error {
+			if !doubtful[text.Index] {
+				return nil
+			}
+			return m.prove(text, edits[text.Index], options)
+		})
+		if err != nil {
+			return err
+		}
 	}
 	buffered := bufio.NewWriter(w)
 	return cmp.Or(m.text.Each(func(text yamltext.Document) error {
 		_, err := buffered.WriteString(apply(text.Text, edits[text.Index]))
 		return err
 	}), buffered.Flush())
+}
+
+// prove reads an edited document again, since it goes straight to a cluster.
+func (m *Manifest) prove(text yamltext.Document, edits []edit, options RewriteOptions) error {
+	text.Text = apply(text.Text, edits)
+	after, scanErr := newScanner(m.corrections).scan(text)
+	if left, err := m.edits(after, options); cmp.Or(scanErr, err) != nil || len(left) > 0 {
+		return fmt.Errorf("document %d is written in a way that cannot be edited in place: pass it through a YAML formatter first", text.Index+1)
+	}
+	return nil
 }
 
 func apply(text string, edits []edit) string {
@@ -149,7 +164,7 @@ func (o RewriteOptions) imageEdits(images []foundImage) (edits []edit, err error
 		case len(places[image.head]) < image.copies:
 			return nil, fmt.Errorf("%s: an alias also uses this value where it is not an image: write the value out", image)
 		default:
-			edits = append(edits, edit{image.head, head})
+			edits = append(edits, edit{Span: image.head, text: head})
 		}
 	}
 	return edits, nil

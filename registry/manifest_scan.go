@@ -34,6 +34,7 @@ type scanner struct {
 	warnings []string
 
 	found   document
+	hubs    []foundImage
 	err     error
 	object  ImageUse
 	objects int // how many there were
@@ -48,7 +49,7 @@ func newScanner(c corrections) *scanner {
 }
 
 func (s *scanner) scan(text yamltext.Document) (document, error) {
-	s.found = document{}
+	s.found, s.hubs = document{}, nil
 	err := text.EachObject(func(of metav1.TypeMeta, object *yamltext.Node) error {
 		metadata := object.Get("metadata")
 		s.object = ImageUse{Kind: of.Kind, Namespace: metadata.Get("namespace").Text(), Name: cmp.Or(metadata.Get("name").Text(), metadata.Get("generateName").Text())}
@@ -58,6 +59,7 @@ func (s *scanner) scan(text yamltext.Document) (document, error) {
 		return s.err
 	})
 	s.found.settle(text)
+	s.warnOfLoneHubs()
 	return s.found, err
 }
 

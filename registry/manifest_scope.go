@@ -10,9 +10,9 @@ import (
 
 // part is a key, a variable or a flag whose value may be a piece of an image's name.
 type part struct {
-	key  string
-	node *yamltext.Node
-	at   int // where the value begins in the node's text
+	key, role string
+	node      *yamltext.Node
+	at        int // where the value begins in the node's text
 	// Its path is that much of the scanner's, and then the steps.
 	depth int
 	steps []string
@@ -25,6 +25,11 @@ func (p *part) text() string {
 	return p.node.Text()[p.at:]
 }
 
+// isHub recognises a registry that is put in front of single words only.
+func (p *part) isHub() bool {
+	return p != nil && strings.EqualFold(strings.TrimLeft(p.key, "-"), "hub")
+}
+
 // scope is the parts in one map or list. They are grouped by what their names begin with, so
 // sidecarImage and sidecarImageTag are the image and the tag of "sidecar".
 type scope struct {
@@ -33,6 +38,7 @@ type scope struct {
 	taken       map[*yamltext.Node]bool
 	hasVersion  bool
 	global      bool
+	ofImage     bool   // it is the value of a key such as "image"
 	registryKey string // in a text that has no parts
 }
 
@@ -58,9 +64,10 @@ func (s *scanner) push(node *yamltext.Node, under ...string) {
 		return
 	}
 	in := scope{global: len(under) > 0 || (len(s.path) > 0 && s.path[len(s.path)-1] == "global")}
+	in.ofImage = !in.global && len(s.names) > 0 && keyHint(s.names[len(s.names)-1]) >= named
 	add := func(key string, value *yamltext.Node, at int, steps ...string) {
 		if value != nil && value.Kind < yamltext.List && key != "apiVersion" {
-			in.add(part{key, value, at, len(s.path), slices.Concat(under, steps)})
+			in.add(part{key: key, node: value, at: at, depth: len(s.path), steps: slices.Concat(under, steps)})
 		}
 	}
 	for _, field := range node.Fields {
@@ -100,6 +107,7 @@ func (in *scope) add(p part) {
 		in.images[stem], in.stems = splitImage{}, append(in.stems, stem)
 	}
 	if in.images[stem][role].text() == "" || forImage {
+		p.role = role
 		in.images[stem][role] = new(p)
 	}
 	in.hasVersion = in.hasVersion || isVersion
@@ -114,15 +122,16 @@ func (s *scanner) sharedPrefix() (prefix *part, isSure bool) {
 			if prefix = cmp.Or(group["registry"], group["repository"]); prefix == nil {
 				continue
 			}
-			words := wordsOf(prefix.key)
-			isHub, isOwn := slices.Contains(words, "hub"), group["image"] != nil || (group["registry"] != nil && group["repository"] != nil)
+			isOwn := group["image"] != nil || (in.ofImage && group["name"] != nil) || (group["registry"] != nil && group["repository"] != nil)
 			sample := strings.TrimSuffix(prefix.text(), "/") + "/x:v1"
 			switch {
-			case judgeAlone(sample, named) == noImage, !hasHost(sample) && (!isHub || group["tag"] == nil):
-			case isHub:
+			case judgeAlone(sample, named) == noImage, hasVersion(prefix.text()) && judgeAlone(prefix.text(), named) == certain:
+			case prefix.isHub() && (hasHost(sample) || cmp.Or(group["tag"], group["image"]) != nil):
 				return prefix, true
-			case !isOwn:
-				return prefix, in.global || slices.Contains(words, "image") || (prefix == group["registry"] && group["tag"] != nil)
+			case hasHost(sample) && !isOwn:
+				// Beside a tag, a registry is for several images, and a repository may be one.
+				hasTag, isRegistry := group["tag"] != nil, prefix.role == "registry"
+				return prefix, in.global || (hasTag && isRegistry) || (!hasTag && slices.Contains(wordsOf(prefix.key), "image"))
 			}
 		}
 	}

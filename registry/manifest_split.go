@@ -18,6 +18,12 @@ func (s *scanner) scanSplit(node *yamltext.Node, key string, by hint) {
 		in.take(node.Get("name"))
 		delete(in.images, "")
 	}
+	if hub := in.images[""]["registry"]; hub.isHub() && in.images[""]["tag"].text() != "" {
+		use := s.object
+		use.Path = s.pathOf(hub)
+		span, _ := hub.node.Span(hub.at, hub.at+1)
+		s.hubs = append(s.hubs, foundImage{ImageUse: use, head: span})
+	}
 	for _, stem := range in.stems {
 		parent, group := by, in.images[stem]
 		if stem != "" && stem != "new" {
@@ -49,14 +55,17 @@ func (in *scope) take(node *yamltext.Node) {
 func (s *scanner) scanJoined(group splitImage, parts []*part, parent hint, isNamed bool) bool {
 	first, last, own := parts[0], parts[len(parts)-1], len(parts)
 	tagged, mayBorrow := hasVersion(last.text()), group["tag"] != nil || group["version"] != nil
+	if own == 1 && isOtherWord(last.text()) {
+		return false
+	}
 	prefix, isSure := s.sharedPrefix()
-	if isNamed && isSure && !tagged && !hasHost(joinParts(parts)) && !slices.Contains(parts, prefix) &&
-		(prefix.key != "hub" || !strings.Contains(joinParts(parts), "/")) { // a hub is for single words
+	if isNamed && isSure && !tagged && !s.isForeign() && !hasHost(joinParts(parts)) && !slices.Contains(parts, prefix) &&
+		((prefix.role == "registry" && !prefix.isHub()) || !strings.Contains(joinParts(parts), "/")) {
 		parts, mayBorrow = slices.Insert(parts, 0, prefix), true
 	}
 	name, version := joinParts(parts), ""
 	if !tagged {
-		if version = group.version(isNamed); version == "" && isNamed && (mayBorrow || first.key == "hub") {
+		if version = group.version(isNamed); version == "" && isNamed && (mayBorrow || first.isHub()) {
 			version = s.sharedVersion(name).version(true)
 		}
 		if judgeAlone(name+version, declared) == noImage { // such as a placeholder for the tag
@@ -69,6 +78,9 @@ func (s *scanner) scanJoined(group splitImage, parts []*part, parent hint, isNam
 	}
 
 	how := s.judge(name+version, named)
+	if parts[0] == prefix && how == mayFollow(prefix.key) { // a Docker Hub account, which is in front already
+		how = certain
+	}
 	switch {
 	case !isNamed && (version == "" || !strings.Contains(name, "/")), how == noImage:
 		return false
@@ -77,12 +89,15 @@ func (s *scanner) scanJoined(group splitImage, parts []*part, parent hint, isNam
 	case !tagged && version == "":
 		how = noTag
 	case how != certain:
-	case !tagged && !hasHost(name) && (s.isForeign() || (!strings.Contains(name, "/") && group["tag"].text() == "" && group["digest"] == nil)):
+	case !tagged && !hasHost(name) && group["tag"] == nil && group["digest"] == nil && (s.isForeign() || !strings.Contains(name, "/")):
 		how = foreign
-	case tagged && own > 1 && parent < named && !slices.Contains(wordsOf(first.key), "image") && (!hasHost(name) || strings.Contains(last.text(), "/")):
+	case tagged && own > 1 && parent < named && !slices.Contains(wordsOf(first.key), "image") && !first.isHub() &&
+		(!hasHost(name) || strings.Contains(last.text(), "/")):
 		parts, name, how = parts[own-1:], last.text(), mayFollow(first.key)
 		first = last
-	case own > 1 && isSure && prefix.depth < first.depth && slices.Contains(prefix.steps, "global") && prefix.key != "hub" && prefix.text() != first.text():
+	case first == group["repository"] && group["registry"] != nil && !strings.HasPrefix(name, group["registry"].text()):
+		how = mayFollow(group["registry"].key)
+	case own > 1 && isSure && prefix.depth < first.depth && slices.Contains(prefix.steps, "global") && !prefix.isHub() && prefix.text() != first.text():
 		how = verdict("the product may take " + prefix.key + " as its registry")
 	}
 	head := strings.TrimSuffix(parts[0].text(), "/")
@@ -103,12 +118,11 @@ func joinParts(parts []*part) string {
 func (g splitImage) repositoryParts(parent hint, inList bool) (parts []*part, isNamed bool) {
 	isNamed = parent >= related
 	for _, role := range []string{"registry", "repository", "image", "name"} {
-		p, registry := g[role], g["registry"].text()
+		p := g[role]
 		isNamed = isNamed || (p != nil && keyHint(p.key) >= named)
 		switch {
 		case p == nil, role == "name" && !g.nameIsPart(parent, inList):
-		case hasHost(p.text()) && (role != "repository" || strings.HasPrefix(p.text(), registry)),
-			len(parts) > 0 && parts[0].key == "hub" && strings.Contains(p.text(), "/"):
+		case hasHost(p.text()), len(parts) > 0 && parts[0].isHub() && strings.Contains(p.text(), "/"):
 			parts = []*part{p}
 		default:
 			parts = append(parts, p)

@@ -11,8 +11,6 @@ import (
 )
 
 var (
-	// Braces and dollars stay within a token, so that half of a template is no image.
-	token    = regexp.MustCompile("[^\\s\"'`=,;\\[\\]]+")
 	variable = regexp.MustCompile(`^[A-Z][A-Z0-9_]*$`)
 	// A template can put anything before or after the part that is written out.
 	placeholder = regexp.MustCompile(`\$[({]|\{\{`)
@@ -20,6 +18,9 @@ var (
 	versionName  = regexp.MustCompile(`(?i)(tag|version|digest)\b`)
 	registryName = regexp.MustCompile(`(?i)(\w*registry|\bhub)["']?[:= ]+["']?[\w-]+[.:]\w`)
 )
+
+// endsWord leaves braces and dollars within a word, so that half of a template is no image.
+func endsWord(r rune) bool { return r <= ' ' || strings.ContainsRune("\"'`=,;[]", r) }
 
 func isFlag(text string) bool {
 	return len(text) > 1 && text[0] == '-' && !strings.ContainsAny(text, "= \n")
@@ -42,10 +43,13 @@ func (s *scanner) scanString(node *yamltext.Node, by hint) {
 	if !s.scanEmbedded(node, text, by) {
 		s.scanWords(node, by)
 	}
-	isTemplate := !strings.Contains(text, "\n") && (placeholder.MatchString(text) || strings.HasPrefix(text, "ko://"))
-	if by >= named && len(s.found.images)+len(s.warnings) == before && isTemplate && !s.isForeign() {
+	if by >= named && len(s.found.images)+len(s.warnings) == before && isTemplate(text) && !s.isForeign() {
 		s.warnNotAnImage()
 	}
+}
+
+func isTemplate(text string) bool {
+	return !strings.Contains(text, "\n") && (placeholder.MatchString(text) || strings.HasPrefix(text, "ko://"))
 }
 
 // scanEmbedded reports whether the string is YAML or JSON. A script or a template is not.
@@ -97,9 +101,10 @@ func (s *scanner) scanWords(node *yamltext.Node, by hint) {
 		}
 		var list hint      // of the values before a comma
 		var templated bool // the line has an image that a template makes
-		for _, bounds := range token.FindAllStringIndex(line, -1) {
-			value, separator := line[bounds[0]:bounds[1]], line[end:bounds[0]]
-			if end = bounds[1]; value == `\` || value == ":" && previous != "" {
+		for value := range strings.FieldsFuncSeq(line, endsWord) {
+			at := end + strings.Index(line[end:], value)
+			separator := line[end:at]
+			if end = at + len(value); value == `\` || value == ":" && previous != "" {
 				previous += strings.Trim(value, `\`)
 				continue
 			}
@@ -111,7 +116,7 @@ func (s *scanner) scanWords(node *yamltext.Node, by hint) {
 				if own >= named && len(s.scopes) == outer {
 					s.scopes = append(s.scopes, scopeOfText(node.Text()))
 				}
-				s.scanWord(node, start+bounds[0], value, previous, inherit(own, by), templated)
+				s.scanWord(node, start+at, value, previous, inherit(own, by), templated)
 			}
 			templated = templated || (own >= named && placeholder.MatchString(value))
 			previous, list = value, min(own, related)

@@ -57,20 +57,24 @@ func TestWhatIsAnImage(t *testing.T) {
 		`global: {imageRegistry: q.io}, db: {image: {registry: r.io, repository: a/db, tag: v1}}`:                 "r.io/a/db:v1?",
 		`global: {image: {registry: q.io, tag: v1}}, db: {image: {name: db}}`:                                     "q.io/db:v1",
 		`imageRepository: q.io/k8s, dns: {image: coredns, imageTag: v1}`:                                          "q.io/k8s/coredns:v1",
+		`imageRepository: q.io/app, imageTag: v1, db: {image: {repository: a/db, tag: v2}}`:                       "q.io/app:v1 a/db:v2?",
 		`systemDefaultRegistry: q.io, agentImage: "a/agent:v1", containers: [{image: "a/b:1"}]`:                   "a/agent:v1? a/b:1",
 		`registry: q.io, builder: {image: {repository: a/kit, tag: v1}}`:                                          "a/kit:v1?",
 		`env: [{name: REGISTRY, value: q.io}, {name: IMAGE, value: "a/b:1"}]`:                                     "a/b:1?",
 		`config: "registry = 'q.io'\nimage = 'a/b:1'"`:                                                            "a/b:1?",
 
+		`hub: q.io/m, tag: v1, gateway: {image: auto}, backgroundImage: gradient`:                                         "",
+		`image: {registry: r.io, repository: q.io/a, tag: v1}, b: {image: {registry: q.io, repository: q.io/b, tag: v1}}`: "q.io/a:v1? q.io/b:v1",
+
 		// A tag in another place.
 		`meshVersion: e-1, proxy: {image: {name: q.io/mesh/proxy, version: ""}}, aImage: q.io/mesh/a, aImageVersion: ""`:                       "q.io/mesh/proxy:e-1 q.io/mesh/a:e-1",
 		`kubeVersion: v1, proxy: {image: {name: q.io/mesh/proxy, version: ""}}`:                                                                "q.io/mesh/proxy?",
-		`version: v1, upgrade: {image: q.io/a}, baseImage: q.io/b, c: {image: q.io/c, tag: $(TAG)}`:                                            "q.io/a? q.io/b? q.io/c?",
-		`sidecarImage: q.io/a, imageRepository: q.io/team`:                                                                                     "q.io/a q.io/team?",
+		`version: v1, upgrade: {image: quay.io/a}, baseImage: quay.io/b, c: {image: quay.io/c, tag: $(TAG)}`:                                   "quay.io/a? quay.io/b? quay.io/c?",
+		`sidecarImage: quay.io/a, imageRepository: quay.io/team, sourceImage: cloud.example/p/images/u`:                                        "quay.io/a quay.io/team? cloud.example/p/images/u?",
 		`env: [{name: A_IMAGE, value: a/a}, {name: A_VERSION, value: v1}, {name: B_IMAGE, value: q.io/b}, {name: B_IMAGE_TAG, valueFrom: {}}]`: "a/a:v1 q.io/b?",
 		`args: [--a-image-registry=q.io, --a-image-name=a, --a-image-tag, v1]`:                                                                 "q.io/a:v1",
-		`config: "image.repository=q.io/a\nimage.tag=v1"`:                                                                                      "q.io/a?",
-		`template: "{{ if .A }}\nimage: {{ .B | default \"busybox:1.28\" }}"`:                                                                  "busybox:1.28?",
+		`config: "image=quay.io/a\ntag=v1"`:                                   "quay.io/a?",
+		`template: "{{ if .A }}\nimage: {{ .B | default \"busybox:1.28\" }}"`: "busybox:1.28?",
 
 		// Machines, pictures and what a build pushes.
 		`machine: {image: projects/p/global/images/ubuntu}, backgroundImage: gradient, logo: {image: img/acme}`:           "",
@@ -223,6 +227,7 @@ func TestWhatCannotBeRewrittenIsRefused(t *testing.T) {
 		"a: b\n---\nkind: Secret\n\thunter2:": "document 2: line 3",
 
 		"{kind: Pod, spec: {containers: [], imagePullSecrets: a}}": "not a list",
+		"kind: Pod\nspec:\n  ? containers\n  : []\n  ? x\n":        "cannot be edited in place",
 	} {
 		_, err := rewrite(text, registry.RewriteOptions{Registry: corp, PullSecrets: []string{"pull"}})
 		require.ErrorContains(t, err, want, text)
@@ -241,9 +246,15 @@ spec:
   - image: r.io/a/b:1
   - image: $(IMAGE)
 ---
-{kind: Secret, stringData: {a: hunter2}}`))
+{kind: Secret, stringData: {a: hunter2}}
+---
+{kind: Mesh, spec: {hub: q.io/m, tag: v1, template: "{{ if .A }}\nimage: {{ .Hub }}/a:1"}}`))
 	require.NoError(t, err)
-	assert.Equal(t, []string{"Pod ci/a, spec.containers[4].image is skipped: its value is not a valid image name"}, manifest.Warnings)
+	assert.Equal(t, []string{
+		"Pod ci/a, spec.containers[4].image is skipped: its value is not a valid image name",
+		"Mesh, spec.template is skipped: its value is not a valid image name",
+		"Mesh, spec.hub is skipped: it is the registry of images that the manifest does not name",
+	}, manifest.Warnings)
 	assert.NotContains(t, fmt.Sprintf("%+v", manifest), "hunter2")
 
 	images, err := corp.List(manifest.Uses)

@@ -177,6 +177,9 @@ func (s *source) describe(err error, start, end int) error {
 	if strings.Contains(err.Error(), "exceeded max depth") {
 		return errTooDeep
 	}
+	if s.host != nil { // many strings are no YAML, and nobody is told why
+		return errors.New("not valid YAML")
+	}
 	problem, _ := SyntaxError(err, s.linesBefore+CountLines(s.text[:start]))
 	if strings.Contains(s.text[start:end], "{{") {
 		return fmt.Errorf("%s; %w", problem, errTemplate)

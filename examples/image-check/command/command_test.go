@@ -103,6 +103,7 @@ func TestBadUsage(t *testing.T) {
 		"resolve x --registries-yaml absent":      "no such file",
 		"list":                                    "-f FILE",
 		"list -f - -o xml":                        "text or json",
+		"list -f - --image A":                     "not an image name",
 		"rewrite":                                 "--registry",
 		"rewrite --registry a.example":            "standard input: document 1",
 		"rewrite --pull-secret A_b":               "not a valid name",
@@ -138,6 +139,16 @@ func TestListRewriteAndCheckAgreeOnTheImages(t *testing.T) {
 	assert.Equal(t, jobOf(main, fmt.Sprintf(`args: [--helper-image, %q, "--other=acme/maybe:v3"]`, helper)), rewritten.Stdout)
 	assert.Contains(t, rewritten.Stderr, "--include-guesses")
 	assert.Contains(t, with("rewrite", "--include-guesses").Stdout, guess)
+
+	corrections := []string{"--exclude", "acme/helper,typo/*", "--field", "other", "--image", "acme/builtin:v4"}
+	corrected := with(append([]string{"list"}, corrections...)...)
+	assert.Equal(t, kubetest.Result{
+		Stdout: "acme/builtin:v4 " + server.Host + "/acme/builtin:v4\nacme/kubectl:v1 " + main + "\nacme/maybe:v3 " + guess + "\n",
+		Stderr: "image-check: warning: \"typo/*\" matches nothing\n",
+	}, corrected)
+	corrected = with(append([]string{"rewrite"}, corrections...)...)
+	assert.Equal(t, jobOf(main, fmt.Sprintf(`args: [--helper-image, "acme/helper:v2", "--other=%s"]`, guess)), corrected.Stdout)
+	assert.Contains(t, corrected.Stderr, "acme/builtin:v4 is not in the manifest, so it is not moved")
 
 	checked := with("check")
 	assert.Contains(t, checked.Stdout, "fails   Job default/sweep, spec.template.spec.containers[0].args[1]: "+helper+" cannot be pulled")

@@ -40,6 +40,7 @@ func scenarios() []scenario {
 		{"rules", "one rule and then fifty over 20,000 ConfigMaps of 2 KiB, none matching", ruling},
 		{"jobs", "job-reaper on 10,000 Jobs and their Pods, half expired", reaping},
 		{"watch", "cleanup.Watch among 20,000 ConfigMaps, of which 20 come due", watching},
+		{"rewrite", "image-check rewrite and kubectl annotate --local on manifests of 5 and 20 MB, or on -manifest", rewriting},
 		{"bystander", "another client's reads while 3,000 ConfigMaps are deleted", bystander},
 	}
 }
