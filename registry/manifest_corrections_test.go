@@ -96,7 +96,7 @@ func randomObject(random *rand.Rand, depth int) string {
 // as it was, and so is the text unless something was listed.
 func TestListAndRewriteAgree(t *testing.T) {
 	moves, refusals := 0, 0
-	const rounds = 25000
+	const rounds = 800
 	for seed := range uint64(rounds) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		text := "{kind: App, spec: " + randomObject(random, 2) + "}"

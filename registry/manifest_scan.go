@@ -161,9 +161,10 @@ func (s *scanner) scanMap(node *yamltext.Node, key string, by hint) {
 	}
 	defer s.enter(node)()
 	isContainer, name := s.isContainer(node, key), node.Get("name")
-	if !isContainer {
-		s.scanSplit(node, key, by)
+	if isContainer {
+		delete(s.scopes[len(s.scopes)-1].images, "") // its own image is whole
 	}
+	s.scanSplit(node, key, by)
 	for _, field := range node.Fields {
 		switch isString := field.Value.Is(yamltext.String); {
 		case isString && (isContainer && field.Key == "image" || key == "image" && field.Key == "reference"):

@@ -125,7 +125,7 @@ func (s *scanner) sharedPrefix() (prefix *part, isSure bool) {
 			isOwn := group["image"] != nil || (in.ofImage && group["name"] != nil) || (group["registry"] != nil && group["repository"] != nil)
 			sample := strings.TrimSuffix(prefix.text(), "/") + "/x:v1"
 			switch {
-			case judgeAlone(sample, named) == noImage, hasVersion(prefix.text()) && judgeAlone(prefix.text(), named) == certain:
+			case judgeAlone(sample, named) == noImage, !prefix.isHub() && hasVersion(prefix.text()) && judgeAlone(prefix.text(), named) == certain:
 			case prefix.isHub() && (hasHost(sample) || cmp.Or(group["tag"], group["image"]) != nil):
 				return prefix, true
 			case hasHost(sample) && !isOwn:

@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"cmp"
 	"path"
 	"slices"
 	"strings"
@@ -50,59 +51,64 @@ func (in *scope) take(node *yamltext.Node) {
 	in.taken[node] = true
 }
 
-// scanJoined completes a name from the scopes around it. It reports false if the name is in one
-// piece, or no image's.
-func (s *scanner) scanJoined(group splitImage, parts []*part, parent hint, isNamed bool) bool {
-	first, last, own := parts[0], parts[len(parts)-1], len(parts)
-	tagged, mayBorrow := hasVersion(last.text()), group["tag"] != nil || group["version"] != nil
-	if own == 1 && isOtherWord(last.text()) {
+// scanJoined reports false if the parts are a name in one piece, or no image's.
+func (s *scanner) scanJoined(group splitImage, own []*part, parent hint, isNamed bool) bool {
+	first, last := own[0], own[len(own)-1]
+	if len(own) == 1 && isOtherWord(last.text()) {
 		return false
 	}
-	prefix, isSure := s.sharedPrefix()
-	if isNamed && isSure && !tagged && !s.isForeign() && !hasHost(joinParts(parts)) && !slices.Contains(parts, prefix) &&
-		((prefix.role == "registry" && !prefix.isHub()) || !strings.Contains(joinParts(parts), "/")) {
-		parts, mayBorrow = slices.Insert(parts, 0, prefix), true
-	}
-	name, version := joinParts(parts), ""
-	if !tagged {
-		if version = group.version(isNamed); version == "" && isNamed && (mayBorrow || first.isHub()) {
-			version = s.sharedVersion(name).version(true)
-		}
-		if judgeAlone(name+version, declared) == noImage { // such as a placeholder for the tag
-			version = ""
-		}
-	}
-	isWhole := len(parts) == 1 && version == ""
-	if isWhole && (parent < named || keyHint(last.key) >= named) || judgeAlone(name+version, named) == noImage {
+	parts, version := s.complete(group, own, isNamed)
+	name, tagged := joinParts(parts), hasVersion(last.text())
+	if len(parts) == 1 && version == "" && (parent < named || keyHint(last.key) >= named) {
 		return false
 	}
-
 	how := s.judge(name+version, named)
+	prefix, isSure := s.sharedPrefix()
 	if parts[0] == prefix && how == mayFollow(prefix.key) { // a Docker Hub account, which is in front already
 		how = certain
 	}
 	switch {
-	case !isNamed && (version == "" || !strings.Contains(name, "/")), how == noImage:
+	case how == noImage, !isNamed && (version == "" || !strings.Contains(name, "/")):
 		return false
-	case !isNamed:
-		how = onlyLooks // it may be a Git repository or a chart
+	case !isNamed: // a Git repository or a chart has these keys too
+		how = onlyLooks
 	case !tagged && version == "":
 		how = noTag
 	case how != certain:
-	case !tagged && !hasHost(name) && group["tag"] == nil && group["digest"] == nil && (s.isForeign() || !strings.Contains(name, "/")):
-		how = foreign
-	case tagged && own > 1 && parent < named && !slices.Contains(wordsOf(first.key), "image") && !first.isHub() &&
-		(!hasHost(name) || strings.Contains(last.text(), "/")):
-		parts, name, how = parts[own-1:], last.text(), mayFollow(first.key)
-		first = last
+	case !tagged && !hasHost(name) && cmp.Or(group["tag"], group["digest"]) == nil && (s.isForeign() || !strings.Contains(name, "/")):
+		how = foreign // a machine's image has a name and a version too
+	case tagged && len(own) > 1 && parent < named && !slices.Contains(wordsOf(first.key), "image") && !first.isHub() &&
+		(!hasHost(name) || strings.Contains(last.text(), "/")): // a name that is whole, beside a registry that may be for something else
+		parts, name, how, first = []*part{last}, last.text(), mayFollow(first.key), last
 	case first == group["repository"] && group["registry"] != nil && !strings.HasPrefix(name, group["registry"].text()):
 		how = mayFollow(group["registry"].key)
-	case own > 1 && isSure && prefix.depth < first.depth && slices.Contains(prefix.steps, "global") && !prefix.isHub() && prefix.text() != first.text():
+	case len(own) > 1 && isSure && slices.Contains(prefix.steps, "global") && !prefix.isHub(): // charts differ in which one wins
 		how = verdict("the product may take " + prefix.key + " as its registry")
 	}
 	head := strings.TrimSuffix(parts[0].text(), "/")
 	s.addJoined(parts[0], first, head, name[len(head):]+version, how)
 	return true
+}
+
+// complete takes the registry and the tag that a name lacks from the scopes around it.
+func (s *scanner) complete(group splitImage, parts []*part, isNamed bool) (_ []*part, version string) {
+	name := joinParts(parts)
+	if hasVersion(name) {
+		return parts, ""
+	}
+	expectsTag := cmp.Or(group["tag"], group["version"]) != nil || parts[0].isHub()
+	if prefix, isSure := s.sharedPrefix(); isNamed && isSure && !s.isForeign() && !hasHost(name) && !slices.Contains(parts, prefix) {
+		if takesPaths := prefix.role == "registry" && !prefix.isHub(); takesPaths || !strings.Contains(name, "/") {
+			parts, expectsTag = slices.Concat([]*part{prefix}, parts), true
+		}
+	}
+	if version = group.version(isNamed); version == "" && isNamed && expectsTag {
+		version = s.sharedVersion(joinParts(parts)).version(true)
+	}
+	if judgeAlone("a/b"+version, declared) == noImage { // such as a placeholder
+		version = ""
+	}
+	return parts, version
 }
 
 func joinParts(parts []*part) string {
