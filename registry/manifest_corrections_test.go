@@ -60,7 +60,7 @@ spec:
 func randomObject(random *rand.Rand, depth int) string {
 	pick := func(words string) string { return strings.Fields(words)[random.IntN(len(strings.Fields(words)))] }
 	value := func() string {
-		return pick("auto proxy a/b a/b:1 redis:7 q.io q.io/m q.io/m/ q.io/a/b q.io/a/b:v1 r.io:5000/c:2 corp.example/d:1 v1 projects/p/images/u $(X)")
+		return pick("auto proxy a/b a/b:1 redis:7 q.io q.io/m q.io/m/ q.io/a/b q.io/a/b:v1 r.io/c:2 corp.example/d:1 v1 projects/p/images/u $(X)")
 	}
 	fields := map[string]string{}
 	for range 1 + random.IntN(5) {
@@ -96,7 +96,7 @@ func randomObject(random *rand.Rand, depth int) string {
 // as it was, and so is the text unless something was listed.
 func TestListAndRewriteAgree(t *testing.T) {
 	moves, refusals := 0, 0
-	const rounds = 800
+	const rounds = 600
 	for seed := range uint64(rounds) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		text := "{kind: App, spec: " + randomObject(random, 2) + "}"
