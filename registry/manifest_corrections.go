@@ -125,7 +125,7 @@ func (c corrections) confirm(image string) (version string, confirmed bool) {
 
 // addedUses stands in for the added images that the manifest does not name.
 func (s *scanner) addedUses(found []ImageUse) (uses []ImageUse) {
-	for _, image := range s.corrections.images {
+	for _, image := range s.images {
 		full := fullName(image)
 		if !s.isExcluded(image) && !slices.ContainsFunc(found, func(use ImageUse) bool { return !use.Guess && fullName(use.Image) == full }) {
 			uses = append(uses, ImageUse{Image: image, Added: true})

@@ -116,7 +116,7 @@ func keyHint(name string) hint {
 // judge says whether a value is a whole image name, given its own name and what is around it.
 func (s *scanner) judge(value string, by hint) verdict {
 	how := judgeAlone(value, by)
-	if how == noImage && by != sensitive && strings.Contains(value, ":") && slices.Contains(s.corrections.images, value) {
+	if how == noImage && by != sensitive && strings.Contains(value, ":") && slices.Contains(s.images, value) {
 		return certain
 	}
 	if how == noImage || by == declared {

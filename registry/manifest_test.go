@@ -47,7 +47,7 @@ func TestWhatIsAnImage(t *testing.T) {
 
 		// An injector's placeholder, and containers in custom resources.
 		`containers: [{image: auto}], steps: [{image: ubuntu}], a: {container: {image: alpine}}, b: [{name: b, image: bash, script: ls}]`: "ubuntu alpine bash",
-		`containers: [{image: q.io/a, tag: v1}, {image: "q.io/b:1", version: 2, aImage: a/a, aTag: v3}], upgrade: {image: ubuntu}`:                               "q.io/a:v1 q.io/b:1 a/a:v3 ubuntu?",
+		`containers: [{image: q.io/a, tag: v1}, {image: "q.io/b:1", version: 2, aImage: a/a, aTag: v3}], upgrade: {image: ubuntu}`:        "q.io/a:v1 q.io/b:1 a/a:v3 ubuntu?",
 
 		// A registry for several images.
 		`hub: q.io/m, tag: 1.2, proxy: {image: proxyv2}, init: {image: "a/init:1"}, own: {image: "r.io/own:2"}`:   "q.io/m/proxyv2:1.2 a/init:1? r.io/own:2",

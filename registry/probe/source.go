@@ -33,7 +33,8 @@ type source struct {
 	transport  *http.Transport
 	client     *http.Client // carries the login, once the registry has asked for one
 
-	mayUseHTTP bool // if the server turns out not to speak TLS
+	mayUseHTTP      bool // if the server turns out not to speak TLS
+	httpOnOtherPort bool // so also if the port for TLS is closed
 
 	top       document // what the image's name points to
 	documents int
@@ -47,11 +48,12 @@ func (p *Prober) newSource(endpoint registry.Endpoint, repository string) (*sour
 	// containerd tries TLS first on loopback, and on an HTTP endpoint that has TLS settings.
 	root := &endpoint.Root
 	mayUseHTTP := endpoint.Origin == "" && isLoopback(root.Hostname())
+	otherPort := endpoint.TriesTLSFirst() && root.Port() == ""
 	if endpoint.TriesTLSFirst() {
 		root.Scheme, mayUseHTTP = "https", true
 	}
 	const patience = 10 * time.Second // so that one dead mirror leaves time for the next
-	return &source{endpoint: endpoint, repository: repository, mayUseHTTP: mayUseHTTP, transport: &http.Transport{
+	return &source{endpoint: endpoint, repository: repository, mayUseHTTP: mayUseHTTP, httpOnOtherPort: otherPort, transport: &http.Transport{
 		Proxy:                 http.ProxyFromEnvironment,
 		DialContext:           (&net.Dialer{Timeout: patience}).DialContext,
 		TLSClientConfig:       config,
@@ -108,8 +110,7 @@ func (s *source) close() {
 //nolint:bodyclose // logIn closes the reply that it answers, and the caller the last
 func (s *source) get(ctx context.Context, kind, reference string) (io.ReadCloser, error) {
 	reply, err := s.send(ctx, kind, reference)
-	// Without a port, HTTP is on another one than HTTPS, which may be closed.
-	closed := s.endpoint.Root.Port() == "" && (errors.Is(err, syscall.ECONNREFUSED) || (os.IsTimeout(err) && ctx.Err() == nil))
+	closed := s.httpOnOtherPort && (errors.Is(err, syscall.ECONNREFUSED) || (os.IsTimeout(err) && ctx.Err() == nil))
 	if s.mayUseHTTP && s.endpoint.Root.Scheme == "https" && (closed || errors.Is(err, http.ErrSchemeMismatch)) {
 		s.endpoint.Root.Scheme = "http"
 		reply, err = s.send(ctx, kind, reference)
