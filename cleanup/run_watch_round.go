@@ -133,6 +133,9 @@ func (r *round) observe(_ context.Context, seen Observation) {
 	if object := s.due[seen.UID]; object != nil && seen.Wrote {
 		object.packed = nil
 	}
+	if seen.Wrote && (seen.Outcome == Patched || seen.Outcome == Warned) {
+		s.writes[seen.UID]++
+	}
 	if seen.Outcome == Warned {
 		s.warned.add(seen.Ref)
 	}

@@ -30,8 +30,8 @@ type Schedule struct {
 	due    map[types.UID]*followed
 	// dueByRule counts those that have a due time.
 	dueByRule map[string]int
-	// retries counts how often in a row an object was left unfinished.
-	retries map[types.UID]int
+	// retries counts an object's failures since the last full run, and writes its changes.
+	retries, writes map[types.UID]int
 	// restUntil holds changes back after a run that was costly for what it did.
 	restUntil time.Time
 
@@ -125,7 +125,7 @@ func (s *Schedule) begin(every time.Duration) Group {
 		s.period.refused = sets.New[string]()
 	}
 	s.replaced, s.wake, s.dependants = false, make(chan struct{}, 1), map[string]*dependantsState{}
-	s.due, s.dueByRule, s.retries = map[types.UID]*followed{}, map[string]int{}, map[types.UID]int{}
+	s.due, s.dueByRule, s.retries, s.writes = map[types.UID]*followed{}, map[string]int{}, map[types.UID]int{}, map[types.UID]int{}
 	s.selected = selectedKinds{}
 	s.warned.begin(s.group)
 	return s.group
@@ -163,8 +163,19 @@ func (s *Schedule) changed(ref Ref, fields string, metadata *metav1.PartialObjec
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	object := s.follow(ref)
-	object.changed, object.packed, object.fields, object.urgent = metadata, nil, fields, true
+	object.changed, object.packed, object.fields = metadata, nil, fields
+	const writesAtOnce = 6 // beyond which two rules, or a rule and a controller, are undoing each other's work
+	if beyond := s.writes[ref.UID] - writesAtOnce; beyond >= 0 {
+		s.expect(ref, object.rule, afterBackoff(beyond))
+	} else {
+		object.urgent = true
+	}
 	s.signal()
+}
+
+func afterBackoff(tries int) time.Time {
+	const doublings = 8
+	return time.Now().Add(retryAfter << min(tries, doublings))
 }
 
 func (s *Schedule) left(ref Ref) {
@@ -172,19 +183,20 @@ func (s *Schedule) left(ref Ref) {
 	defer s.mu.Unlock()
 	s.forget(ref.UID)
 	delete(s.retries, ref.UID)
+	delete(s.writes, ref.UID)
 	s.warned.remove(ref)
 }
 
 // conclude comes back to failed objects with a growing delay. An undecided one waits for its next change, or for the
 // full run that follows a failed read.
 func (s *Schedule) conclude(ended *round, report *Report) {
-	const doublings, restFactor, longestRest = 8, 3, 30 * time.Second
+	const restFactor, longestRest = 3, 30 * time.Second
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	unfinished := sets.New[types.UID]()
 	for _, entry := range report.Entries {
 		if entry.Outcome == Failed && !unfinished.Has(entry.UID) {
-			s.expect(entry.Ref, entry.Rule, time.Now().Add(retryAfter<<min(s.retries[entry.UID], doublings))).packed = nil
+			s.expect(entry.Ref, entry.Rule, afterBackoff(s.retries[entry.UID])).packed = nil
 			s.retries[entry.UID]++
 			unfinished.Insert(entry.UID)
 		}

@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/go-logr/logr"
 	"github.com/go-logr/logr/funcr"
 	"github.com/stretchr/testify/assert"
@@ -106,4 +108,19 @@ func TestPeriodicRunsAFleet(t *testing.T) {
 
 	periodic.Cluster = w.cluster
 	assert.ErrorIs(t, periodic.Start(ctx), cleanup.ErrInvalid)
+}
+
+func TestRulesThatUndoEachOtherSlowDown(t *testing.T) {
+	w := newWorld(t)
+	w.configMap("disputed")
+	set, strip := w.deleteAll(), w.deleteAll()
+	set.Deleter, strip.Deleter = cleanup.Set{Labels: map[string]string{"a": "b"}}, cleanup.Strip{Labels: []string{"a"}}
+	var schedule cleanup.Schedule
+	require.NoError(t, schedule.Set(cleanup.Group{Rules: []cleanup.Rule{{Name: "set", Pipeline: set}, {Name: "strip", Pipeline: strip}}}))
+	proxy := w.through(nil)
+	w.startWatch(cleanup.Watch{Schedule: &schedule, Cluster: w.cluster, Every: time.Hour})
+
+	kubetest.Eventually(t, "the object is put off", func() bool { return len(schedule.Upcoming()) > 0 })
+
+	assert.GreaterOrEqual(t, len(proxy.Writes()), 6)
 }

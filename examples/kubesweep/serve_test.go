@@ -145,10 +145,10 @@ func TestServeCountsABriefUse(t *testing.T) {
 	env := kubetest.Start(t, testcluster.Options{})
 	ns := env.Namespace(t)
 	used, unused := labelledMap(t, env, ns, "nightly-settings", "a", "b"), labelledMap(t, env, ns, "forgotten", "a", "b")
-	args := []string{"-n", ns, "-f", kubetest.File(t, rulesOf("{name: unused, resources: [configmaps], orphaned: unreferenced, olderThan: 1s, warn: 30d}"))}
+	args := []string{"-n", ns, "-f", kubetest.File(t, rulesOf("{name: unused-configmaps, resources: [configmaps], orphaned: unreferenced, olderThan: 1s, warn: 30d}"))}
 	s := serve(t, env.UserWith(t, kubetest.PrintedRBAC(t, program(), slices.Concat([]string{"serve"}, args)...)), args...)
 	warningOf := func(object client.Object) string {
-		return env.Live(t, object).Annotations["warning.kubesweep.io/unused"]
+		return env.Live(t, object).Annotations["warning.kubesweep.io/unused-configmaps"]
 	}
 	kubetest.Eventually(t, "both are warned", func() bool { return warningOf(used) != "" && warningOf(unused) != "" })
 	untouched := env.Live(t, unused).ResourceVersion

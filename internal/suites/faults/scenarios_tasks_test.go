@@ -160,16 +160,28 @@ func watched(s *schedule) cleanup.Task {
 		s.spare(s.configMap("fresh", i))
 	}
 	pipeline := s.pipeline(cleanup.ConfigMaps, cleanup.Labels("stale"))
+	return s.watch(cleanup.Group{Rules: []cleanup.Rule{{Name: "stale", Pipeline: pipeline}}})
+}
+
+// served is what "kubesweep serve" makes of a rules file, with a limit that it is not to reach.
+func served(s *schedule) cleanup.Task {
+	group, _ := joinedRules(s).(cleanup.Group)
+	group.Limit = cleanup.AtMost(100 * each)
+	return s.watch(group)
+}
+
+// watch has the disturbed run be a Watch of these rules.
+func (s *schedule) watch(group cleanup.Group) cleanup.Task {
 	s.disturbed = func(ctx context.Context, cluster *cleanup.Cluster) (*cleanup.Report, error) {
 		ctx, cancel := context.WithTimeout(ctx, runDeadline/2)
 		defer cancel()
-		report, watch := &cleanup.Report{}, cleanup.Watch{Pipeline: pipeline, Cluster: cluster, Every: time.Hour}
-		watch.Pipeline.Observers = []cleanup.Observer{cleanup.ObserverFunc(func(_ context.Context, seen cleanup.Observation) {
+		report, observed, rules := &cleanup.Report{}, group, &cleanup.Schedule{}
+		observed.Observers = []cleanup.Observer{cleanup.ObserverFunc(func(_ context.Context, seen cleanup.Observation) {
 			report.Entries = append(report.Entries, seen.Entry)
 		})}
-		return report, watch.Start(ctx)
+		return report, errors.Join(rules.Set(observed), cleanup.Watch{Schedule: rules, Cluster: cluster, Every: time.Hour}.Start(ctx))
 	}
-	return pipeline
+	return group
 }
 
 func evicted(s *schedule) cleanup.Task {

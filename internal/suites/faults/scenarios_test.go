@@ -37,7 +37,7 @@ func scenarios() []scenario {
 		{"guard", guarded}, {"strip", stripped}, {"sequence", waves}, {"objects", givenObjects},
 		{"owners", ownersGone}, {"unreferenced", unreferenced}, {"longhorn", longhornNodes}, {"uncordon", uncordon},
 		{"new-kind", newKind}, {"fast-clock", fastClock},
-		{"rules", joinedRules}, {"warn", warned}, {"backup", backedUp}, {"prune", pruned}, {"uninstall", uninstalled}, {"watch", watched}, {"evict", evicted},
+		{"rules", joinedRules}, {"warn", warned}, {"backup", backedUp}, {"prune", pruned}, {"uninstall", uninstalled}, {"watch", watched}, {"serve", served}, {"evict", evicted},
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"os/signal"
 	"regexp"
+	"time"
 
 	"github.com/go-logr/logr"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -22,6 +23,7 @@ import (
 // settings are the same for every scenario.
 type settings struct {
 	rounds int
+	soak   time.Duration
 	// programs and profiles are folders. Without the second, no profiles are taken.
 	programs, profiles string
 }
@@ -31,6 +33,7 @@ func main() {
 	only := flag.String("only", "", "run the scenarios whose names match this pattern")
 	flag.IntVar(&s.rounds, "rounds", 3, "how often each contender runs")
 	flag.StringVar(&s.profiles, "profiles", "", "run ours once more after each race, and save the servers' CPU profiles in this `folder`")
+	flag.DurationVar(&s.soak, "soak", 4*time.Minute, "how long the scenario soak lasts")
 	flag.Parse()
 	log.SetLogger(logr.Discard())
 	if err := run(*only, s); err != nil {

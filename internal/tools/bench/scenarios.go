@@ -39,7 +39,8 @@ func scenarios() []scenario {
 		{"tree", "--tree -o json of ownership chains of 2,000 and 4,000", deepTree},
 		{"rules", "one rule and then fifty over 20,000 ConfigMaps of 2 KiB, none matching", ruling},
 		{"jobs", "job-reaper on 10,000 Jobs and their Pods, half expired", reaping},
-		{"watch", "cleanup.Watch among 20,000 ConfigMaps, of which 20 come due", watching},
+		{"serve", "serve among 20,000 ConfigMaps and 100 CRDs, while ten objects come due each second", servingBusily},
+		{"soak", "two replicas of serve among 20,000 ConfigMaps, with churn, three restarts of the API server and a change of leader", soaking},
 		{"rewrite", "image-check rewrite and kubectl annotate --local on manifests of 5 and 20 MB, or on -manifest", rewriting},
 		{"bystander", "another client's reads while 3,000 ConfigMaps are deleted", bystander},
 	}

@@ -168,6 +168,7 @@ func (u User) annotations(annotations map[string]string) {
 	for name, value := range annotations {
 		switch lower := strings.ToLower(name); {
 		case strings.HasPrefix(name, deletionSecret) || name == corev1.ServiceAccountNameKey: // read exactly elsewhere
+		case strings.HasPrefix(name, "warning.kubesweep.io/"): // a rule may have "secret" in its name
 		case strings.Contains(lower, "secret") || strings.Contains(lower, "configmap"):
 			u.mentions(inReference, value)
 		case !isBookkeeping(name) && !isCertManagers(name):

@@ -26,7 +26,7 @@ func isBookkeeping(key string) bool {
 	return slices.Contains([]string{
 		"app.kubernetes.io", "kubectl.kubernetes.io", "config.kubernetes.io", "internal.config.kubernetes.io", "kustomize.config.k8s.io",
 		"pv.kubernetes.io", "volume.kubernetes.io", "volume.beta.kubernetes.io", "meta.helm.sh", "kustomize.toolkit.fluxcd.io", "helm.toolkit.fluxcd.io",
-		"kubesweep.io", "cleanup.kyverno.io", "janitor", "kor", "cli-utils.sigs.k8s.io", "client.lifecycle.config.k8s.io",
+		"kubesweep.io", "warning.kubesweep.io", "test.kubesweep.io", "cleanup.kyverno.io", "janitor", "kor", "cli-utils.sigs.k8s.io", "client.lifecycle.config.k8s.io",
 	}, domain) || slices.Contains([]string{
 		"helm.sh/chart", "helm.sh/resource-policy", "kubernetes.io/change-cause", "kapp.k14s.io/delete-strategy",
 		"argocd.argoproj.io/tracking-id", "argocd.argoproj.io/instance", "argocd.argoproj.io/sync-wave", "argocd.argoproj.io/sync-options",
