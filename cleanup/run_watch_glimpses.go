@@ -167,10 +167,11 @@ func (p podWatches) follow(ctx context.Context, group Group) {
 
 // watch goes on where it broke off, for as long as the server remembers that.
 func (p podWatches) watch(ctx context.Context, namespace string) {
-	pods, _ := Pods.guess()
+	pods := &kubeapi.Resource{Version: "v1", Plural: string(Pods), Kind: "Pod", Namespaced: true}
 	listing, version := kubeapi.Listing{Resource: pods, Namespace: namespace, Whole: true}, ""
 	for pause := time.Duration(0); kubeapi.Sleep(ctx, pause); {
 		var err error
+		began := time.Now()
 		if version == "" {
 			version, err = p.Cluster.api.Version(ctx, listing)
 		}
@@ -181,12 +182,14 @@ func (p podWatches) watch(ctx context.Context, namespace string) {
 				}
 			})
 		}
-		if pause = time.Second; apierrors.IsForbidden(err) {
-			pause = time.Minute
-		}
-		if apierrors.IsForbidden(err) || apierrors.IsResourceExpired(err) || apierrors.IsGone(err) {
-			logr.FromContextOrDiscard(ctx).Error(err, "a brief use by a Pod may be missed")
+		if apierrors.IsResourceExpired(err) || apierrors.IsGone(err) {
 			version = ""
+		}
+		if pause = min(max(2*pause, time.Second), time.Minute); time.Since(began) > time.Minute {
+			pause = time.Second
+		}
+		if ctx.Err() == nil && (version == "" || pause > time.Second) {
+			logr.FromContextOrDiscard(ctx).Error(err, "a brief use by a Pod may be missed")
 		}
 	}
 }
