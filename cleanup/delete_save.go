@@ -93,7 +93,7 @@ func (t *Target) save(ctx context.Context, intent Write, taken *takings, how imp
 		return nil
 	}
 	for _, saver := range t.pass.needs.Savers {
-		if err := saver.Save(ctx, intent, t.judged, t.pass.readNodes(ctx, nodes)); err != nil {
+		if err := saver.Save(ctx, intent, t.judged, t.pass.readNodes(ctx, t.item, nodes)); err != nil {
 			return backupFailed(err)
 		}
 		t.takeBack = append(t.takeBack, func() {
@@ -114,7 +114,7 @@ func (t *Target) save(ctx context.Context, intent Write, taken *takings, how imp
 }
 
 // readNodes yields those that still exist, with spec and status. It ends at its first error.
-func (p *Pass) readNodes(ctx context.Context, nodes []*owners.Node) iter.Seq2[Item, error] {
+func (p *Pass) readNodes(ctx context.Context, root Item, nodes []*owners.Node) iter.Seq2[Item, error] {
 	return func(yield func(Item, error) bool) {
 		for _, nodes := range groupBy(nodes, func(n *owners.Node) Resource { return pinned(n.Resource) }) {
 			listing := kubeapi.Listing{Resource: nodes[0].Resource, Whole: true, Unstructured: true}
@@ -123,7 +123,7 @@ func (p *Pass) readNodes(ctx context.Context, nodes []*owners.Node) iter.Seq2[It
 				refs = append(refs, Ref(n.Ref))
 			}
 			batch := lookUpsByName // or each of many owners would list the same collection
-			if len(refs) > fewRefs {
+			if len(refs) > fewRefs || holdsObjects(root.resource) {
 				batch = len(refs)
 			}
 			for refs := range slices.Chunk(refs, batch) {

@@ -210,5 +210,5 @@ func (t *Target) Dependants(ctx context.Context) iter.Seq2[Item, error] {
 	if t.expires = earliest(t.expires, taken.expires); err != nil {
 		return onlyError(err)
 	}
-	return t.pass.readNodes(ctx, nodes)
+	return t.pass.readNodes(ctx, t.item, nodes)
 }

@@ -51,6 +51,8 @@ func ExamplePipeline_Permissions() {
 	// apiVersion: rbac.authorization.k8s.io/v1
 	// kind: Role
 	// metadata:
+	//   labels:
+	//     app.kubernetes.io/part-of: kubesweep
 	//   name: cleaner
 	//   namespace: ci
 	// rules:

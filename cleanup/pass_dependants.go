@@ -26,6 +26,8 @@ type dependantsState struct {
 	// The readings grow from the first namespace that is asked about, to all, to the cluster-scoped kinds, and never shrink.
 	firstNamespace               atomic.Pointer[string]
 	everyNamespace, wholeCluster atomic.Bool
+	// emptied counts the Namespaces whose contents were read.
+	emptied atomic.Int64
 }
 
 // reading is what some lists showed of dependants. It is shared, and never changes.
@@ -123,11 +125,7 @@ func (d *dependantSource) contents(n *owners.Node) []*owners.Node {
 	found := d.read(store, readingKey{}, func(ctx context.Context) *reading {
 		d.pass.readingContents <- struct{}{}
 		defer func() { <-d.pass.readingContents }()
-		found, namespaces := d.discover(ctx), []string{""}
-		if n.IsNamespace() {
-			namespaces[0] = n.Name
-		}
-		resources := slices.DeleteFunc(storedOnly(d.pass.kindsIn(namespaces)), func(r *kubeapi.Resource) bool { return n.IsCRD() && r.String() != n.Name })
+		found, resources, namespaces := d.kindsBeneath(ctx, n)
 		for item := range d.list(ctx, found, listingsOf(resources), namespaces) {
 			d.add(ctx, found, item)
 		}

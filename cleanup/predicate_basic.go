@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -36,13 +38,18 @@ func Is(resources ...Resource) Predicate {
 // Labels matches by a label selector such as "app=web,tier!=db". An empty one is an error.
 func Labels(selector string) Predicate {
 	parsed, err := parseLabels(selector)
-	yes, no := Match("labels match %s", selector), Skip("labels do not match %s", selector)
-	return metadataRule(err, func(object Object) Verdict {
-		if parsed.Matches(labels.Set(object.GetLabels())) {
-			return yes
+	matches, yes := func(object Object) bool { return parsed.Matches(labels.Set(object.GetLabels())) }, Match("labels match %s", selector)
+	return selecting(err, Skip("labels do not match %s", selector), matches, func(Object) Verdict { return yes })
+}
+
+// selecting is a rule that skips all but what a quick test passes.
+func selecting(err error, skipped Verdict, selects func(Object) bool, selected func(Object) Verdict) rule {
+	return rule{err: err, selects: selects, judge: func(_ context.Context, _ *Pass, item Item) Verdict {
+		if !selects(item.object) {
+			return skipped
 		}
-		return no
-	})
+		return selected(item.object)
+	}}
 }
 
 // HasAnnotation matches if the annotation is present, with any value.
@@ -89,13 +96,30 @@ func (p *Pass) keepMark(item Item) Verdict {
 
 // Name matches names against globs in the syntax of [path.Match], such as "preview-*".
 func Name(globs ...string) Predicate {
-	globs, no := slices.Clone(globs), Skip("name matches none of %q", globs)
-	return rule{err: validateEach("Name", globs, validateGlob), fixed: true, judge: func(_ context.Context, _ *Pass, item Item) Verdict {
-		if glob, matched := firstGlob(globs, item.ref.Name); matched {
-			return Match("name matches %s", glob)
+	globs = slices.Clone(globs)
+	ends := make([][2]string, len(globs)) // the plain text at each glob's start and end, which rules most names out
+	for i, glob := range globs {
+		if first := strings.IndexAny(glob, `*?[\`); first >= 0 {
+			ends[i] = [2]string{glob[:first], glob[strings.LastIndexAny(glob, `*?]\`)+1:]}
+		} else {
+			ends[i][0] = glob
 		}
-		return no
-	}}
+	}
+	matching := func(object Object) string {
+		name := object.GetName()
+		for i, glob := range globs {
+			if strings.HasPrefix(name, ends[i][0]) && strings.HasSuffix(name, ends[i][1]) {
+				if matched, _ := path.Match(glob, name); matched {
+					return glob
+				}
+			}
+		}
+		return ""
+	}
+	byName := selecting(validateEach("Name", globs, validateGlob), Skip("name matches none of %q", globs),
+		func(object Object) bool { return matching(object) != "" }, func(object Object) Verdict { return Match("name matches %s", matching(object)) })
+	byName.fixed = true
+	return byName
 }
 
 // OlderThan matches once an object's age has reached the period. Zero means never; see [Immediately].

@@ -281,3 +281,24 @@ func TestAPlanStopsWhereTheSequenceWould(t *testing.T) {
 		assert.Equal(t, outcomes{"first": cleanup.Protected}, kubetest.Outcomes(report.Entries))
 	}
 }
+
+func TestManyNamespacesShareACensusOfKinds(t *testing.T) {
+	w := newWorld(t)
+	const many = 12
+	for i := range many {
+		name := fmt.Sprint(w.ns, "-", i)
+		w.add(&corev1.Namespace{ObjectMeta: kubetest.Meta("", name)}, labelled("of", w.ns))
+		w.configMap("settings", in(name))
+		if i%2 == 0 {
+			w.widget("marked", in(name), labelled(cleanup.KeepMark, "true"))
+		}
+	}
+	pipeline := w.deleteAll()
+	pipeline.Scope, pipeline.Selector = cleanup.WholeCluster(), cleanup.Query{Resource: cleanup.Namespaces, Labels: "of=" + w.ns}
+	proxy := w.through(nil)
+
+	assert.Equal(t, map[cleanup.Outcome]int{cleanup.Planned: many / 2, cleanup.Protected: many / 2}, w.plan(pipeline).Counts)
+
+	inOneNamespace := slices.DeleteFunc(proxy.Requests(), func(r kubetest.Request) bool { return r.Resource != "csistoragecapacities" || r.Namespace == "" })
+	assert.Len(t, inOneNamespace, 4, "a kind without objects is not asked for in each")
+}

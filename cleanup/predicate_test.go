@@ -3,6 +3,7 @@ package cleanup_test
 import (
 	"context"
 	"fmt"
+	"path"
 	"strings"
 	"testing"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -145,4 +147,15 @@ func TestADoubtfulObjectIsKeptAndHoldsNothingUp(t *testing.T) {
 	sequence := w.inOrder("cm", "secrets")
 	sequence.Steps[0].Pipeline.Predicate = doubt
 	assert.Equal(t, map[cleanup.Outcome]int{cleanup.Kept: 1, cleanup.Deleted: 1}, w.run(sequence).Counts)
+}
+
+func TestNameAgreesWithPathMatch(t *testing.T) {
+	for _, glob := range []string{"web", "web-*", "*-tmp", "w?b", "[uvw]eb", "we[a-c]", `web\-1`, `we\b`, "w*b*p", "*"} {
+		for _, name := range []string{"web", "web-1", "web-tmp", "webs"} {
+			want, _ := path.Match(glob, name)
+			verdict, err := cleanuptest.Cluster{}.Judge(t.Context(), cleanup.Name(glob), &corev1.ConfigMap{ObjectMeta: kubetest.Meta("a", name)})
+			require.NoError(t, err)
+			assert.Equal(t, want, verdict.IsMatch(), "%s on %s", glob, name)
+		}
+	}
 }

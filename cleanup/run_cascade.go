@@ -47,14 +47,12 @@ func (s *sweep) correctProtected(ctx context.Context) {
 		return
 	}
 	walk, going := owners.Walk{Source: graph, Exact: s.pass.catalog()}, map[types.UID]Entry{}
-	for _, report := range []*Report{s.earlier, s.record.report()} {
-		for _, entry := range report.Entries {
-			if cascade := report.cascades[entry.UID]; cascade != "" {
-				going[entry.UID] = entry
-				walk.Delete(&owners.Node{Ref: owners.Ref(entry.Ref)}, metav1.DeletionPropagation(cascade))
-			}
-		}
+	note := func(entry Entry, cascade Cascade) {
+		going[entry.UID] = entry
+		walk.Delete(&owners.Node{Ref: owners.Ref(entry.Ref)}, metav1.DeletionPropagation(cascade))
 	}
+	s.earlier.eachGoing(note)
+	s.record.eachGoing(note)
 	walk.Finish()
 	for _, n := range walk.Taken {
 		res, cause, outcome := protected[n.UID], going[n.By], Terminating

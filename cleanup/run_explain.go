@@ -47,23 +47,6 @@ func (e Explanation) String() string {
 	return text.String()
 }
 
-// Named gives a predicate one line of an [Explanation], under a name that its reader knows.
-func Named(name string, predicate Predicate) Predicate { return named{name, predicate} }
-
-type named struct {
-	name      string
-	predicate Predicate
-}
-
-func (n named) Needs() (Needs, error) { return NeedsOf(n.predicate) }
-
-func (n named) Judge(ctx context.Context, pass *Pass, item Item) Verdict {
-	if node, _ := ctx.Value(judgementKey{}).(*Judgement); node != nil {
-		node.Predicate, ctx = n.name, context.WithValue(ctx, judgementKey{}, nil)
-	}
-	return n.predicate.Judge(ctx, pass, item)
-}
-
 // Explain judges one object, and writes nothing. A cluster-scoped resource ignores the namespace.
 // The error is for an object that does not exist, or a read that failed.
 func (p Pipeline) Explain(ctx context.Context, cluster *Cluster, resource Resource, namespace, name string) (Explanation, error) {

@@ -178,13 +178,16 @@ func (g Group) prepare(ctx context.Context, cluster *Cluster, dryRun bool) (swee
 		if err := s.prepare(ctx); err != nil {
 			return nil, err
 		}
-		for _, earlier := range sweeps {
-			if s.record.mu = earlier.record.mu; !g.round.isPartial() {
-				s.record.started = earlier.record.started
+		if len(sweeps) > 0 {
+			if s.record.mu = sweeps[0].record.mu; !g.round.isPartial() {
+				s.record.started = sweeps[0].record.started
 			}
+		}
+		for _, earlier := range sweeps {
 			if reflect.DeepEqual(s.Scope, earlier.Scope) && slices.Equal(s.IgnoreAPIGroups, earlier.IgnoreAPIGroups) &&
 				slices.Equal(marksIgnoredBy(s.Override.ignores), marksIgnoredBy(earlier.Override.ignores)) && reflect.DeepEqual(s.Clock, earlier.Clock) {
 				s.shared = earlier.shared
+				break
 			}
 		}
 		sweeps = append(sweeps, s)

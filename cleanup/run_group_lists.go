@@ -26,6 +26,9 @@ type listReader struct {
 	*sweep
 	namespace string
 	labels    labels.Selector
+	// quickTests come from its predicate, and warningKey is set if it warns.
+	quickTests []func(Object) bool
+	warningKey string
 }
 
 // add takes over a rule's first pass, if it can.
@@ -36,7 +39,10 @@ func (l *sharedLists) add(ctx context.Context, s *sweep) bool {
 	}
 	for _, listing := range listings {
 		selector, _ := labels.Parse(listing.Labels) // Needs has checked it
-		reader := listReader{s, listing.Namespace, selector}
+		reader := listReader{sweep: s, namespace: listing.Namespace, labels: selector, quickTests: quickTests(s.Predicate)}
+		if s.needs.Warn != nil {
+			reader.warningKey = s.needs.Warn.key()
+		}
 		listing.Whole, listing.Resume = s.pass.wantsFull(listing.Resource), true
 		i := slices.IndexFunc(*l, func(list *sharedList) bool { return list.canWidenTo(listing) })
 		if i < 0 {
@@ -124,8 +130,18 @@ func (l *sharedList) fail(ctx context.Context, err error) {
 	}
 }
 
-func (r listReader) selects(object Object) bool {
+func (r *listReader) selects(object Object) bool {
 	return (r.namespace == "" || r.namespace == object.GetNamespace()) && r.labels.Matches(labels.Set(object.GetLabels()))
+}
+
+// skips reports whether the rule would plainly keep an object, and has no warning to take off it.
+func (r *listReader) skips(object Object) bool {
+	for _, passes := range r.quickTests {
+		if !passes(object) {
+			return r.warningKey == "" || object.GetAnnotations()[r.warningKey] == ""
+		}
+	}
+	return false
 }
 
 // judge shows an object to each rule that selects it. Of the plain Keeps only one is recorded: that
@@ -135,12 +151,13 @@ func (l *sharedList) judge(ctx context.Context, item Item, reported bool) {
 	var kept result
 	item.hasNoKeepMark = !mayBeKept(item.object)
 	l.readers[0].round.noteWarnings(item)
-	for _, reader := range l.readers {
+	for i := range l.readers {
+		reader := &l.readers[i]
+		if reader.sweep == last || ((keeper != nil || reported) && reader.skips(item.object)) || !reader.selects(item.object) {
+			continue
+		}
 		if ctx.Err() != nil {
 			return
-		}
-		if reader.sweep == last || !reader.selects(item.object) {
-			continue
 		}
 		last = reader.sweep
 		res := reader.decide(ctx, item)

@@ -26,7 +26,7 @@ type origin struct{ step, rule, cluster string }
 // recorder gathers a run's results from its workers and tells the observers.
 type recorder struct {
 	// started is how old a discovery may be.
-	began, started time.Time
+	started time.Time
 	// now is the time that due times go by.
 	now func() time.Time
 	origin
@@ -41,9 +41,10 @@ type recorder struct {
 	// decided is true once a candidate had a verdict, and incomplete once more than a write has failed.
 	decided, incomplete atomic.Bool
 
-	mu          *sync.Mutex // shared in a Group, whose observers must not be called concurrently either
-	results     map[types.UID]*result
-	unlisted    map[Outcome]int // the objects that get no entry
+	mu      *sync.Mutex // shared in a Group, whose observers must not be called concurrently either
+	results map[types.UID]*result
+	// sofar has the objects that are gone, and counts those that get no entry.
+	sofar       *Report
 	doubts, due int
 	nextDue     time.Time
 	failures    []*failure
@@ -64,8 +65,8 @@ func newRecorder(ctx context.Context, origin origin, dryRun bool, observers []Ob
 		log = log.WithValues("rule", origin.rule)
 	}
 	return &recorder{
-		began: time.Now(), started: time.Now(), now: time.Now, origin: origin, mu: &sync.Mutex{}, dryRun: dryRun, observers: observers, log: log,
-		results: map[types.UID]*result{}, unlisted: map[Outcome]int{},
+		started: time.Now(), now: time.Now, origin: origin, mu: &sync.Mutex{}, dryRun: dryRun, observers: observers, log: log,
+		results: map[types.UID]*result{}, sofar: newReport(dryRun),
 	}
 }
 
@@ -99,7 +100,7 @@ func (r *recorder) recordNonMatch(ctx context.Context, res result) {
 		r.doubts++
 		r.results[res.ref.UID] = new(res)
 	default:
-		r.unlisted[res.outcome]++
+		r.sofar.Counts[res.outcome]++
 	}
 	r.announce(ctx, &res)
 }
@@ -116,6 +117,7 @@ func (r *recorder) settle(ctx context.Context, res *result, outcome Outcome, not
 	}
 	r.announceParts(ctx, res)
 	r.announce(ctx, res)
+	r.retire(res)
 }
 
 func (r *recorder) announce(ctx context.Context, res *result) {
@@ -208,60 +210,4 @@ func (r *recorder) warn(warning string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.warnings = appendNew(r.warnings, warning)
-}
-
-// report is called once the workers have ended.
-func (r *recorder) report() *Report {
-	report := newReport(r.dryRun)
-	report.began, report.Due, report.incomplete = r.began, r.due, r.incomplete.Load()
-	maps.Copy(report.Counts, r.unlisted)
-	report.Warnings = slices.Clone(r.warnings)
-	for _, res := range r.results {
-		report.Entries = append(report.Entries, r.entryOf(res))
-		report.Counts[res.outcome]++
-		report.addVolumes(res.write.retained)
-		if res.write.changed || res.write.uncertain || res.outcome == Handled {
-			report.written.Insert(res.ref.UID)
-		}
-		if r.cascade != "" && res.goesWith == "" && res.action == callDeleter && slices.Contains([]Outcome{Planned, Terminating, Deleted}, res.outcome) {
-			report.cascades[res.ref.UID] = r.cascade.narrowedBy(res.verdict.cascade)
-		}
-		if (res.outcome == Planned && res.goesWith == "" && !r.onlyWaits) || res.stays != "" {
-			report.toWrite.Insert(res.ref.UID)
-		}
-		if r.step != "" && (res.verdict.IsMatch() || res.outcome == Protected) {
-			report.handled[stepObject{r.step, res.ref.UID}] = ""
-			if r.rechecksPatched && res.outcome == Patched {
-				report.handled[stepObject{r.step, res.ref.UID}] = res.write.version
-			}
-		}
-		report.active = report.active || res.write.changed || res.outcome == Deleted || res.outcome == AlreadyGone
-		if res.isPostponed() {
-			report.postponed++
-			report.nextDue = sooner(report.nextDue, max(time.Until(res.write.retryAt), time.Millisecond))
-			if res.outcome == Planned {
-				report.postponedPlanned++
-				delete(report.cascades, res.ref.UID)
-			}
-		}
-		if res.spared {
-			report.spared = append(report.spared, r.entryOf(res))
-		}
-	}
-	slices.SortFunc(report.Entries, func(a, b Entry) int { return a.compare(b.Ref) })
-	r.addParts(report)
-	for _, f := range r.failures {
-		if f.more > 0 {
-			report.Errors = append(report.Errors, fmt.Errorf("%w (and %d more like it)", f.err, f.more))
-		} else {
-			report.Errors = append(report.Errors, f.err)
-		}
-	}
-	if r.dropped > 0 {
-		report.Errors = append(report.Errors, fmt.Errorf("%d more errors", r.dropped))
-	}
-	if !r.nextDue.IsZero() {
-		report.nextDue = sooner(report.nextDue, max(r.nextDue.Sub(r.now()), time.Millisecond)) // zero would mean never
-	}
-	return report
 }

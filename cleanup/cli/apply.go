@@ -108,20 +108,14 @@ func bareGroup(text string) string {
 	return text
 }
 
+// confine holds a pipeline to -n, also in a program that has ignored Options.Scope.
 func (f *commonFlags) confine(p cleanup.Pipeline) cleanup.Pipeline {
-	p.Predicate = confined{p.Predicate, f.namespaces}
+	inside, outside := cleanup.Match(""), cleanup.Skip("outside the namespaces that were given")
+	p.Predicate = cleanup.All(cleanup.PredicateFunc(func(_ context.Context, _ *cleanup.Pass, item cleanup.Item) cleanup.Verdict {
+		if !slices.Contains(f.namespaces, item.Ref().Namespace) {
+			return outside
+		}
+		return inside
+	}), p.Predicate)
 	return p
-}
-
-// confined holds a predicate to -n, also in a program that has ignored Options.Scope.
-type confined struct {
-	cleanup.Predicate
-	namespaces []string
-}
-
-func (c confined) Judge(ctx context.Context, pass *cleanup.Pass, item cleanup.Item) cleanup.Verdict {
-	if !slices.Contains(c.namespaces, item.Ref().Namespace) {
-		return cleanup.Skip("outside the namespaces that were given")
-	}
-	return c.Predicate.Judge(ctx, pass, item)
 }

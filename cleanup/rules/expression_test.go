@@ -84,10 +84,10 @@ func TestNoErrorQuotesASecret(t *testing.T) {
 		} {
 			file := parse(t, "  - {name: a, resources: "+resource+", when: '"+when+"'}")
 			report, err := cleanuptest.Cluster{Objects: []cleanup.Object{secret}}.Plan(t.Context(), file.Group(cleanup.In("shop")))
-			require.NoError(t, err)
+			require.ErrorContains(t, err, "every candidate is unknown")
 			require.Len(t, report.Entries, 1)
 			assert.Contains(t, report.Entries[0].Reason, want)
-			assert.NotContains(t, report.Entries[0].Reason, kubetest.SecretValue)
+			assert.NotContains(t, report.Entries[0].Reason+err.Error(), kubetest.SecretValue)
 		}
 	}
 }

@@ -70,7 +70,7 @@ func TestAFieldThatNothingConfirmsDeletesNothing(t *testing.T) {
 		env.Apply(t, ns, object("argoproj.io/v1alpha1", "Workflow", "name: pinned", "spec: {pinned: true, steps: [{pinned: true}]}")+
 			object("argoproj.io/v1alpha1", "Workflow", "name: plain", "spec: {steps: []}")+object("typed.example.com/v1", "Gadget", "name: gadget", "spec: {}"))
 		report, err := runLater(t, env.Config, parse(t, "  - {name: a, "+rule+"}"), cleanup.In(ns), aMonth)
-		require.NoError(t, err)
+		require.Equal(t, report.Counts[cleanup.Undecided] > 0, err != nil, "%s: %v", rule, err)
 		assert.Equal(t, want, kubetest.Outcomes(report.Entries), rule)
 	}
 }
@@ -87,7 +87,7 @@ func TestConditionsOnOtherObjects(t *testing.T) {
 		ns := env.Namespace(t)
 		env.Apply(t, ns, configMap("name: a")+configMap("name: b")+configMap("name: c")+pod("name: b", ""))
 		report, err := runLater(t, env.Config, parse(t, "  - {name: a, resources: [cm], "+rule+"}"), cleanup.In(ns), 0)
-		require.NoError(t, err)
+		require.Equal(t, report.Counts[cleanup.Undecided] > 0, err != nil, "%s: %v", rule, err)
 		assert.Equal(t, want, kubetest.Outcomes(report.Entries), rule)
 	}
 }

@@ -161,7 +161,7 @@ func TestAnExpressionThatFailsNeverMatches(t *testing.T) {
 	list := "[" + strings.Repeat("1,", 99) + "1]"
 	for _, when := range []string{`!(object.data.keep == "yes")`, `object.metadata.labels.team != "a"`, list + ".all(a, " + list + ".all(b, " + list + ".all(c, " + list + ".all(d, a == d))))"} {
 		report, err := runLater(t, env.Config, parse(t, "  - {name: a, resources: [cm], when: '"+when+"'}"), cleanup.In(ns), 0)
-		require.NoError(t, err)
+		require.ErrorContains(t, err, "every candidate is unknown")
 		assert.Equal(t, outcomes{"bare": cleanup.Undecided}, kubetest.Outcomes(report.Entries))
 	}
 }

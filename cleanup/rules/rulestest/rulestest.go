@@ -109,6 +109,7 @@ func plan(ctx context.Context, cluster cleanuptest.Cluster, some []cleanup.Rule,
 		}
 	})
 	return cluster.Plan(ctx, cleanup.Group{Rules: some, Observers: []cleanup.Observer{observer}}.Wrap(func(pipeline cleanup.Pipeline) cleanup.Pipeline {
+		pipeline.MustDecide = false // a test may expect just that
 		pipeline.Preview = true
 		if kinds, ok := pipeline.Selector.(cleanup.Kinds); ok { // so that the rule says why it passes an object over
 			kinds.Labels = ""

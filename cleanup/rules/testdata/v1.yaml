@@ -65,3 +65,4 @@ rules:
     during: ["Mon-Fri 07:00-19:00 Europe/Berlin"]
     notDuring: ["2026-12-20/2027-01-04"]
     action: {scale: previous}
+  - {name: warned-ahead, resources: [configmaps], ttl: [kubesweep], warn: 1d, warnAhead: true}

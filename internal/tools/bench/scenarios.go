@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"filippo.io/age"
+
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -31,13 +33,14 @@ func scenarios() []scenario {
 		{"confirm", "delete 200 ConfigMaps and confirm that they are gone", confirming},
 		{"scan", "scan 20,000 ConfigMaps of 8 KiB, none matching", scanning},
 		{"scale", "scan 20,000 and then 200,000 ConfigMaps of 256 bytes, without and with a selector", scaling},
-		{"backup", "delete 3,000 ConfigMaps of 2 KiB with and without a backup, then 300 and 1,200 of 200 KiB with one", backingUp},
+		{"backup", "delete 3,000 ConfigMaps of 2 KiB without a backup, with one and with an encrypted one, then 300 and 1,200 of 200 KiB with one", backingUp},
 		{"restore", "restore 3,000 ConfigMaps of 2 KiB, then all of 375 and of 1,500 of 200 KiB, and one of those", restoring},
 		{"throttled", "delete 3,000 ConfigMaps while none, 2% and 10% of the requests get a 429", throttled},
 		{"kinds", "orphan-scan and the cascade guard in 1 and in 10 namespaces, with 300 CRDs and 50 ms of latency", manyKinds},
 		{"large", "janitor and orphan-scan on 1,000 objects with 200 KB annotations, then large custom resources, then long dotted words", largeObjects},
 		{"tree", "--tree -o json of ownership chains of 2,000 and 4,000", deepTree},
-		{"rules", "one rule and then fifty over 20,000 ConfigMaps of 2 KiB, none matching", ruling},
+		{"rules", "one rule against fifty, and fifty against 500 that mostly do not apply, over 20,000 ConfigMaps of 2 KiB, none matching", ruling},
+		{"previews", "delete 200 Namespaces of 30 objects with the guard and a backup, among 100 CRDs", deletingPreviews},
 		{"jobs", "job-reaper on 10,000 Jobs and their Pods, half expired", reaping},
 		{"serve", "serve among 20,000 ConfigMaps and 100 CRDs, while ten objects come due each second", servingBusily},
 		{"soak", "two replicas of serve among 20,000 ConfigMaps, with churn, three restarts of the API server and a change of leader", soaking},
@@ -119,7 +122,12 @@ func nothing(context.Context) error { return nil }
 
 func backingUp(ctx context.Context, a arena) error {
 	saving := janitor("--backup", filepath.Join(a.programs, "backups"))
-	if err := a.race(ctx, race{objects: 3000, before: a.expired(3000), after: a.left(0), contenders: []contender{saving, janitor()}}); err != nil {
+	key, err := age.GenerateX25519Identity()
+	if err != nil {
+		return err
+	}
+	encrypting := slices.Concat(saving, contender{"--backup-recipient", key.Recipient().String()})
+	if err := a.race(ctx, race{objects: 3000, before: a.expired(3000), after: a.left(0), contenders: []contender{janitor(), saving, encrypting}}); err != nil {
 		return err
 	}
 	a.rounds = 1

@@ -18,12 +18,9 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-
-	"github.com/kubesweep/kubesweep/internal/testing/testcluster"
 )
 
 const (
@@ -118,11 +115,7 @@ func (a arena) populate(ctx context.Context) error {
 
 func servingBusily(ctx context.Context, a arena) error {
 	const perSecond, seconds, idle = 10, 60, 15 * time.Second
-	var crds []*apiextensionsv1.CustomResourceDefinition
-	for i := range 100 {
-		crds = append(crds, testcluster.CRD(fmt.Sprintf("g%d.example.com/v1", i/10), fmt.Sprint("Kind", i, "x")))
-	}
-	if err := errors.Join(a.install(crds...), a.populate(ctx)); err != nil {
+	if err := errors.Join(a.installHundredCRDs(), a.populate(ctx)); err != nil {
 		return err
 	}
 	due, first := map[string]time.Time{}, time.Now().Truncate(time.Second).Add(20*time.Second)
