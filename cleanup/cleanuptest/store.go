@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -131,6 +133,6 @@ func (s *server) Update(_ context.Context, resource *kubeapi.Resource, next *uns
 	return nil
 }
 
-func (s *server) Delete(ctx context.Context, resource *kubeapi.Resource, object *unstructured.Unstructured) error {
+func (s *server) Delete(ctx context.Context, resource *kubeapi.Resource, object *unstructured.Unstructured, _ *metav1.DeleteOptions) error {
 	return s.Update(ctx, resource, object)
 }

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -77,8 +79,9 @@ func (s fakeStore) Update(ctx context.Context, _ *kubeapi.Resource, object *unst
 	return err
 }
 
-func (s fakeStore) Delete(ctx context.Context, _ *kubeapi.Resource, object *unstructured.Unstructured) error {
-	if err := s.client.Delete(ctx, object.DeepCopy()); err != nil || len(object.GetFinalizers()) == 0 {
+func (s fakeStore) Delete(ctx context.Context, _ *kubeapi.Resource, object *unstructured.Unstructured, sent *metav1.DeleteOptions) error {
+	options := &client.DeleteOptions{PropagationPolicy: sent.PropagationPolicy, GracePeriodSeconds: sent.GracePeriodSeconds}
+	if err := s.client.Delete(ctx, object.DeepCopy(), options); err != nil || len(object.GetFinalizers()) == 0 {
 		return err
 	}
 	held := object.DeepCopy()

@@ -34,7 +34,7 @@ type Store interface {
 	// Update stores an object, and gives it a new resourceVersion.
 	Update(context.Context, *kubeapi.Resource, *unstructured.Unstructured) error
 	// Delete is given the object with a deletionTimestamp. Its finalizers hold it.
-	Delete(context.Context, *kubeapi.Resource, *unstructured.Unstructured) error
+	Delete(context.Context, *kubeapi.Resource, *unstructured.Unstructured, *metav1.DeleteOptions) error
 }
 
 // Server checks preconditions, and has no garbage collector, admission or RBAC.

@@ -6,6 +6,8 @@ import (
 	"io"
 	"net/http"
 
+	"k8s.io/utils/ptr"
+
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -19,7 +21,8 @@ import (
 // write applies a delete, an eviction or a patch, of which one of a subresource goes to the object.
 // A deleted object stays while it has finalizers.
 func (s *Server) write(request *http.Request, resource *kubeapi.Resource, old *unstructured.Unstructured) (runtime.Object, *apierrors.StatusError) {
-	next, err := applied(request, old)
+	var options metav1.DeleteOptions
+	next, err := applied(request, old, &options)
 	switch {
 	case err != nil:
 		return nil, apierrors.NewBadRequest(err.Error())
@@ -28,11 +31,12 @@ func (s *Server) write(request *http.Request, resource *kubeapi.Resource, old *u
 	case request.URL.Query().Has("dryRun"):
 		return next, nil
 	}
-	store := s.Store.Delete
 	if request.Method == http.MethodPatch {
-		store = s.Store.Update
+		err = s.Store.Update(request.Context(), resource, next)
+	} else {
+		err = s.Store.Delete(request.Context(), resource, next, &options)
 	}
-	if err := store(request.Context(), resource, next); err != nil {
+	if err != nil {
 		return nil, statusOf(err)
 	}
 	if request.Method == http.MethodPost {
@@ -49,24 +53,24 @@ func statusOf(err error) *apierrors.StatusError {
 }
 
 // applied returns the object after a write, with the UID and resourceVersion that the write expects.
-func applied(request *http.Request, old *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+// It fills in the options of a deletion.
+func applied(request *http.Request, old *unstructured.Unstructured, options *metav1.DeleteOptions) (*unstructured.Unstructured, error) {
 	body, err := io.ReadAll(request.Body)
 	if err != nil {
 		return nil, err
 	}
 	next := old.DeepCopy()
 	if request.Method != http.MethodPatch {
-		var options metav1.DeleteOptions
 		if request.Method == http.MethodPost {
-			err = json.Unmarshal(body, &policyv1.Eviction{DeleteOptions: &options})
+			err = json.Unmarshal(body, &policyv1.Eviction{DeleteOptions: options})
 		} else {
-			err = json.Unmarshal(body, &options)
+			err = json.Unmarshal(body, options)
 		}
 		if err != nil {
 			return nil, err
 		}
 		next.SetUID(*options.Preconditions.UID)
-		next.SetResourceVersion(*options.Preconditions.ResourceVersion)
+		next.SetResourceVersion(ptr.Deref(options.Preconditions.ResourceVersion, old.GetResourceVersion()))
 		next.SetDeletionTimestamp(new(metav1.Now()))
 		return next, nil
 	}
