@@ -184,7 +184,7 @@ func (g Group) prepare(ctx context.Context, cluster *Cluster, dryRun bool) (swee
 			}
 			if reflect.DeepEqual(s.Scope, earlier.Scope) && slices.Equal(s.IgnoreAPIGroups, earlier.IgnoreAPIGroups) &&
 				slices.Equal(marksIgnoredBy(s.Override.ignores), marksIgnoredBy(earlier.Override.ignores)) && reflect.DeepEqual(s.Clock, earlier.Clock) {
-				s.shared = earlier.shared
+				s.shared, s.record.tenancy = earlier.shared, earlier.record.tenancy
 			}
 		}
 		sweeps = append(sweeps, s)

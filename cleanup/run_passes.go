@@ -224,7 +224,7 @@ func (s *sweep) nextPass(ctx context.Context) error {
 	s.shared = nil
 	if err == nil {
 		if s.pass, s.namesChecked = pass, true; s.step == "" { // a later step counts on this one having seen everything
-			pass.tenancy = &s.record.tenancy
+			pass.tenancy = s.record.tenancy
 		}
 		if glimpses := s.round.glimpses(); s.Cache != nil || len(glimpses) > 0 {
 			s.screen = pass.variant(s.screenKey())

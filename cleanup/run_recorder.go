@@ -37,7 +37,7 @@ type recorder struct {
 	onlyWaits       bool
 	observers       []Observer
 	log             logr.Logger
-	tenancy         tenancy
+	tenancy         *tenancy // shared by the rules of a Group that share their evidence
 	// decided is true once a candidate had a verdict, and incomplete once more than a write has failed.
 	decided, incomplete atomic.Bool
 
@@ -65,7 +65,7 @@ func newRecorder(ctx context.Context, origin origin, dryRun bool, observers []Ob
 	}
 	return &recorder{
 		began: time.Now(), started: time.Now(), now: time.Now, origin: origin, mu: &sync.Mutex{}, dryRun: dryRun, observers: observers, log: log,
-		results: map[types.UID]*result{}, unlisted: map[Outcome]int{},
+		results: map[types.UID]*result{}, unlisted: map[Outcome]int{}, tenancy: &tenancy{},
 	}
 }
 
