@@ -78,6 +78,9 @@ func (f *commonFlags) declare(flags *pflag.FlagSet, p Program) {
 	f.backups.declare(flags)
 	f.notices.declare(flags, p)
 	f.manifest.declare(flags)
+	if p.ReadOnly {
+		hideWriteFlags(flags)
+	}
 }
 
 func (f *commonFlags) declareSelector(flags *pflag.FlagSet) {
@@ -108,6 +111,11 @@ func (f *commonFlags) gave(name string) bool {
 }
 
 func (f *commonFlags) validate(p Program) error {
+	if p.ReadOnly {
+		if err := f.onlyRead(); err != nil {
+			return err
+		}
+	}
 	if p.Confirm.Flag != "" && !f.confirmed && f.dryRun == dryRunOff {
 		f.dryRun = dryRunClient
 	}

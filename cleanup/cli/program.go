@@ -51,6 +51,8 @@ type Program struct {
 	NamespaceUsage string
 	// Confirm, if set, makes the program only report unless this switch is given.
 	Confirm Switch
+	// ReadOnly makes every run a dry run, and refuses the flags that only matter to writes.
+	ReadOnly bool
 	// ListKept gives kept objects an entry in the report too, for a program that has few.
 	ListKept bool
 	// Timeout is the default of --timeout: 30 minutes if zero.
