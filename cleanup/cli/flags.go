@@ -30,6 +30,7 @@ type commonFlags struct {
 	maxDeletions, workers int
 	qps                   float32
 	format                string
+	formats               []string
 	timeout               *timeoutFlag
 	manifest              manifestFlags
 	notices               noticeFlags
@@ -66,11 +67,11 @@ func (f *commonFlags) declare(flags *pflag.FlagSet, p Program) {
 	flags.Float32Var(&f.qps, "qps", 0, "send at most `N` requests a second (default: as the server allows)")
 	f.connection.declare(flags, "; repeats, to work on several clusters")
 
-	f.declareOutput(flags)
+	f.declareOutput(flags, formatHTML)
 	flags.BoolVarP(&f.verbose, "verbose", "v", false, "log each outcome, and why each object was kept, to stderr")
 	flags.BoolVar(&f.printRBAC, "print-rbac", false, "print the roles that this command line needs, without contacting a cluster")
 	flags.Var(&listValue[string]{into: &f.ignoredGroups}, "ignore-api-group", "API groups to do without while they are down; their objects then count as neither users nor dependants")
-	flags.BoolVar(&f.showDoubtful, "show-doubtful", false, "list doubtful objects in the table, and not only count them")
+	flags.BoolVar(&f.showDoubtful, "show-doubtful", false, "list every doubtful object in the table, and not only likely litter and claims")
 	flags.BoolVar(&f.gentle, "gentle", false, "slow down whenever the API server does, so that its other clients hardly notice")
 	if p.Serve {
 		f.serving.declare(flags, p)
@@ -101,9 +102,15 @@ func (f *commonFlags) declareDryRun(flags *pflag.FlagSet) {
 	flags.VarPF(&f.dryRun, "dry-run", "", "only show what would happen; with =server, have the server check each write").NoOptDefVal = "true"
 }
 
-func (f *commonFlags) declareOutput(flags *pflag.FlagSet) {
-	flags.StringVarP(&f.format, "output", "o", formatTable, "the report's `format`: table, json or yaml")
-	flags.Lookup("output").Annotations = map[string][]string{choices: {formatTable, formatJSON, formatYAML}}
+func (f *commonFlags) declareOutput(flags *pflag.FlagSet, further ...string) {
+	f.formats = append([]string{formatTable, formatJSON, formatYAML}, further...)
+	flags.StringVarP(&f.format, "output", "o", formatTable, "the report's `format`: "+f.describeFormats())
+	flags.Lookup("output").Annotations = map[string][]string{choices: f.formats}
+}
+
+func (f *commonFlags) describeFormats() string {
+	last := len(f.formats) - 1
+	return strings.Join(f.formats[:last], ", ") + " or " + f.formats[last]
 }
 
 func (f *commonFlags) gave(name string) bool {
@@ -151,8 +158,8 @@ func (f *commonFlags) validateShared() error {
 	switch {
 	case f.allNamespaces && f.gave("namespace"):
 		return Usagef("give -n or -A, not both")
-	case !slices.Contains([]string{"", formatTable, formatJSON, formatYAML}, f.format):
-		return Usagef("--output %q: use table, json or yaml", f.format)
+	case f.format != "" && !slices.Contains(f.formats, f.format):
+		return Usagef("--output %q: use %s", f.format, f.describeFormats())
 	}
 	return nil
 }

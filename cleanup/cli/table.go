@@ -9,43 +9,58 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/kubesweep/kubesweep/cleanup"
+	"github.com/kubesweep/kubesweep/cleanup/cli/internal/tally"
 )
 
 // WriteTable prints a report's entries as an aligned table, with each entry's dependants drawn
-// beneath it, and ends with a one-line summary. Doubtful objects are only counted, by namespace
-// and by who may read them.
+// beneath it, and ends with a one-line summary. Of the doubtful objects, likely litter and claims
+// get a row each. The rest are counted, by namespace and by who may read them.
 func WriteTable(out io.Writer, report *cleanup.Report) error {
-	return writeTable(out, report, false, "")
+	return tableStyle{}.write(out, report)
 }
 
-func writeTable(out io.Writer, report *cleanup.Report, listDoubtful bool, whyKept string) error {
-	var listed, doubtful []cleanup.Entry
-	for _, entry := range report.Entries {
-		if entry.Grade == cleanup.Doubtful {
-			doubtful = append(doubtful, entry)
-		}
-		if entry.Grade != cleanup.Doubtful || listDoubtful {
+type tableStyle struct {
+	listDoubtful bool
+	whyKept      string
+	// now, unless it is zero, adds each entry's owner, age and size.
+	now time.Time
+}
+
+// split sets apart the doubtful entries that are only counted.
+func (t tableStyle) split(entries []cleanup.Entry) (listed, counted []cleanup.Entry) {
+	for _, entry := range entries {
+		notable := entry.Rank == cleanup.Likely || (entry.Rank == cleanup.Possible && (entry.Kind == "PersistentVolumeClaim" || entry.Bytes > 0))
+		if entry.Grade != cleanup.Doubtful || notable || t.listDoubtful {
 			listed = append(listed, entry)
+		} else {
+			counted = append(counted, entry)
 		}
 	}
+	return listed, counted
+}
+
+func (t tableStyle) write(out io.Writer, report *cleanup.Report) error {
+	listed, counted := t.split(tally.Ranked(report.Entries))
 	buffered := bufio.NewWriter(out) // its Flush reports any failure
-	dependants := writeEntries(buffered, listed)
-	if !listDoubtful && len(doubtful) > 0 {
+	dependants := t.writeEntries(buffered, listed)
+	if len(counted) > 0 {
 		if len(listed) > 0 {
 			fmt.Fprintln(buffered)
 		}
-		writeDoubtful(buffered, doubtful)
+		writeDoubtful(buffered, counted)
 	}
 
 	for _, line := range describeVolumes(report) {
 		fmt.Fprintln(buffered, line)
 	}
 	summary := summarize(report.Counts)
-	if whyKept != "" {
-		summary += ": " + Escape(whyKept)
+	doubtful := slices.DeleteFunc(append(listed, counted...), func(entry cleanup.Entry) bool { return entry.Grade != cleanup.Doubtful })
+	if t.whyKept != "" {
+		summary += ": " + Escape(t.whyKept)
 	} else if len(doubtful) > 0 {
 		summary += fmt.Sprintf(" (%d doubtful)", len(doubtful))
 	}
@@ -63,11 +78,11 @@ func writeTable(out io.Writer, report *cleanup.Report, listDoubtful bool, whyKep
 }
 
 // writeEntries returns how many of the dependants that it drew would go.
-func writeEntries(out io.Writer, entries []cleanup.Entry) (dependants int) {
+func (t tableStyle) writeEntries(out io.Writer, entries []cleanup.Entry) (dependants int) {
 	if len(entries) == 0 {
 		return 0
 	}
-	rows := [][]string{{"CLUSTER", "RULE", "STEP", "OUTCOME", "GRADE", "KIND", "NAMESPACE", "NAME", "REASON"}}
+	rows := [][]string{{"CLUSTER", "RULE", "STEP", "OUTCOME", "GRADE", "KIND", "NAMESPACE", "NAME", "OWNER", "AGE", "SIZE", "REASON"}}
 	var drawTree func(indent string, owner cleanup.Ref, branches []cleanup.Dependant, goes bool)
 	drawTree = func(indent string, owner cleanup.Ref, branches []cleanup.Dependant, goes bool) {
 		for i, branch := range branches {
@@ -79,38 +94,53 @@ func writeEntries(out io.Writer, entries []cleanup.Entry) (dependants int) {
 			if goes {
 				dependants, reason = dependants+1, "goes with "+owner.Kind+" "+owner.Name
 			}
-			rows = append(rows, []string{"", "", "", "", "", indent + fork + branch.Kind, cmp.Or(branch.Namespace, "-"), branch.Name, reason})
+			rows = append(rows, []string{"", "", "", "", "", indent + fork + branch.Kind, cmp.Or(branch.Namespace, "-"), branch.Name, "", "", "", reason})
 			drawTree(indent+trunk, branch.Ref, branch.Dependants, goes)
 		}
 	}
 
-	unused := map[int]bool{}
-	for column := range rows[0] {
-		unused[column] = true
-	}
 	for _, entry := range entries {
-		row := []string{entry.Cluster, entry.Rule, entry.Step, string(entry.Outcome), string(entry.Grade), entry.Kind, cmp.Or(entry.Namespace, "-"), entry.Name, entry.Reason}
-		for column, cell := range row {
-			unused[column], row[column] = unused[column] && cell == "", cmp.Or(cell, "-")
-		}
-		rows = append(rows, row)
+		row := []string{entry.Cluster, entry.Rule, entry.Step, string(entry.Outcome), tally.Grade(entry)}
+		rows = append(rows, dashed(append(row, t.describe(entry)...)))
 		drawTree("", entry.Ref, entry.Dependants, entry.Outcome != cleanup.Protected)
 	}
-	for i, row := range rows {
-		rows[i] = nil
-		for column, cell := range row {
-			if !unused[column] {
-				rows[i] = append(rows[i], cell)
+	writeAligned(out, withoutEmptyColumns(rows))
+	return dependants
+}
+
+// describe has an entry's kind, namespace, name, owner, age, size and reason.
+func (t tableStyle) describe(entry cleanup.Entry) []string {
+	if t.now.IsZero() {
+		return []string{entry.Kind, entry.Namespace, entry.Name, "", "", "", entry.Reason}
+	}
+	return []string{entry.Kind, entry.Namespace, entry.Name, entry.Owner, tally.Age(entry, t.now), tally.Size(entry.Bytes), entry.Reason}
+}
+
+func dashed(cells []string) []string {
+	for i, cell := range cells {
+		cells[i] = cmp.Or(cell, "-")
+	}
+	return cells
+}
+
+// withoutEmptyColumns always keeps the namespace, as kubectl does.
+func withoutEmptyColumns(rows [][]string) [][]string {
+	for column, heading := range slices.Backward(slices.Clone(rows[0])) {
+		if heading != "NAMESPACE" && !slices.ContainsFunc(rows[1:], func(row []string) bool { return row[column] != "" && row[column] != "-" }) {
+			for i, row := range rows {
+				rows[i] = slices.Delete(row, column, column+1)
 			}
 		}
 	}
-	writeAligned(out, rows)
-	return dependants
+	return rows
 }
 
 func writeDoubtful(out io.Writer, entries []cleanup.Entry) {
 	counts := map[[2]string]int{}
 	for _, entry := range entries {
+		if entry.Rank == cleanup.Unlikely {
+			entry.Reader = "(a running product's own)"
+		}
 		counts[[2]string{cmp.Or(entry.Namespace, "-"), cmp.Or(entry.Reader, "-")}]++
 	}
 	rows := [][]string{{"NAMESPACE", "DOUBTFUL", "MAY BE READ BY"}}
@@ -145,17 +175,9 @@ func writeAligned(out io.Writer, rows [][]string) {
 }
 
 func summarize(counts map[cleanup.Outcome]int) string {
-	lastFirst := []cleanup.Outcome{
-		cleanup.Kept, cleanup.Failed, cleanup.Undecided, cleanup.Protected, cleanup.Terminating,
-		cleanup.Warned, cleanup.Handled, cleanup.Patched, cleanup.AlreadyGone, cleanup.Deleted, cleanup.Planned,
-	}
 	var parts []string
-	for _, outcome := range slices.SortedFunc(maps.Keys(counts), func(a, b cleanup.Outcome) int {
-		return slices.Index(lastFirst, b) - slices.Index(lastFirst, a)
-	}) {
-		if counts[outcome] > 0 {
-			parts = append(parts, fmt.Sprintf("%d %s", counts[outcome], outcome))
-		}
+	for _, outcome := range tally.Outcomes(counts) {
+		parts = append(parts, fmt.Sprintf("%d %s", counts[outcome], outcome))
 	}
 	return cmp.Or(strings.Join(parts, ", "), "no objects found")
 }

@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
 	"flag"
 	"fmt"
 	"time"
@@ -45,12 +44,14 @@ const (
 	NamespaceFlag
 	// SelectorFlag is -l.
 	SelectorFlag
-	// OutputFlag is -o.
+	// OutputFlag is -o, with table, json and yaml.
 	OutputFlag
 	// DryRunFlag is --dry-run, which the tool must obey itself.
 	DryRunFlag
 	// NowFlag is --now. See Options.Clock.
 	NowFlag
+	// HTMLFlag is -o with html among its formats, for a tool that prints a report.
+	HTMLFlag
 )
 
 // Invocation is one call of a command.
@@ -66,8 +67,10 @@ type Invocation struct {
 	AllNamespaces bool
 	// ServerDryRun is true, as DryRun is, for --dry-run=server.
 	ServerDryRun bool
-	// Structured is true for -o json and -o yaml.
-	Structured bool
+	// Structured is true for -o json, yaml and html, which print one document and nothing beside it. HTML is true for the last.
+	Structured, HTML bool
+	// Details may be set to give the table each entry's owner, age and size, as the other formats have them.
+	Details bool
 
 	name, whyKept string
 	flags         *commonFlags
@@ -87,15 +90,6 @@ func (i Invocation) Cluster(ctx context.Context) (*cleanup.Cluster, error) {
 	}
 	return cleanup.Connect(config)
 }
-
-// Print prints a report as a [Program] does. Return its error, which has the report's, to get a
-// program's exit code.
-func (i Invocation) Print(report *cleanup.Report) error {
-	return errors.Join(report.Err(), i.flags.printReport(i.Streams, i.name, report, i.whyKept))
-}
-
-// Encode prints a document of the tool's own: as YAML with -o yaml, and otherwise as JSON.
-func (i Invocation) Encode(document any) error { return encode(i.Out, i.flags.format, document) }
 
 // Run implements [Command].
 func (t Tool) Run(ctx context.Context, args []string, streams Streams) int {
@@ -120,7 +114,9 @@ func (t Tool) commandLine(name string, flags *commonFlags) *commandLine {
 	if t.Takes&NowFlag != 0 {
 		flags.review.declareNow(line.FlagSet)
 	}
-	if t.Takes&OutputFlag != 0 {
+	if t.Takes&HTMLFlag != 0 {
+		flags.declareOutput(line.FlagSet, formatHTML)
+	} else if t.Takes&OutputFlag != 0 {
 		flags.declareOutput(line.FlagSet)
 	}
 	flags.connection.declare(line.FlagSet, "")
@@ -159,7 +155,7 @@ func (t Tool) run(ctx context.Context, at route, args []string, streams Streams)
 func (f *commonFlags) invocation(at route, streams Streams, clusterWide bool) Invocation {
 	return Invocation{
 		Streams: streams, Options: f.options(at.name, clusterWide), Path: at.path, AllNamespaces: f.allNamespaces,
-		ServerDryRun: f.dryRun == dryRunServer, Structured: f.format == formatJSON || f.format == formatYAML, name: at.name, flags: f,
+		ServerDryRun: f.dryRun == dryRunServer, Structured: f.format != "" && f.format != formatTable, HTML: f.format == formatHTML, name: at.name, flags: f,
 	}
 }
 

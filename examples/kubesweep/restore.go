@@ -24,7 +24,7 @@ func restoreBackup() cli.Tool {
 	var printRBAC bool
 	return cli.Tool{
 		Name: "kubesweep restore", Summary: "Brings back what --backup saved, from a folder or one file of it. Never overwrites an object.",
-		Arguments: "PATH [KIND/NAME ...]", Takes: cli.NamespaceFlag | cli.SelectorFlag | cli.DryRunFlag | cli.OutputFlag,
+		Arguments: "PATH [KIND/NAME ...]", Takes: cli.NamespaceFlag | cli.SelectorFlag | cli.DryRunFlag | cli.HTMLFlag,
 		Flags: func(flags *flag.FlagSet) {
 			flags.StringVar(&restore.RunName, "run", "", "the run of this `name`, latest or all; needed if the folder has several and no object is named")
 			flags.StringVar(&restore.ClusterName, "cluster", "", "of a backup of several contexts, the one of this `name`")

@@ -97,6 +97,9 @@ func (s *stuckCommand) print(ctx context.Context, call cli.Invocation, report *c
 		verdict = fmt.Errorf("objects that are stuck: %d", len(held))
 	}
 
+	if call.HTML {
+		return errors.Join(call.Print(report, causeTable(diagnosis.Causes)), verdict)
+	}
 	if call.Structured {
 		return errors.Join(report.Err(), verdict, call.Encode(withCauses{report, diagnosis.Causes}))
 	}
@@ -177,6 +180,14 @@ func printCause(out io.Writer, cause cleanup.StuckCause) {
 	line("", cause.Command)
 	line("Forcing:", cause.Leak)
 	fmt.Fprintln(out)
+}
+
+func causeTable(causes []cleanup.StuckCause) cli.Table {
+	table := cli.Table{Heading: "Causes", Columns: []string{"Cause", "Holds", "Remedy", "Command", "Forcing"}}
+	for _, cause := range causes {
+		table.Rows = append(table.Rows, []string{cause.Problem, fmt.Sprint(len(cause.Holds)), cause.Remedy, cause.Command, cause.Leak})
+	}
+	return table
 }
 
 // withCauses is the usual report with one more field.

@@ -20,7 +20,6 @@ type settings struct {
 	minAge   time.Duration
 	minGrade string
 	scan     orphans.Scan
-	sizes    sizes
 }
 
 // New returns the command, for one run.
@@ -75,6 +74,6 @@ func (s *settings) build(options cli.Options) (cleanup.Task, error) {
 		predicate = cleanup.All(cleanup.OlderThan(s.minAge), predicate)
 	}
 	return cleanup.Pipeline{
-		Scope: options.Scope, Selector: kinds, Predicate: measuring{predicate, &s.sizes}, Deleter: cleanup.Delete{Cascade: cleanup.Background},
+		Scope: options.Scope, Selector: kinds, Predicate: predicate, Deleter: cleanup.Delete{Cascade: cleanup.Background},
 	}, nil
 }
