@@ -33,6 +33,7 @@ func program() cli.Commands {
 			"longhorn-nodes": longhornnodes.New(),
 			"orphan-scan":    orphanscan.New(),
 			"predelete-hook": predeletehook.New(),
+			"report":         reportLitter(),
 			"restore":        restoreBackup(),
 			"stuck":          findStuck(),
 			"test":           testRules(),
