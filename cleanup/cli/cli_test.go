@@ -91,7 +91,7 @@ func TestBadUsageIsOneLineAndExit2(t *testing.T) {
 		"at least 1":                        {"-A", "--workers=0"},
 		"choose 1 to 1024":                  {"-A", "--workers=99999"},
 		"--qps must be":                     {"-A", "--qps=NaN"},
-		"use table, json, yaml or html":           {"-A", "-o", "wide"},
+		"use table, json, yaml or html":     {"-A", "-o", "wide"},
 		"write --dry-run=client":            {"-A", "--dry-run", "client"},
 		"did you mean --dry-run?":           {"-A", "--dryrun"},
 		"did you mean --namespace?":         {"-namepsace", "a"},

@@ -8,6 +8,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubesweep/kubesweep/internal/testing/testcluster"
 )
@@ -38,7 +39,19 @@ func reporting(ctx context.Context, a arena) error {
 			return err
 		}
 	}
-	return a.race(ctx, race{objects: teams * (configMaps + 2*jobs), extraRounds: 3, after: nothing, contenders: []contender{
+	r := race{objects: teams * (configMaps + 2*jobs), extraRounds: 3, after: nothing, contenders: []contender{
 		{"orphan-scan", "-A", "--min-age", "0", "--check", "all"}, {"kubesweep", "report", "-A", "--min-age", "0", "--owner-key", "team"},
-	}})
+	}}
+	if err := a.race(ctx, r); err != nil {
+		return err
+	}
+	// Once it has a match, orphan-scan too looks for keep marks among the dependants.
+	for team := range teams {
+		orphan := testcluster.Pod(fmt.Sprint("team-", team), "orphan", "", 0)
+		orphan.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "ReplicaSet", Name: "gone", UID: "1"}}
+		if err := a.client.Create(ctx, orphan); err != nil {
+			return err
+		}
+	}
+	return a.race(ctx, r)
 }

@@ -36,7 +36,7 @@ func scenarios() []scenario {
 		{"throttled", "delete 3,000 ConfigMaps while none, 2% and 10% of the requests get a 429", throttled},
 		{"kinds", "orphan-scan and the cascade guard in 1 and in 10 namespaces, with 300 CRDs and 50 ms of latency", manyKinds},
 		{"large", "janitor and orphan-scan on 1,000 objects with 200 KB annotations, then large custom resources, then long dotted words", largeObjects},
-		{"report", "orphan-scan --check all and kubesweep report, with 300 CRDs, 2,000 ConfigMaps and 400 finished Jobs in 40 namespaces", reporting},
+		{"report", "orphan-scan --check all and kubesweep report, with 300 CRDs, 2,000 ConfigMaps and 400 finished Jobs in 40 namespaces, without and with proven orphans", reporting},
 		{"tree", "--tree -o json of ownership chains of 2,000 and 4,000", deepTree},
 		{"rules", "one rule and then fifty over 20,000 ConfigMaps of 2 KiB, none matching", ruling},
 		{"jobs", "job-reaper on 10,000 Jobs and their Pods, half expired", reaping},

@@ -33,7 +33,7 @@ func startBrowser(t *testing.T) *browser {
 	require.NoError(t, err)
 	answers, theirOutput, err := os.Pipe()
 	require.NoError(t, err)
-	profile, err := os.MkdirTemp("", "kubesweep-chromium-") // its helpers may still write there when the test ends
+	profile, err := os.MkdirTemp("", "kubesweep-chromium-") //nolint:usetesting // its child processes may still write there when the test ends
 	require.NoError(t, err)
 	args := []string{
 		"--headless", "--remote-debugging-pipe", "--user-data-dir=" + profile, "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync",
