@@ -85,7 +85,7 @@ func testCommandLines(t *testing.T, programs string) {
 			if strings.Contains(line, "image-check") || strings.Contains(line, "launch") || strings.Contains(line, "$") || strings.Contains(line, "--identity") {
 				line = regexp.MustCompile(`"?\$\(.*?\)"?|"?\$\w+"?`).ReplaceAllString(line, "value") + " --help" // these would ask a registry, or need a key
 			}
-			if output, err := shell(t, folder, programs, filepath.Join(folder, "absent"), line+" <install.yaml"); err != nil {
+			if output, err := shell(t, folder, programs, filepath.Join(folder, "absent"), line+" <install.yaml >/dev/null"); err != nil {
 				assert.Regexp(t, "^[^\n]*(kubeconfig|cluster)[^\n]*\n$", output, "%s: %s", path, line)
 			}
 			checked++
