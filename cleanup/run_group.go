@@ -186,7 +186,7 @@ func (g Group) prepare(ctx context.Context, cluster *Cluster, dryRun bool) (swee
 		for _, earlier := range sweeps {
 			if reflect.DeepEqual(s.Scope, earlier.Scope) && slices.Equal(s.IgnoreAPIGroups, earlier.IgnoreAPIGroups) &&
 				slices.Equal(marksIgnoredBy(s.Override.ignores), marksIgnoredBy(earlier.Override.ignores)) && reflect.DeepEqual(s.Clock, earlier.Clock) {
-				s.shared = earlier.shared
+				s.shared, s.record.tenancy = earlier.shared, earlier.record.tenancy
 				break
 			}
 		}

@@ -68,7 +68,7 @@ func testCommandLines(t *testing.T, programs string) {
 	folder, checked := t.TempDir(), 0
 	for name, content := range map[string]string{
 		"rules.yaml": rulesHeader + "- {name: a, resources: [cm], olderThan: 1d}", "install.yaml": "{apiVersion: v1, kind: Namespace, metadata: {name: a}}", "backups/empty": "",
-		"plan.json": `{"entries": [], "dryRun": true}`,
+		"plan.json":    `{"entries": [], "dryRun": true}`,
 		"objects.yaml": "{apiVersion: v1, kind: Namespace, metadata: {name: a, annotations: {test.kubesweep.io/expect: kept}}}",
 	} {
 		require.NoError(t, os.MkdirAll(filepath.Dir(filepath.Join(folder, name)), 0o700))
@@ -85,7 +85,7 @@ func testCommandLines(t *testing.T, programs string) {
 			if strings.Contains(line, "image-check") || strings.Contains(line, "launch") || strings.Contains(line, "$") || strings.Contains(line, "--identity") {
 				line = regexp.MustCompile(`"?\$\(.*?\)"?|"?\$\w+"?`).ReplaceAllString(line, "value") + " --help" // these would ask a registry, or need a key
 			}
-			if output, err := shell(t, folder, programs, filepath.Join(folder, "absent"), line+" <install.yaml"); err != nil {
+			if output, err := shell(t, folder, programs, filepath.Join(folder, "absent"), line+" <install.yaml >/dev/null"); err != nil {
 				assert.Regexp(t, "^[^\n]*(kubeconfig|cluster)[^\n]*\n$", output, "%s: %s", path, line)
 			}
 			checked++
