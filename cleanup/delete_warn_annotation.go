@@ -74,25 +74,26 @@ func (w warning) postponedTo(period time.Duration, now time.Time) time.Time {
 // due returns when a valid warning runs out, or zero. If the Period has changed since, the later time applies.
 func (w Warn) due(item Item, found warning) time.Time {
 	due, err := kubeapi.ParseEnd(found.Due)
-	if err != nil || found.Revision != w.Revision || !kubeapi.IsSet(found.Warned) || (found.Check == found.checksum() && w.wasPutBack(item)) {
+	if err != nil || found.Revision != w.Revision || !kubeapi.IsSet(found.Warned) || w.wasPutBack(item, found) {
 		return time.Time{}
 	}
 	return later(due, found.Warned.Add(w.Period))
 }
 
-// wasPutBack reports whether another program was the last to set the annotation, as "kubectl rollout
-// undo" does from a ReplicaSet's copy. That warning may have been withdrawn since.
-func (w Warn) wasPutBack(item Item) (byOther bool) {
+// wasPutBack reports whether the annotation has come back from a copy, as by "kubectl rollout undo" from a
+// ReplicaSet. That warning may have been withdrawn since. It shows by times that nobody has edited, and
+// that another program was the last to set. kubectl names its field manager for every command that edits.
+func (w Warn) wasPutBack(item Item, found warning) (putBack bool) {
 	field := []byte(`"f:` + w.key() + `"`)
 	for _, entry := range item.object.GetManagedFields() {
 		if entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), field) {
 			if entry.Manager == warningManager || entry.Manager == "ancient-changes" { // into which the server merges the oldest
 				return false
 			}
-			byOther = true
+			putBack = putBack || found.Check == found.checksum() || entry.Manager == "kubectl" || entry.Manager == "kubectl-rollout"
 		}
 	}
-	return byOther
+	return putBack
 }
 
 // isAnothersShare reports whether the object is outside this run's Labels, and its warning still

@@ -79,6 +79,11 @@ func TestAWarningOfVersion1IsHonoured(t *testing.T) {
 		w.Patch(t, victim, fmt.Sprintf(`{"metadata":{"annotations":{%q:%q}}}`, warningKey, value))
 		assert.Equal(t, outcome, kubetest.Outcomes(w.run(w.warning(0, nil)).Entries)[name])
 	}
+
+	undone := w.configMap("undone", labelled("stale", "yes"))
+	undone.SetAnnotations(map[string]string{warningKey: fmt.Sprintf(`{"version":1,"uid":%q,"warned":"2020-01-01T00:00:00Z","due":"2020-01-02T00:00:00Z"}`, undone.GetUID())})
+	require.NoError(t, w.Client.Update(t.Context(), undone, client.FieldOwner("kubectl")))
+	assert.Equal(t, cleanup.Warned, w.outcomesAt(0, nil)["undone"], "unless a rollback has brought it back")
 }
 
 func TestAWarningThatIsNotDeliveredStartsNoPeriod(t *testing.T) {

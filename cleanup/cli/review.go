@@ -81,21 +81,32 @@ func parsePlan(content []byte) (*cleanup.Report, error) {
 	if len(content) > maxPlanBytes {
 		return nil, fmt.Errorf("the plan is larger than %d MiB", maxPlanBytes>>20)
 	}
-	var plan cleanup.Report
-	switch err := json.Unmarshal(content, &plan); {
+	var saved struct { // only what decides, since other tools may have rewritten the times and numbers
+		Entries []struct {
+			cleanup.Ref
+			Outcome             cleanup.Outcome
+			Action              cleanup.Action
+			Step, Rule, Cluster string
+		}
+		Clusters []cleanup.Origin
+		DryRun   bool
+	}
+	switch err := json.Unmarshal(content, &saved); {
 	case err != nil:
 		return nil, fmt.Errorf("it is not a plan in JSON (%w): %s", err, howToMake)
-	case plan.Entries == nil:
+	case saved.Entries == nil:
 		return nil, errors.New("it has no entries, so it is not a plan: " + howToMake)
-	case !plan.DryRun:
+	case !saved.DryRun:
 		return nil, errors.New("it is not the report of a dry run: " + howToMake)
 	}
-	if i := slices.IndexFunc(plan.Entries, func(entry cleanup.Entry) bool {
-		return entry.UID == "" || entry.Outcome == "" || entry.Kind == "" || entry.Name == ""
-	}); i >= 0 {
-		return nil, fmt.Errorf("entry %d lacks its kind, name, uid or outcome", i+1)
+	plan := &cleanup.Report{Clusters: saved.Clusters}
+	for i, e := range saved.Entries {
+		if e.UID == "" || e.Outcome == "" || e.Kind == "" || e.Name == "" {
+			return nil, fmt.Errorf("entry %d lacks its kind, name, uid or outcome", i+1)
+		}
+		plan.Entries = append(plan.Entries, cleanup.Entry{Ref: e.Ref, Outcome: e.Outcome, Action: e.Action, Step: e.Step, Rule: e.Rule, Cluster: e.Cluster})
 	}
-	return &plan, nil
+	return plan, nil
 }
 
 // identify asks which cluster this is, if a plan is being saved or applied.
