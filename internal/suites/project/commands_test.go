@@ -11,6 +11,8 @@ import (
 	"strings"
 	"testing"
 
+	"filippo.io/age"
+
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -66,7 +68,10 @@ func shell(t *testing.T, folder, path, kubeconfig, line string) (string, error) 
 // testCommandLines runs each command line of our programs in the docs as far as it gets without a cluster.
 func testCommandLines(t *testing.T, programs string) {
 	folder, checked := t.TempDir(), 0
+	key, err := age.GenerateX25519Identity()
+	require.NoError(t, err)
 	for name, content := range map[string]string{
+		"key.txt":    key.String(),
 		"rules.yaml": rulesHeader + "- {name: a, resources: [cm], olderThan: 1d}", "install.yaml": "{apiVersion: v1, kind: Namespace, metadata: {name: a}}", "backups/empty": "",
 		"plan.json":    `{"entries": [], "dryRun": true}`,
 		"objects.yaml": "{apiVersion: v1, kind: Namespace, metadata: {name: a, annotations: {test.kubesweep.io/expect: kept}}}",
@@ -81,12 +86,13 @@ func testCommandLines(t *testing.T, programs string) {
 			if _, err := os.Stat(filepath.Join(programs, found[1])); err != nil {
 				continue
 			}
-			line := found[1] + " " + found[2]
-			if strings.Contains(line, "image-check") || strings.Contains(line, "launch") || strings.Contains(line, "$") || strings.Contains(line, "--identity") {
-				line = regexp.MustCompile(`"?\$\(.*?\)"?|"?\$\w+"?`).ReplaceAllString(line, "value") + " --help" // these would ask a registry, or need a key
+			line := regexp.MustCompile(`"?\$\(.*?\)"?|"?\$\w+"?`).ReplaceAllString(found[1]+" "+found[2], "value")
+			line = strings.Replace(line, "--backup-recipient value", "--backup-recipient "+key.Recipient().String(), 1)
+			if strings.Contains(line, "image-check check") && !strings.Contains(line, "--cluster") { // it would ask a registry
+				line += " --help"
 			}
 			if output, err := shell(t, folder, programs, filepath.Join(folder, "absent"), line+" <install.yaml >/dev/null"); err != nil {
-				assert.Regexp(t, "^[^\n]*(kubeconfig|cluster)[^\n]*\n$", output, "%s: %s", path, line)
+				assert.Regexp(t, `^[\w -]+: (cluster "\w+": )?(no kubeconfig with a current context|kubeconfig: )`, output, "%s: %s", path, line)
 			}
 			checked++
 		}
