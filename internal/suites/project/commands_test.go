@@ -71,6 +71,7 @@ func testCommandLines(t *testing.T, programs string) {
 	key, err := age.GenerateX25519Identity()
 	require.NoError(t, err)
 	for name, content := range map[string]string{
+		"reaper.yaml": "{apiVersion: v1, kind: Pod, metadata: {name: a}, spec: {containers: [{name: a, image: a}]}}", ".docker/config.json": `{"auths": {}}`,
 		"key.txt":    key.String(),
 		"rules.yaml": rulesHeader + "- {name: a, resources: [cm], olderThan: 1d}", "install.yaml": "{apiVersion: v1, kind: Namespace, metadata: {name: a}}", "backups/empty": "",
 		"plan.json":    `{"entries": [], "dryRun": true}`,
