@@ -121,7 +121,7 @@ func TestATenantGetsResultsAndOneWarning(t *testing.T) {
 }
 
 func TestTheChartsDefaultRolesAreTheGenerated(t *testing.T) {
-	roles, err := os.ReadFile("../chart/files/roles.yaml")
+	roles, err := os.ReadFile("chart/files/roles.yaml")
 	require.NoError(t, err)
-	assert.Equal(t, string(roles), kubesweep(t, nil, "run -f ../chart/files/rules.yaml --all-namespaces --dry-run --print-rbac").Stdout)
+	assert.Equal(t, string(roles), kubesweep(t, nil, "run -f chart/files/rules.yaml --all-namespaces --dry-run --print-rbac").Stdout)
 }

@@ -21,7 +21,7 @@ import (
 
 func TestTheChartWarnsDeletesAndRestores(t *testing.T) {
 	t.Parallel()
-	const chart = "../../../examples/chart"
+	const chart = "../../../examples/kubesweep/chart"
 	c := connect(t)
 	runsIn, team, disk := c.namespace("sweeper", "restricted"), c.namespace("team", "restricted"), t.TempDir()
 	require.NoError(t, os.Chmod(disk, 0o777))

@@ -1,5 +1,5 @@
 # From the repository's root:
-#   docker build -f examples/Dockerfile --build-arg VERSION=v1 -t kubesweep:v1 .
+#   docker build -f examples/kubesweep/Dockerfile --build-arg VERSION=v1 -t kubesweep:v1 .
 # With --build-arg PROGRAM=job-reaper, the image holds only that program.
 FROM --platform=$BUILDPLATFORM docker.io/library/golang:1.26 AS build
 ARG PROGRAM=kubesweep VERSION TARGETARCH
