@@ -41,7 +41,7 @@ type Warn struct {
 	Labels string
 
 	// Notify, if set, is given the new warnings first, by [Entry.Owner] and up to 100 at a time. Those for
-	// which it fails are not recorded, so their period does not start. See [Webhook.Notify].
+	// which it fails are not recorded, so their period does not start. See [Webhook.Notify] and [UndeliveredError].
 	Notify func(ctx context.Context, owner string, warnings []Entry) error
 }
 

@@ -114,7 +114,7 @@ func TestAWarningThatIsNotDeliveredStartsNoPeriod(t *testing.T) {
 	assert.Contains(t, <-bodies+<-bodies, "2 objects of a\nConfigMap "+w.ns+"/one: ")
 
 	require.NoError(t, webhook.Summarize(t.Context(), report))
-	assert.Equal(t, "kubesweep: 1 failed, 2 warned, 1 error", <-bodies)
+	assert.Regexp(t, "^kubesweep: 1 failed, 2 warned, 1 error\n.*the webhook answered 502", <-bodies)
 	server.Close()
 	assert.NotRegexp(t, `s3cret|127\.0`, fmt.Sprintf("%v %+v", webhook.Summarize(t.Context(), report), webhook))
 }

@@ -3,6 +3,7 @@ package cleanup
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -91,6 +92,12 @@ func (s *sweep) notifyOwners(ctx context.Context) {
 	}
 	unwarned := slices.DeleteFunc(s.record.inState(""), func(res *result) bool { return res.action != giveWarning })
 	slices.SortFunc(unwarned, func(a, b *result) int { return a.ref.compare(b.ref) })
+	posting := ctx
+	if deadline, bounded := ctx.Deadline(); bounded { // leaves time to record what was posted, or the next run would post it again
+		var cancel context.CancelFunc
+		posting, cancel = context.WithTimeoutCause(ctx, time.Until(deadline)*3/4, errors.New("the run has no time left for it"))
+		defer cancel()
+	}
 	for owner, owned := range groupBy(unwarned, func(res *result) string { return res.owner }) {
 		for batch := range slices.Chunk(owned, perMessage) {
 			var entries []Entry
@@ -98,12 +105,21 @@ func (s *sweep) notifyOwners(ctx context.Context) {
 				entries = append(entries, s.noticeOf(res))
 			}
 			var err error
-			panicked := recovered("notifier", func() { err = warn.Notify(ctx, owner, entries) })
+			panicked := recovered("notifier", func() { err = warn.Notify(posting, owner, entries) })
+			err = cmp.Or(err, panicked)
 			for _, res := range batch {
-				if res.write.notified = err == nil && panicked == nil; !res.write.notified {
-					s.failWrite(ctx, res, fmt.Errorf("%w: %w", errNotDelivered, cmp.Or(err, panicked)))
+				if res.write.notified = wasDelivered(res.ref, err); !res.write.notified {
+					s.failWrite(ctx, res, fmt.Errorf("%w: %w", errNotDelivered, err))
 				}
 			}
 		}
 	}
+}
+
+// wasDelivered takes an error that names no warning for the failure of all.
+func wasDelivered(ref Ref, err error) bool {
+	if some, ok := errors.AsType[*UndeliveredError](err); ok && len(some.Warnings) > 0 {
+		return !slices.ContainsFunc(some.Warnings, func(warning Entry) bool { return warning.Ref == ref })
+	}
+	return err == nil
 }
