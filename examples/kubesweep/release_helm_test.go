@@ -26,20 +26,6 @@ type realHelm struct {
 	program, home, kubeconfig string
 }
 
-// fetchHelm installs conda-forge's build into the cache, once.
-func fetchHelm(t *testing.T, major string) string {
-	cache, err := testcluster.CacheDir()
-	require.NoError(t, err)
-	prefix := filepath.Join(cache, "helm-"+major)
-	program := filepath.Join(prefix, "bin", "helm")
-	if _, err := os.Stat(program); err != nil {
-		output, err := exec.CommandContext(t.Context(), "micromamba", "create", "--yes", "--quiet", "--prefix", prefix,
-			"--override-channels", "--channel", "conda-forge", "kubernetes-helm="+major).CombinedOutput()
-		require.NoError(t, err, "put micromamba on the PATH, or Helm %s at %s: %s", major, program, output)
-	}
-	return program
-}
-
 func (h realHelm) helm(line ...string) string {
 	h.t.Helper()
 	command := exec.CommandContext(h.t.Context(), h.program, append(strings.Fields(strings.Join(line, " ")), "-n", h.ns)...)
@@ -77,7 +63,7 @@ data: {{ toJson .Values.data }}
 func TestRealHelm(t *testing.T) {
 	env := kubetest.Start(t, testcluster.Options{Controllers: []string{"garbagecollector", "namespace", "pvc-protection", "statefulset", "serviceaccount"}})
 	for _, major := range []string{"3", "4"} {
-		program := fetchHelm(t, major)
+		program := kubetest.FetchHelm(t, major)
 		for name, test := range map[string]func(realHelm){
 			"a CRD and its instance": realHelm.crdAndInstance, "hooks": realHelm.hooks, "claims": realHelm.claims,
 			"adoption": realHelm.adoption, "a tenant": realHelm.tenant, "rule and restore": realHelm.ruleAndRestore,

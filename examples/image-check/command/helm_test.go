@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/kubesweep/kubesweep/cleanup/cli"
-	"github.com/kubesweep/kubesweep/internal/testing/testcluster"
+	"github.com/kubesweep/kubesweep/internal/testing/kubetest"
 )
 
 // TestMain stands in for kubesweep when Helm starts this program under that name.
@@ -23,19 +23,6 @@ func TestMain(m *testing.M) {
 		return
 	}
 	m.Run()
-}
-
-func fetchHelm(t *testing.T, major string) string {
-	cache, err := testcluster.CacheDir()
-	require.NoError(t, err)
-	prefix := filepath.Join(cache, "helm-"+major)
-	program := filepath.Join(prefix, "bin", "helm")
-	if _, err := os.Stat(program); err != nil {
-		output, err := exec.CommandContext(t.Context(), "micromamba", "create", "--yes", "--quiet", "--prefix", prefix,
-			"--override-channels", "--channel", "conda-forge", "kubernetes-helm="+major).CombinedOutput()
-		require.NoError(t, err, "put micromamba on the PATH, or Helm %s at %s: %s", major, program, output)
-	}
-	return program
 }
 
 func TestRealHelmRunsThePostRenderer(t *testing.T) {
@@ -51,7 +38,7 @@ func TestRealHelmRunsThePostRenderer(t *testing.T) {
 		require.NoError(t, os.WriteFile(filepath.Join(chart, name), []byte(strings.ReplaceAll(text, "}}", "} }")), 0o600))
 	}
 	helm := func(major string, args ...string) string {
-		command := exec.CommandContext(t.Context(), fetchHelm(t, major), args...)
+		command := exec.CommandContext(t.Context(), kubetest.FetchHelm(t, major), args...)
 		command.Env = []string{"HOME=" + filepath.Join(home, major), "PATH=" + home}
 		output, err := command.CombinedOutput()
 		require.NoError(t, err, string(output))
