@@ -28,6 +28,9 @@ type Fleet struct {
 	Together bool
 }
 
+// Name is the cluster's key while a [Fleet] works on it, and otherwise empty.
+func (c *Cluster) Name() string { return c.name }
+
 // Plan is the task's Plan on every cluster.
 func (f Fleet) Plan(ctx context.Context, task Task) (*Report, error) {
 	if err := f.validate(task); err != nil {

@@ -88,11 +88,15 @@ func (c *commandLine) parse(args []string, help io.Writer) (given []setting, pos
 			// An unset shell variable must not widen a run, or send it to another cluster.
 			return nil, nil, Usagef("--%s is empty: give it a value, or leave it out", f.Name)
 		}
+		own := c.own.Lookup(f.Name) == f
+		if err := refuseURL(f.Name, value); err != nil && !own {
+			return nil, nil, err
+		}
 		if err := f.Value.Set(value); err != nil {
 			return nil, nil, Usagef("--%s %q: %w", f.Name, value, plainly(f, err))
 		}
 		f.Changed = true
-		given = append(given, setting{f.Name, value, c.own.Lookup(f.Name) == f})
+		given = append(given, setting{f.Name, value, own})
 	}
 	return given, positional, nil
 }
@@ -147,7 +151,7 @@ func (c *commandLine) answerUnknown(arg string, help io.Writer) error {
 	if closest := phrase.Closest(name, c.names()); closest != "" {
 		return Usagef("unknown flag %s: did you mean --%s?", typed, closest)
 	}
-	return Usagef("unknown flag %s: see --help", typed)
+	return Usagef("unknown flag %s: see --help", shown(typed))
 }
 
 // names lists the long flags that the help shows.

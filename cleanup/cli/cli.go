@@ -81,8 +81,8 @@ func exit(streams Streams, name string, err error) int {
 	}
 	for _, part := range partsOf(err) {
 		lines := []string{part.Error()}
-		// Only this error has lines that are ours; in any other they may come from the cluster.
-		if _, multiline := errors.AsType[*cleanup.PermissionError](part); multiline {
+		// Only these errors have lines that are ours; in any other they may come from the cluster.
+		if namesRights(part) {
 			lines = strings.Split(strings.TrimSuffix(part.Error(), "\n"), "\n")
 		}
 		fmt.Fprint(streams.Err, name, ": ")

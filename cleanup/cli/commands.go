@@ -51,7 +51,7 @@ func (c Commands) Run(ctx context.Context, args []string, streams Streams) int {
 			hint = "did you mean " + closest + "?"
 		}
 		typed, _, _ := strings.Cut(word, "=") // the value could be a secret
-		return exit(streams, at.name, Usagef("%q is not a command: %s", typed, hint))
+		return exit(streams, at.name, Usagef("%q is not a command: %s", shown(typed), hint))
 	}
 	return exitOK
 }

@@ -36,14 +36,12 @@ func (p Program) execute(ctx context.Context, flags *commonFlags, task cleanup.T
 	}
 	connecting.Wait()
 
+	reviewed := reviewedTask{task, func() (cleanup.Permissions, error) { return p.permissions(flags, task) }}
 	fleet := cleanup.Fleet{Clusters: map[string]*cleanup.Cluster{}, Together: true}
 	var warnings []string
 	var errs []error
 	for i, to := range destinations {
-		var prefix string
-		if len(names) > 1 {
-			prefix = fmt.Sprintf("cluster %q: ", names[i])
-		}
+		prefix := clusterPrefix(names[i], len(names))
 		for _, warning := range to.warnings {
 			warnings = append(warnings, prefix+warning)
 		}
@@ -51,7 +49,11 @@ func (p Program) execute(ctx context.Context, flags *commonFlags, task cleanup.T
 			fleet.Clusters[names[i]] = to.cluster
 			continue
 		}
-		for _, err := range partsOf(to.err) {
+		parts := partsOf(to.err)
+		if to.cluster != nil {
+			parts = reviewed.explain(ctx, to.cluster, parts)
+		}
+		for _, err := range parts {
 			errs = append(errs, fmt.Errorf("%s%w", prefix, err))
 		}
 	}
@@ -61,13 +63,13 @@ func (p Program) execute(ctx context.Context, flags *commonFlags, task cleanup.T
 	switch _, badUsage := errors.AsType[usageError](errors.Join(errs...)); {
 	case badUsage || len(fleet.Clusters) == 0:
 	case len(names) > 1 && flags.dryRun == dryRunClient:
-		report, _ = fleet.Plan(ctx, task)
+		report, _ = fleet.Plan(ctx, reviewed)
 	case len(names) > 1:
-		report, _ = fleet.Run(ctx, task)
+		report, _ = fleet.Run(ctx, reviewed)
 	case flags.dryRun == dryRunClient:
-		report, _ = task.Plan(ctx, destinations[0].cluster)
+		report, _ = reviewed.Plan(ctx, destinations[0].cluster)
 	default:
-		report, _ = task.Run(ctx, destinations[0].cluster)
+		report, _ = reviewed.Run(ctx, destinations[0].cluster)
 	}
 	for i, err := range report.Errors {
 		if down, ok := errors.AsType[*kubeapi.GroupError](err); ok {
@@ -80,6 +82,14 @@ func (p Program) execute(ctx context.Context, flags *commonFlags, task cleanup.T
 	}
 	report.DryRun = flags.dryRun != dryRunOff
 	return report
+}
+
+// clusterPrefix starts an error or a warning, if there are several clusters.
+func clusterPrefix(name string, clusters int) string {
+	if clusters == 1 {
+		return ""
+	}
+	return fmt.Sprintf("cluster %q: ", name)
 }
 
 func (p Program) connect(ctx context.Context, flags *commonFlags, contextName string, checking *sync.Mutex) (to destination) {

@@ -34,6 +34,7 @@ type commonFlags struct {
 	timeout               *timeoutFlag
 	manifest              manifestFlags
 	notices               noticeFlags
+	push                  pushFlags
 	backups               backupFlags
 	serving               serveFlags
 	review                reviewFlags
@@ -78,7 +79,8 @@ func (f *commonFlags) declare(flags *pflag.FlagSet, p Program) {
 	}
 	f.backups.declare(flags)
 	f.notices.declare(flags, p)
-	f.manifest.declare(flags)
+	f.push.declare(flags, p)
+	f.manifest.declare(flags, p)
 	if p.ReadOnly {
 		hideWriteFlags(flags)
 	}
@@ -150,7 +152,7 @@ func (f *commonFlags) validate(p Program) error {
 			return usageError{err}
 		}
 	}
-	return cmp.Or(f.validateShared(), f.review.validate(f), f.notices.validate(f.manifest.requested()), f.backups.validate(&f.manifest))
+	return cmp.Or(f.validateShared(), f.review.validate(f), f.notices.validate(f), f.push.validate(f, p), f.backups.validate(&f.manifest))
 }
 
 // validateShared checks the flags that a Tool may have too.

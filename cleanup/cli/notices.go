@@ -4,35 +4,28 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/kubesweep/kubesweep/cleanup"
-	"github.com/kubesweep/kubesweep/cleanup/job"
 )
 
-const (
-	webhookVariable               = "KUBESWEEP_WEBHOOK_URL"
-	notifyWarnings, notifySummary = "warnings", "summary"
-)
+const notifyWarnings, notifySummary = "warnings", "summary"
 
 // noticeFlags are --warn and the webhook's. No error repeats their values, among which someone may
 // have put the address.
 type noticeFlags struct {
-	period                            time.Duration
-	ahead                             bool
-	notify                            []string
-	format, urlFile, secret, ownerKey string
-	webhook                           cleanup.Webhook
+	period                        time.Duration
+	ahead                         bool
+	notify                        []string
+	format, ownerKey, clusterName string
+	address                       secretAddress
+	webhook                       cleanup.Webhook
 }
 
 func (n *noticeFlags) declare(flags *pflag.FlagSet, p Program) {
@@ -40,64 +33,48 @@ func (n *noticeFlags) declare(flags *pflag.FlagSet, p Program) {
 		flags.Var(durationValue{&n.period}, "warn", "first warn with an Event and an annotation, and delete only this much later")
 		flags.BoolVar(&n.ahead, "warn-ahead", false, "give the warning of --warn that long before an object expires, so that it still goes on time")
 	}
-	flags.Var(&listValue[string]{into: &n.notify}, "notify", "what to post to the webhook at $"+webhookVariable+": warnings, summary or both")
+	flags.Var(&listValue[string]{into: &n.notify}, "notify", "what to post to the webhook at $KUBESWEEP_WEBHOOK_URL: warnings, summary or both")
 	flags.StringVar(&n.format, "webhook-format", "", "the `form` of the webhook's messages: json (default) or slack")
-	flags.StringVar(&n.urlFile, "webhook-url-file", "", "a `file` that holds the webhook's address")
-	flags.StringVar(&n.secret, "webhook-secret", "", "for --print-manifest, the Secret that holds the address, as `name[:key]`; the key is url by default")
+	n.address.declare(flags, "webhook")
 	flags.StringVar(&n.ownerKey, "owner-key", "", "the `key` of the label or annotation that names an owner, on the object or else on its namespace; warnings are posted by owner")
+	flags.StringVar(&n.clusterName, "cluster-name", "", "the cluster's `name` in messages and pushed metrics (default: the context's; a Pod has none)")
 }
 
-func (n *noticeFlags) validate(forManifest bool) error {
-	name, key := n.secretKey()
+func (n *noticeFlags) validate(f *commonFlags) error {
 	switch {
 	case n.ahead && n.period == 0:
 		return Usagef("--warn-ahead needs the period of --warn")
 	case n.ownerKey != "" && len(validation.IsQualifiedName(n.ownerKey)) > 0:
 		return Usagef("--owner-key takes the key of a label or annotation")
-	case len(n.notify) == 0 && n.format+n.urlFile+n.secret != "":
+	case n.clusterName != "" && len(f.contextNames()) > 1:
+		return Usagef("--cluster-name is for one cluster: several go by the names of their contexts")
+	case len(n.notify) == 0 && (n.format != "" || n.address.given()):
 		return Usagef("say what to post to the webhook: --notify warnings, summary or both")
 	case len(n.notify) == 0:
+		return nil
 	case slices.ContainsFunc(n.notify, func(what string) bool { return what != notifyWarnings && what != notifySummary }):
-		return Usagef("--notify takes warnings, summary or both; the address goes in $%s or --webhook-url-file", webhookVariable)
+		return Usagef("--notify takes warnings, summary or both; the address goes in %s", n.address.places())
 	case !slices.Contains([]string{"", "json", "slack"}, n.format):
 		return Usagef("--webhook-format takes json or slack")
-	case !forManifest && n.secret != "":
-		return Usagef("--webhook-secret goes with --print-manifest")
-	case forManifest && (n.urlFile != "" || len(validation.IsDNS1123Subdomain(name))+len(validation.IsConfigMapKey(key)) > 0):
-		return Usagef("a manifest takes the webhook's address from a Secret: give --webhook-secret NAME[:KEY], and no --webhook-url-file")
 	}
-	return nil
+	return n.address.validate(f.manifest.requested())
 }
 
-func (n *noticeFlags) secretKey() (name, key string) {
-	name, key, _ = strings.Cut(n.secret, ":")
-	return name, cmp.Or(key, "url")
+// clusterNames has a name for each of contextNames. In a Pod it is empty, unless one was given.
+func (f *commonFlags) clusterNames() []string {
+	if names := f.contextNames(); len(names) > 1 {
+		return names
+	}
+	return []string{cmp.Or(f.notices.clusterName, f.onlyContext())}
 }
 
-// loadAddress is for a run. Printing its roles or manifest needs no address.
-func (n *noticeFlags) loadAddress(ctx context.Context) error {
+func (n *noticeFlags) loadAddress(ctx context.Context, f *commonFlags) error {
 	if len(n.notify) == 0 {
 		return nil
 	}
-	address := os.Getenv(webhookVariable)
-	if n.urlFile != "" {
-		file, err := untilDone(ctx, "--webhook-url-file", func() (File, error) {
-			file, err := readFile(n.urlFile, nil, 1<<16)
-			if withPath, ok := errors.AsType[*fs.PathError](err); ok {
-				err = withPath.Err
-			}
-			return file, err
-		})
-		if err != nil {
-			return err
-		}
-		address = string(file.Content)
-	}
-	n.webhook = cleanup.Webhook{URL: strings.TrimSpace(address), Slack: n.format == "slack"}
-	if n.webhook.URL == "" {
-		return Usagef("--notify needs the webhook's address, in $%s or --webhook-url-file", webhookVariable)
-	}
-	return n.webhook.Validate()
+	address, err := n.address.load(ctx, "--notify")
+	n.webhook = cleanup.Webhook{URL: address, Slack: n.format == "slack", Cluster: strings.Join(f.clusterNames(), ", ")}
+	return cmp.Or(err, n.webhook.Validate())
 }
 
 // applyNotices gives a task its warning period, and sends any warnings to the webhook.
@@ -171,17 +148,4 @@ func (n *noticeFlags) summarize(ctx context.Context, report *cleanup.Report) err
 		return fmt.Errorf("the summary was not delivered: %w", err)
 	}
 	return nil
-}
-
-// addSecret has a Job's Pod take the address from the Secret.
-func (n *noticeFlags) addSecret(spec *job.Spec) {
-	if n.secret == "" {
-		return
-	}
-	name, key := n.secretKey()
-	customize(spec, func(pod *corev1.PodSpec) {
-		pod.Containers[0].Env = append(pod.Containers[0].Env, corev1.EnvVar{Name: webhookVariable, ValueFrom: &corev1.EnvVarSource{
-			SecretKeyRef: &corev1.SecretKeySelector{LocalObjectReference: corev1.LocalObjectReference{Name: name}, Key: key},
-		}})
-	})
 }

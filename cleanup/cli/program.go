@@ -90,7 +90,7 @@ type Options struct {
 
 // Run implements [Command].
 func (p Program) Run(ctx context.Context, args []string, streams Streams) int {
-	at := routeTo(ctx, p.Name)
+	at, streams := routeTo(ctx, p.Name), streams.hidingURLs(args)
 	return exit(streams, at.name, p.run(ctx, at, args, streams))
 }
 
@@ -134,7 +134,7 @@ func (p Program) run(ctx context.Context, at route, args []string, streams Strea
 	if flags.printRBAC || flags.manifest.requested() {
 		return p.printSetup(streams.Out, at, &flags, task)
 	}
-	if err := flags.notices.loadAddress(bounded); err != nil {
+	if err := cmp.Or(flags.notices.loadAddress(bounded, &flags), flags.push.loadAddress(bounded)); err != nil {
 		return err
 	}
 	if flags.backups.backup.Context = flags.onlyContext(); p.Serve {
@@ -145,16 +145,21 @@ func (p Program) run(ctx context.Context, at route, args []string, streams Strea
 
 func (p Program) runOnce(ctx context.Context, at route, flags *commonFlags, task cleanup.Task, watcher *watcher, streams Streams) error {
 	began := time.Now()
-	report := p.execute(ctx, flags, task, watcher)
+	measured := flags.push.measure(flags, task, p.objectName())
+	report := p.execute(ctx, flags, measured, watcher)
+	ofClusters := len(report.Errors)
 	flags.backups.finish(streams.Err, at, flags.connection, report, began)
+	backupFailed := len(report.Errors) > ofClusters
 	watcher.addKept(report)
 	flags.review.warnOfUnseen(report)
 	if flags.strict {
 		report.Errors = append(report.Errors, strictly(report)...)
 	}
-	if err := flags.notices.summarize(ctx, report); err != nil {
-		report.Errors = append(report.Errors, err)
+	undelivered := flags.notices.summarize(ctx, report)
+	if undelivered != nil {
+		report.Errors = append(report.Errors, undelivered)
 	}
+	measured.push(ctx, report, backupFailed || undelivered != nil)
 	call := flags.invocation(at, streams, p.ClusterWide)
 	if call.whyKept = watcher.whyKept.describe(report); p.Print != nil {
 		return p.Print(ctx, call, report)
@@ -198,12 +203,12 @@ func (p Program) permissions(flags *commonFlags, task cleanup.Task) (cleanup.Per
 }
 
 func (p Program) printSetup(out io.Writer, at route, flags *commonFlags, task cleanup.Task) error {
+	if flags.manifest.requested() {
+		return flags.manifest.print(out, p, at.path, flags, task)
+	}
 	permissions, err := p.permissions(flags, task)
 	if err != nil {
 		return err
-	}
-	if flags.manifest.requested() {
-		return flags.manifest.print(out, p, at.path, flags, permissions)
 	}
 	roles, err := permissions.YAML(p.objectName())
 	if err != nil {

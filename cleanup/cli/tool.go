@@ -94,7 +94,7 @@ func (i Invocation) Cluster(ctx context.Context) (*cleanup.Cluster, error) {
 // Run implements [Command].
 func (t Tool) Run(ctx context.Context, args []string, streams Streams) int {
 	at := routeTo(ctx, t.Name)
-	return exit(streams, at.name, t.run(ctx, at, args, streams))
+	return exit(streams.hidingURLs(args), at.name, t.run(ctx, at, args, streams))
 }
 
 func (t Tool) commandLine(name string, flags *commonFlags) *commandLine {
@@ -163,7 +163,7 @@ func unexpected(positional []string) error {
 	if len(positional) == 0 {
 		return nil
 	}
-	return Usagef("unexpected argument %q: this command takes only flags; see --help", positional[0])
+	return Usagef("unexpected argument %q: this command takes only flags; see --help", shown(positional[0]))
 }
 
 type timeoutFlag struct{ time.Duration }

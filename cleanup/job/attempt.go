@@ -3,6 +3,7 @@ package job
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"strings"
 	"time"
 
@@ -34,6 +35,9 @@ type attempt struct {
 func (l Launcher) newAttempt(spec Spec) (*attempt, error) {
 	if err := spec.validate(); err != nil {
 		return nil, invalid(err)
+	}
+	if spec.ServiceAccount != "" {
+		return nil, invalid(errors.New("a launched Job gets a ServiceAccount of its own, and takes no existing one"))
 	}
 	spec.Permissions = spec.permissionsToFinish()
 	p, err := spec.parts(cleanup.Jobs)

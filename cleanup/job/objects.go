@@ -90,7 +90,7 @@ func (s Spec) HelmHook() ([]cleanup.Object, error) {
 
 // parts are the objects of a Job.
 type parts struct {
-	account *corev1.ServiceAccount
+	account *corev1.ServiceAccount // nil if it exists already
 	secrets []*corev1.Secret
 	files   *corev1.ConfigMap // nil if there are none
 	grants  []grant
@@ -141,13 +141,18 @@ func (s Spec) parts(workload cleanup.Resource) (parts, error) {
 		}
 	}
 
+	if s.ServiceAccount != "" {
+		p.account, p.grants = nil, nil
+	}
 	p.job = &batchv1.Job{TypeMeta: metav1.TypeMeta{APIVersion: "batch/v1", Kind: "Job"}, ObjectMeta: meta(s.Namespace, s.Name), Spec: s.jobSpec(pod)}
 	return p, nil
 }
 
 // supporting is all but the Job.
-func (p parts) supporting() []cleanup.Object {
-	objects := []cleanup.Object{p.account}
+func (p parts) supporting() (objects []cleanup.Object) {
+	if p.account != nil {
+		objects = append(objects, p.account)
+	}
 	for _, secret := range p.secrets {
 		objects = append(objects, secret)
 	}

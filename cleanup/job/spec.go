@@ -35,6 +35,8 @@ type Spec struct {
 	Name, Namespace string
 	// Permissions are those of the pipeline or sequence that the program runs.
 	Permissions cleanup.Permissions
+	// ServiceAccount names an existing account to run as. No account and no roles are then made. A [Launcher] takes none.
+	ServiceAccount string
 
 	// Image is the program's image, under its public name. The Pod sets no user ID, which OpenShift
 	// would refuse. So the image needs a numeric USER other than 0, or Customize must set one.
@@ -80,6 +82,9 @@ func (s Spec) validate() error {
 	if problems := validation.IsDNS1123Label(s.Namespace); len(problems) > 0 {
 		return fmt.Errorf("the Job's namespace %q: %s", s.Namespace, problems[0])
 	}
+	if problems := validation.IsDNS1123Subdomain(s.ServiceAccount); s.ServiceAccount != "" && len(problems) > 0 {
+		return fmt.Errorf("the ServiceAccount's name %q: %s", s.ServiceAccount, problems[0])
+	}
 	for _, name := range s.PullSecrets {
 		if problems := validation.IsDNS1123Subdomain(name); len(problems) > 0 {
 			return fmt.Errorf("the pull secret's name %q: %s", name, problems[0])
@@ -96,7 +101,7 @@ func (s Spec) validate() error {
 	if min(s.Deadline, s.TTL) < 0 || max(s.Deadline, s.TTL) > longestPeriod {
 		return errors.New("the Job's deadline and TTL must lie between zero and 68 years")
 	}
-	if len(s.Permissions.Cluster) == 0 && len(s.Permissions.Namespaces) == 0 {
+	if s.ServiceAccount == "" && len(s.Permissions.Cluster) == 0 && len(s.Permissions.Namespaces) == 0 {
 		return errors.New("the Job has no permissions: take them from its pipeline or sequence")
 	}
 	return nil
@@ -121,7 +126,7 @@ func (s Spec) accountName() string { return s.Name + "." + s.Namespace }
 
 func (s Spec) pod() (corev1.PodSpec, error) {
 	pod := corev1.PodSpec{
-		ServiceAccountName: s.accountName(),
+		ServiceAccountName: cmp.Or(s.ServiceAccount, s.accountName()),
 		RestartPolicy:      corev1.RestartPolicyNever, // a failed Pod keeps its log
 		EnableServiceLinks: new(false),
 		NodeSelector:       map[string]string{corev1.LabelOSStable: string(corev1.Linux)},

@@ -98,6 +98,7 @@ func (c *Collector) Forget(task string) {
 }
 
 func (c *Collector) runsOf(task string) runs {
+	c.objects.WithLabelValues(task, string(cleanup.Failed)) // so that a push replaces the last run's counts, even if it has none
 	return runs{
 		collector: c, objects: c.objects.MustCurryWith(prometheus.Labels{"task": task}),
 		successes: c.runs.WithLabelValues(task, success), failures: c.runs.WithLabelValues(task, failure),

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -48,12 +49,16 @@ type references map[reference]bool
 
 // readReferences finds what the program's Pod needs, in all that it may read of the Pod, its
 // ServiceAccount and its workload. A Pod's name is random, so a generated Role cannot grant that
-// one Pod. It grants the Job or CronJob NAME, whose account is NAME.NAMESPACE.
+// one Pod. It grants the Job or CronJob NAME, whose account is NAME.NAMESPACE, or the Deployment
+// whose Pods are NAME-HASH-RANDOM.
 func (s *Objects) readReferences(ctx context.Context, catalog *kubeapi.Catalog) (references, error) {
 	sources := map[schema.GroupKind]string{{Kind: "ServiceAccount"}: s.ServiceAccount, {Kind: "Pod"}: s.Pod}
 	if workload, generated := strings.CutSuffix(s.ServiceAccount, "."+s.Namespace); generated {
 		sources[schema.GroupKind{Group: batchv1.GroupName, Kind: "Job"}] = workload
 		sources[schema.GroupKind{Group: batchv1.GroupName, Kind: "CronJob"}] = workload
+	}
+	if words := strings.Split(s.Pod, "-"); len(words) > 2 {
+		sources[schema.GroupKind{Group: appsv1.GroupName, Kind: "Deployment"}] = strings.Join(words[:len(words)-2], "-")
 	}
 	found := references{}
 	if s.Pod != "" {
@@ -84,6 +89,8 @@ func (r references) addFrom(object kubeapi.Object) {
 		for _, secret := range object.ImagePullSecrets {
 			r.add(secrets, secret.Name)
 		}
+	case *appsv1.Deployment:
+		r.addPod(&object.Spec.Template.Spec)
 	case *batchv1.Job:
 		r.addPod(&object.Spec.Template.Spec)
 	case *batchv1.CronJob:
