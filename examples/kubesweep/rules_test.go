@@ -121,7 +121,10 @@ func TestATenantGetsResultsAndOneWarning(t *testing.T) {
 }
 
 func TestTheChartsDefaultRolesAreTheGenerated(t *testing.T) {
-	roles, err := os.ReadFile("chart/files/roles.yaml")
-	require.NoError(t, err)
-	assert.Equal(t, string(roles), kubesweep(t, nil, "run -f chart/files/rules.yaml --all-namespaces --dry-run --print-rbac").Stdout)
+	for command, file := range map[string]string{"run": "chart/files/roles.yaml", "serve": "chart/files/roles-serve.yaml"} {
+		roles, err := os.ReadFile(file)
+		require.NoError(t, err)
+		line := command + " -f chart/files/rules.yaml --all-namespaces --dry-run --print-rbac"
+		assert.Equal(t, string(roles), kubesweep(t, nil, line).Stdout, "in examples/kubesweep, run: go run . %s > %s", line, file)
+	}
 }

@@ -1,5 +1,5 @@
 apiVersion: v2
 name: kubesweep
-description: Runs a kubesweep rules file on a schedule.
-version: 0.1.0
+description: Runs a kubesweep rules file on a schedule, or continuously.
+version: 0.2.0
 kubeVersion: ">=1.25.0-0"

@@ -1,15 +1,24 @@
 # Required: an image of yours whose entrypoint is kubesweep. "make images" builds one.
 image: ""
 pullSecrets: []
+
+# cronjob runs "kubesweep run" on the schedule. serve runs "kubesweep serve" in a Deployment.
+mode: cronjob
 schedule: "0 * * * *"
+# With serve, one replica acts and the others stand by. Several need a backup claim that they can all mount.
+replicas: 1
 
 # The rules file's text, as in --set-file rules=rules.yaml. If empty, it is files/rules.yaml.
 rules: ""
-# More arguments of "kubesweep run". If empty, it only reports: --all-namespaces --dry-run.
+# More arguments of the command. If empty, it only reports: --all-namespaces --dry-run.
 args: []
-# What "kubesweep run --print-rbac" prints for those rules and arguments, and the backup.
+# What the command prints with --print-rbac for those rules and arguments, and the backup.
 # It is required once you change any of them.
 roles: ""
+# A ServiceAccount of yours to run as. The chart then creates no account and no roles, and needs no "roles".
+serviceAccount: ""
+# The cluster's name in messages and pushed metrics.
+clusterName: ""
 # The container's variables, such as KUBESWEEP_WEBHOOK_URL from a Secret.
 env: []
 
@@ -40,6 +49,17 @@ restore:
   args: []
   # A Secret whose key "identity" holds the private age key.
   identitySecret: ""
+
+# With cronjob, each run pushes its metrics under the job name RELEASE.NAMESPACE.
+pushgateway:
+  # A Secret whose key "url" holds the address.
+  secret: ""
+  # The longest time between two runs of the schedule.
+  period: 1d
+
+# These two need the Prometheus Operator. The labels are those that your Prometheus selects by.
+serviceMonitor: {enabled: false, labels: {}}
+prometheusRule: {enabled: false, labels: {}}
 
 # Set fsGroup to null on OpenShift, which picks its own.
 podSecurityContext: {runAsNonRoot: true, fsGroup: 65532, seccompProfile: {type: RuntimeDefault}}

@@ -19,9 +19,10 @@ import (
 	"github.com/kubesweep/kubesweep/internal/testing/registrytest"
 )
 
+const chart = "../../../examples/kubesweep/chart"
+
 func TestTheChartWarnsDeletesAndRestores(t *testing.T) {
 	t.Parallel()
-	const chart = "../../../examples/kubesweep/chart"
 	c := connect(t)
 	runsIn, team, disk := c.namespace("sweeper", "restricted"), c.namespace("team", "restricted"), t.TempDir()
 	require.NoError(t, os.Chmod(disk, 0o777))
@@ -75,4 +76,59 @@ func TestTheChartWarnsDeletesAndRestores(t *testing.T) {
 	restored := &corev1.ConfigMap{}
 	require.NoError(t, c.Client.Get(t.Context(), client.ObjectKey{Namespace: team, Name: "scratch"}, restored))
 	assert.Equal(t, map[string]string{"a": "b"}, restored.Data)
+}
+
+func TestTheChartServesReloadsAndRolls(t *testing.T) {
+	t.Parallel()
+	c := connect(t)
+	ns, disk := c.namespace("server", "restricted"), t.TempDir()
+	require.NoError(t, os.Chmod(disk, 0o777))
+	login := registrytest.PullSecret(t, "login", onenode.PrivateRegistry, registrytest.Password)
+	login.Namespace = ns
+	c.Create(t, &login)
+	objects := c.Apply(t, ns, fmt.Sprintf(`
+{apiVersion: v1, kind: PersistentVolume, metadata: {name: server}, spec: {capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce], hostPath: {path: %q}, claimRef: {namespace: $NS, name: backups}}}
+---
+{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: backups}, spec: {volumeName: server, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: first, labels: {use: scratch}}}
+---
+{apiVersion: v1, kind: Secret, metadata: {name: second}}`, disk))
+	image := c.publish(onenode.PrivateRegistry, "kubesweep")
+	const kinds = "configmaps, secrets, persistentvolumeclaims, services, leases, deployments, replicasets, pods, roles, rolebindings"
+	deploy := func(condition, every string) {
+		rules := kubetest.File(t, "{apiVersion: kubesweep.io/v1, kind: Rules, rules: [{name: scratch, resources: ["+kinds+"], "+condition+"}]}")
+		roles := c.run("kubesweep", "serve", "-f", rules, "-n", ns, "--backup=/backups", "--print-rbac")
+		c.run("helm", "upgrade", "--install", "server", chart, "-n", ns, "--set-file", "rules="+rules+",roles="+kubetest.File(t, roles),
+			"--set", "mode=serve,replicas=2,backup.claim=backups,image="+image+",pullSecrets={login}", "--set", "args={-n,"+ns+",--backup-plain-secrets,--every,"+every+"}")
+		c.run("kubectl", "rollout", "status", "-n", ns, "deployment/server", "--timeout=2m")
+	}
+	pods := func() (names []string) {
+		for _, pod := range c.pods(ns, "app.kubernetes.io/component", "serve") {
+			if pod.DeletionTimestamp == nil {
+				assert.Zero(t, pod.Status.ContainerStatuses[0].RestartCount)
+				names = append(names, pod.Name)
+			}
+		}
+		return names
+	}
+
+	deploy("selector: use=scratch", "1h")
+	c.AwaitGone(t, objects["first"])
+	before := pods()
+	require.Len(t, before, 2)
+
+	deploy("names: ['*']", "1h")
+	c.run("kubectl", "annotate", "pods", "--all", "-n", ns, "touched=yes") // the kubelet then updates the files at once, and not within a minute
+	c.AwaitGone(t, objects["second"])
+	assert.Equal(t, before, pods(), "the rules are reloaded")
+
+	deploy("names: ['*']", "2h")
+	assert.NotContains(t, pods(), before[0])
+	c.AwaitGone(t, c.Apply(t, ns, "{apiVersion: v1, kind: Secret, metadata: {name: third}}")["third"])
+	c.AssertKept(t, &login, objects["backups"])
+	c.run("kubectl", "get", "-n", ns, "service/server", "lease/server", "role/server.server", "rolebinding/server.server.self")
+	assert.NotContains(t, c.run("kubectl", "logs", "-n", ns, "-l", "app.kubernetes.io/component=serve", "--tail=-1"), `"ERROR"`)
+	saved := c.run("kubesweep", "history", disk, "configmap/first", "-n", ns)
+	assert.Contains(t, saved, "scratch")
 }

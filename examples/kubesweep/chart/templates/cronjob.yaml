@@ -1,14 +1,16 @@
-apiVersion: v1
-kind: ConfigMap
-metadata: {name: {{ .Release.Name | quote }}, namespace: {{ .Release.Namespace | quote }}, labels: {{ include "kubesweep.labels" . }}}
-data:
-  rules.yaml: {{ .Values.rules | default (.Files.Get "files/rules.yaml") | toJson }}
-
-{{- $run := concat (list "run" "--filename=/input/rules.yaml") (include "kubesweep.args" . | fromJsonArray) }}
-{{- $jobs := list (dict "name" .Release.Name "account" .Release.Name "args" $run "suspend" false "input" (dict "configMap" (dict "name" .Release.Name))) }}
+{{- $jobs := list }}
+{{- $account := include "kubesweep.account" . }}
+{{- if eq (include "kubesweep.command" .) "run" }}
+{{- $job := dict "name" .Release.Name "account" $account "args" (include "kubesweep.commandLine" . | fromJsonArray) "suspend" false "input" (dict "configMap" (dict "name" .Release.Name)) }}
+{{- with (.Values.pushgateway).secret }}
+{{- $_ := set $job "args" (concat $job.args (list (print "--push-metrics=" $.Release.Name "." $.Release.Namespace) (print "--push-period=" ($.Values.pushgateway.period | default "1d")))) }}
+{{- $_ := set $job "env" (list (dict "name" "KUBESWEEP_PUSHGATEWAY_URL" "valueFrom" (dict "secretKeyRef" (dict "name" (toString .) "key" "url")))) }}
+{{- end }}
+{{- $jobs = append $jobs $job }}
+{{- end }}
 {{- if .Values.backup.claim }}
 {{- $history := concat (list "history" "/backups") (include "kubesweep.choice" .Values.history | fromJsonArray) }}
-{{- $jobs = append $jobs (dict "name" (print .Release.Name "-history") "account" .Release.Name "args" $history "suspend" true "input" (dict "emptyDir" dict)) }}
+{{- $jobs = append $jobs (dict "name" (print .Release.Name "-history") "account" $account "args" $history "suspend" true "input" (dict "emptyDir" dict)) }}
 {{- end }}
 {{- with .Values.restore }}
 {{- if .serviceAccount }}
@@ -40,27 +42,5 @@ spec:
       ttlSecondsAfterFinished: 86400
       template:
         spec:
-          serviceAccountName: {{ .account | quote }}
-          restartPolicy: Never
-          securityContext: {{ toJson $.Values.podSecurityContext }}
-          nodeSelector: {{ toJson $.Values.nodeSelector }}
-          tolerations: {{ toJson $.Values.tolerations }}
-          imagePullSecrets: [{{ range $.Values.pullSecrets }}{name: {{ quote . }}}, {{ end }}]
-          containers:
-            - name: kubesweep
-              image: {{ required "image is required: build one with make images" $.Values.image | quote }}
-              args: {{ toStrings .args | toJson | replace "$" "$$" }}
-              env: {{ toJson $.Values.env }}
-              resources: {{ toJson $.Values.resources }}
-              securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
-              volumeMounts:
-                - {name: input, mountPath: /input, readOnly: true}
-                {{- if $.Values.backup.claim }}
-                - {name: backups, mountPath: /backups}
-                {{- end }}
-          volumes:
-            - {{ merge (dict "name" "input") .input | toJson }}
-            {{- with $.Values.backup.claim }}
-            - {name: backups, persistentVolumeClaim: {claimName: {{ quote . }}}}
-            {{- end }}
+          {{- include "kubesweep.pod" (set . "root" $) | nindent 10 }}
 {{- end }}
