@@ -9,7 +9,8 @@ import (
 
 // shapesWrites is true of the common flags that mean nothing to a program that only reads.
 func shapesWrites(name string) bool {
-	return strings.HasPrefix(name, "backup") || strings.HasPrefix(name, "webhook-") || slices.Contains([]string{"plan", "max-deletions", "wait", "notify"}, name)
+	return strings.HasPrefix(name, "backup") || strings.HasPrefix(name, "webhook-") || strings.HasPrefix(name, "push") ||
+		slices.Contains([]string{"plan", "max-deletions", "wait", "notify", "cluster-name"}, name)
 }
 
 func hideWriteFlags(flags *pflag.FlagSet) {

@@ -128,7 +128,9 @@ func TestTheChartServesReloadsAndRolls(t *testing.T) {
 	c.AwaitGone(t, c.Apply(t, ns, "{apiVersion: v1, kind: Secret, metadata: {name: third}}")["third"])
 	c.AssertKept(t, &login, objects["backups"])
 	c.run("kubectl", "get", "-n", ns, "service/server", "lease/server", "role/server.server", "rolebinding/server.server.self")
-	assert.NotContains(t, c.run("kubectl", "logs", "-n", ns, "-l", "app.kubernetes.io/component=serve", "--tail=-1"), `"ERROR"`)
+	for line := range strings.Lines(c.run("kubectl", "logs", "-n", ns, "-l", "app.kubernetes.io/component=serve", "--tail=-1")) {
+		assert.NotContains(t, line, `"ERROR"`)
+	}
 	saved := c.run("kubesweep", "history", disk, "configmap/first", "-n", ns)
 	assert.Contains(t, saved, "scratch")
 }
