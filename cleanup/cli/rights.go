@@ -11,13 +11,13 @@ import (
 	"github.com/kubesweep/kubesweep/cleanup"
 )
 
-// missingRights is a cleanup.PermissionError that is no refusal, since the run may have written.
-type missingRights string
+// missingRightsError is a cleanup.PermissionError that is no refusal, since the run may have written.
+type missingRightsError string
 
-func (m missingRights) Error() string { return string(m) }
+func (m missingRightsError) Error() string { return string(m) }
 
 func namesRights(err error) bool {
-	return errors.As(err, new(missingRights)) || errors.As(err, new(*cleanup.PermissionError))
+	return errors.As(err, new(missingRightsError)) || errors.As(err, new(*cleanup.PermissionError))
 }
 
 // reviewedTask says which rights it lacks, once the server has denied it one.
@@ -48,7 +48,7 @@ func (r reviewedTask) explain(ctx context.Context, cluster *cleanup.Cluster, err
 		err = permissions.Review(ctx, cluster)
 	}
 	if lacks, ok := errors.AsType[*cleanup.PermissionError](err); ok {
-		return append(errs, missingRights(strings.TrimPrefix(lacks.Error(), cleanup.ErrRefused.Error()+": ")))
+		return append(errs, missingRightsError(strings.TrimPrefix(lacks.Error(), cleanup.ErrRefused.Error()+": ")))
 	}
 	return errs
 }

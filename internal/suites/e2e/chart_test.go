@@ -129,7 +129,9 @@ func TestTheChartServesReloadsAndRolls(t *testing.T) {
 	c.AssertKept(t, &login, objects["backups"])
 	c.run("kubectl", "get", "-n", ns, "service/server", "lease/server", "role/server.server", "rolebinding/server.server.self")
 	for line := range strings.Lines(c.run("kubectl", "logs", "-n", ns, "-l", "app.kubernetes.io/component=serve", "--tail=-1")) {
-		assert.NotContains(t, line, `"ERROR"`)
+		if !strings.Contains(line, "Operation cannot be fulfilled on leases") { // client-go logs the loser of a race for the Lease
+			assert.NotContains(t, line, `"ERROR"`)
+		}
 	}
 	saved := c.run("kubesweep", "history", disk, "configmap/first", "-n", ns)
 	assert.Contains(t, saved, "scratch")
