@@ -93,6 +93,8 @@ var (
 	anyURL = regexp.MustCompile(`(?i)https?://`)
 	// tellingURL has more than a host: credentials, a path or a query.
 	tellingURL = regexp.MustCompile(`(?i)https?://([^\s/?@]*[/?@][^\s,"\\]+)`)
+	// plainServer may have a path, as a cluster behind Rancher does, and a hint must repeat it.
+	plainServer = regexp.MustCompile(`(^| )--?server[= ][^\s@?]+( |$)`)
 	// likeAnAddress may lack its scheme.
 	likeAnAddress = regexp.MustCompile(`\w[.:@].*[/@]`)
 )
@@ -118,7 +120,7 @@ const hidden = "(hidden)"
 // hidingURLs keeps the URLs among the arguments out of the errors, whichever flag or program words them.
 func (s Streams) hidingURLs(args []string) Streams {
 	var patterns []string
-	for _, found := range tellingURL.FindAllStringSubmatch(strings.Join(args, " "), -1) {
+	for _, found := range tellingURL.FindAllStringSubmatch(plainServer.ReplaceAllString(strings.Join(args, " "), " "), -1) {
 		patterns = append(patterns, regexp.QuoteMeta(strings.ToValidUTF8(strings.TrimRight(found[1], "/"), "\uFFFD")))
 	}
 	if len(patterns) > 0 {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"flag"
-	"fmt"
 	"io"
 	"slices"
 	"strings"
@@ -20,13 +19,22 @@ var errHelp = errors.New("help was asked for")
 type commandLine struct {
 	*pflag.FlagSet
 	name, usage, summary string
-	own                  *pflag.FlagSet
+	examples             []string
+	// own are the command's flags. One of them may hide one of kubectl's, but no other common flag.
+	own, kubectl *pflag.FlagSet
+}
+
+func newFlagSet() *pflag.FlagSet {
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+	flags.SortFlags = false
+	return flags
 }
 
 // setting is one flag as it was given, under its long name.
 type setting struct {
 	name, value string
 	own         bool // the command declares it
+	kubectls    bool // it is one of kubectl's connection flags, beyond --kubeconfig and --context
 }
 
 // arg writes the setting as a single argument.
@@ -36,10 +44,9 @@ func (s setting) arg() string { return "--" + s.name + "=" + s.value }
 // programs need not import pflag. A flag without a usage text is hidden.
 func newCommandLine(name, arguments, summary string, declare func(*flag.FlagSet)) *commandLine {
 	line := &commandLine{
-		FlagSet: pflag.NewFlagSet(name, pflag.ContinueOnError), own: pflag.NewFlagSet(name, pflag.ContinueOnError),
+		FlagSet: newFlagSet(), own: newFlagSet(), kubectl: newFlagSet(),
 		name: name, usage: strings.TrimSpace(name + " [flags] " + arguments), summary: summary,
 	}
-	line.SortFlags = false
 	if declare != nil {
 		own := flag.NewFlagSet(name, flag.ContinueOnError)
 		declare(own)
@@ -88,15 +95,15 @@ func (c *commandLine) parse(args []string, help io.Writer) (given []setting, pos
 			// An unset shell variable must not widen a run, or send it to another cluster.
 			return nil, nil, Usagef("--%s is empty: give it a value, or leave it out", f.Name)
 		}
-		own := c.own.Lookup(f.Name) == f
-		if err := refuseURL(f.Name, value); err != nil && !own {
+		own, kubectls := c.own.Lookup(f.Name) == f, c.kubectl.Lookup(f.Name) == f
+		if err := refuseURL(f.Name, value); err != nil && !own && !kubectls {
 			return nil, nil, err
 		}
 		if err := f.Value.Set(value); err != nil {
 			return nil, nil, Usagef("--%s %q: %w", f.Name, value, plainly(f, err))
 		}
 		f.Changed = true
-		given = append(given, setting{f.Name, value, own})
+		given = append(given, setting{f.Name, value, own, kubectls})
 	}
 	return given, positional, nil
 }
@@ -113,8 +120,7 @@ func (c *commandLine) checkClashes() (err error) {
 
 // addCommon adds the flags that follow the command's own switch, and --version.
 func (c *commandLine) addCommon(declare func(*pflag.FlagSet)) {
-	common := pflag.NewFlagSet("common", pflag.ContinueOnError)
-	common.SortFlags = false
+	common := newFlagSet()
 	declare(common)
 	common.Bool("version", false, "print the version")
 	c.VisitAll(func(own *pflag.Flag) {
@@ -156,9 +162,9 @@ func (c *commandLine) answerUnknown(arg string, help io.Writer) error {
 
 // names lists the long flags that the help shows.
 func (c *commandLine) names() (names []string) {
-	for _, flags := range []*pflag.FlagSet{c.own, c.FlagSet} {
+	for _, flags := range []*pflag.FlagSet{c.own, c.FlagSet, c.kubectl} {
 		flags.VisitAll(func(f *pflag.Flag) {
-			if !f.Hidden && len(f.Name) > 1 {
+			if !f.Hidden && len(f.Name) > 1 && c.find(f.Name) == f {
 				names = append(names, f.Name)
 			}
 		})
@@ -167,7 +173,7 @@ func (c *commandLine) names() (names []string) {
 }
 
 func (c *commandLine) find(name string) *pflag.Flag {
-	return cmp.Or(lookUp(c.own, name), lookUp(c.FlagSet, name))
+	return cmp.Or(lookUp(c.own, name), lookUp(c.FlagSet, name), c.kubectl.Lookup(name))
 }
 
 func lookUp(flags *pflag.FlagSet, name string) *pflag.Flag {
@@ -193,12 +199,4 @@ func plainly(f *pflag.Flag, err error) error {
 		return errors.New("use a number")
 	}
 	return err
-}
-
-func (c *commandLine) printHelp(out io.Writer) {
-	fmt.Fprintf(out, "%s\n\nUsage:\n  %s\n", c.summary, c.usage)
-	if c.own.HasAvailableFlags() {
-		fmt.Fprintf(out, "\nFlags:\n%s", c.own.FlagUsages())
-	}
-	fmt.Fprintf(out, "\nCommon flags:\n%s", c.FlagUsages())
 }

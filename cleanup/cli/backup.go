@@ -14,6 +14,7 @@ import (
 	"filippo.io/age"
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/kubesweep/kubesweep/cleanup"
 	"github.com/kubesweep/kubesweep/cleanup/backup"
@@ -77,7 +78,7 @@ func (b *backupFlags) end(by time.Time) (run string, err error) {
 }
 
 // finish says how to undo the run.
-func (b *backupFlags) finish(stderr io.Writer, at route, to connection, report *cleanup.Report, began time.Time) {
+func (b *backupFlags) finish(stderr io.Writer, at route, to *commonFlags, report *cleanup.Report, began time.Time) {
 	if b.folder == "" || report.DryRun {
 		return
 	}
@@ -91,8 +92,18 @@ func (b *backupFlags) finish(stderr io.Writer, at route, to connection, report *
 	if run == "" {
 		return
 	}
+	var kubectls, leftOut []string
+	for _, given := range to.given {
+		if given.isCredential() {
+			leftOut = append(leftOut, "the --"+given.name+" of this run")
+		} else if given.kubectls && given.name == clientcmd.FlagClusterName { // restore has its own
+			leftOut = append(leftOut, "a --context that has this run's cluster")
+		} else if given.kubectls {
+			kubectls = append(kubectls, given.arg())
+		}
+	}
 	for _, name := range to.contextNames() {
-		words := []string{"restore", absolute(b.folder), "--run", run}
+		words := append([]string{"restore", absolute(b.folder), "--run", run}, kubectls...)
 		if to.kubeconfig != "" {
 			words = append(words, "--kubeconfig", absolute(to.kubeconfig))
 		}
@@ -102,6 +113,9 @@ func (b *backupFlags) finish(stderr io.Writer, at route, to connection, report *
 		if len(to.contextNames()) == 1 || slices.ContainsFunc(report.Entries, func(entry cleanup.Entry) bool { return entry.Cluster == name }) {
 			fmt.Fprintf(stderr, "%s: to undo this run: %s %s\n", at.name, at.product(), Escape(phrase.Shell(words...)))
 		}
+	}
+	if len(leftOut) > 0 {
+		fmt.Fprintf(stderr, "%s: give it %s\n", at.name, strings.Join(leftOut, " and "))
 	}
 	if len(b.recipients) > 0 {
 		fmt.Fprintf(stderr, "%s: the backup is encrypted, so add --identity KEY_FILE, or set %s to that file\n", at.name, IdentityVariable)

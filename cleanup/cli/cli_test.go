@@ -14,12 +14,14 @@ import (
 	"strings"
 	"testing"
 	"time"
+	"unicode"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/yaml"
 
 	"github.com/kubesweep/kubesweep/cleanup"
 	"github.com/kubesweep/kubesweep/cleanup/cli"
@@ -80,7 +82,7 @@ func TestBadUsageIsOneLineAndExit2(t *testing.T) {
 		"--exclude-namespace needs a value": {"-A", "--exclude-namespace", "--dry-run"},
 		`label selector "a in"`:             {"-A", "-l", "a in"},
 		"unknown flag -nmespace":            {"-nmespace=a"},
-		"unknown flag --token:":             {"-A", "--token=hunter2"},
+		"unknown flag --api-key:":           {"-A", "--api-key=hunter2"},
 		`unexpected argument "false"`:       {"-A", "--dry-run", "false"},
 		"use client, server or none":        {"-A", "--dry-run=maybe"},
 		`--min-age "15"`:                    {"-A", "--min-age", "15"},
@@ -176,6 +178,20 @@ protected  ConfigMap  test-xxxxx  marked  note: é; has the keep mark kubesweep.
 	assert.NotContains(t, result.Stderr, "\x1b")
 
 	assert.Equal(t, 1, kubetest.Run(t, sweeper(), env.Config, "-n", ns, "--strict").Code)
+}
+
+func TestYAMLEscapesWhatTheTableDoesAndReadsBack(t *testing.T) {
+	texts := []string{"plain \u202e", "two\nlines\u200b\n", "it's \\0 \U000e0001", "\x1b[2J\u009b\u2028", "yes", "1:30", "é"}
+	tool := cli.Tool{Name: "tool", Takes: cli.OutputFlag, Do: func(_ context.Context, call cli.Invocation) error { return call.Encode(texts) }}
+
+	printed := kubetest.Run(t, tool, nil, "-o", "yaml").Stdout
+
+	for line := range strings.SplitSeq(printed, "\n") {
+		assert.Equal(t, -1, strings.IndexFunc(line, func(r rune) bool { return !unicode.IsPrint(r) }), "%q", line)
+	}
+	var read []string
+	require.NoError(t, yaml.Unmarshal([]byte(printed), &read))
+	assert.Equal(t, texts, read)
 }
 
 func TestTree(t *testing.T) {

@@ -10,7 +10,6 @@ import (
 	"runtime/debug"
 	"slices"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/kubesweep/kubesweep/internal/phrase"
 )
@@ -21,6 +20,8 @@ import (
 type Commands struct {
 	Name, Summary string
 	Commands      map[string]Command
+	// Headings, if set, order the help. Commands under none come last.
+	Headings []Heading
 }
 
 // Run implements [Command].
@@ -57,23 +58,6 @@ func (c Commands) Run(ctx context.Context, args []string, streams Streams) int {
 }
 
 func (c Commands) names() []string { return slices.Sorted(maps.Keys(c.Commands)) }
-
-func (c Commands) printHelp(out io.Writer, at route) error {
-	fmt.Fprintf(out, "%s\n\nUsage:\n  %s COMMAND [flags]\n\nCommands:\n", c.Summary, at.name)
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	for _, name := range c.names() {
-		var summary string
-		if command, ok := c.Commands[name].(described); ok {
-			summary, _, _ = strings.Cut(command.summary(), ". ")
-		}
-		fmt.Fprintf(table, "  %s\t%s\n", name, strings.TrimSuffix(summary, "."))
-	}
-	fmt.Fprintf(table, "\n\"%s COMMAND --help\" lists a command's flags.\n", at.name)
-	if len(at.path) == 0 {
-		fmt.Fprintf(table, "There are also \"%[1]s --version\" and \"%[1]s completion bash|zsh|fish\".\n", at.name)
-	}
-	return table.Flush()
-}
 
 // described is a command of this package.
 type described interface {

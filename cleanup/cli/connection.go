@@ -23,6 +23,27 @@ const pingTimeout = 5 * time.Second
 type connection struct {
 	kubeconfig string
 	contexts   []string
+	overrides  clientcmd.ConfigOverrides
+}
+
+func (c *connection) declareKubectls(flags *pflag.FlagSet) {
+	names := clientcmd.RecommendedConfigOverrideFlags("")
+	names.CurrentContext, names.ContextOverrideFlags.Namespace = clientcmd.FlagInfo{}, clientcmd.FlagInfo{}
+	clientcmd.BindOverrideFlags(&c.overrides, flags, names)
+}
+
+func (s setting) connects() bool { return s.kubectls || s.name == "kubeconfig" || s.name == "context" }
+
+// isCredential is true of what no hint may repeat.
+func (s setting) isCredential() bool {
+	isAddress := s.name == clientcmd.FlagAPIServer || s.name == clientcmd.FlagProxyURL
+	return s.kubectls && (isAddress && strings.ContainsAny(s.value, "@?") ||
+		slices.Contains([]string{clientcmd.FlagBearerToken, clientcmd.FlagUsername, clientcmd.FlagPassword, clientcmd.FlagCertFile, clientcmd.FlagKeyFile}, s.name))
+}
+
+// leavesContext is true if the flags lead to another server than a context's.
+func (c *connection) leavesContext() bool {
+	return c.overrides.ClusterInfo.Server != "" || c.overrides.Context.Cluster != ""
 }
 
 func (c *connection) declare(flags *pflag.FlagSet, contextUsage string) {
@@ -38,13 +59,14 @@ func (c *connection) contextNames() []string {
 	return slices.Compact(slices.Sorted(slices.Values(c.contexts)))
 }
 
-// shellFlags repeats the flags that were given, each after a space.
-func (c *connection) shellFlags() (text string) {
+// shellFlags repeats the flags that were given, each after a space, but for credentials.
+func (c *connection) shellFlags(given []setting) (text string) {
 	names := c.contextNames()
 	if len(names) > 1 { // advice on one object must not reach its namesakes in other clusters
 		names = []string{"CLUSTER"}
 	}
-	for _, flag := range []setting{{name: "kubeconfig", value: c.kubeconfig}, {name: "context", value: names[0]}} {
+	kubectls := slices.DeleteFunc(slices.Clone(given), func(s setting) bool { return !s.kubectls || s.isCredential() })
+	for _, flag := range append([]setting{{name: "kubeconfig", value: c.kubeconfig}, {name: "context", value: names[0]}}, kubectls...) {
 		if flag.value != "" {
 			text += " --" + flag.name + "='" + strings.ReplaceAll(flag.value, "'", `'\''`) + "'"
 		}
@@ -58,9 +80,9 @@ func (c *connection) loadingRules() *clientcmd.ClientConfigLoadingRules {
 	return rules
 }
 
-// onlyContext names the current context too, which may be another one later. It is empty for several, and in a Pod.
+// onlyContext names the current context too, which may be another one later. It is empty for several, for another server, and in a Pod.
 func (c *connection) onlyContext() string {
-	if names := c.contextNames(); len(names) > 1 {
+	if names := c.contextNames(); len(names) > 1 || c.leavesContext() {
 		return ""
 	} else if names[0] != "" {
 		return names[0]
@@ -72,7 +94,9 @@ func (c *connection) onlyContext() string {
 }
 
 func (c *connection) clientConfig(contextName string) clientcmd.ClientConfig {
-	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(c.loadingRules(), &clientcmd.ConfigOverrides{CurrentContext: contextName})
+	overrides := c.overrides
+	overrides.CurrentContext = contextName
+	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(c.loadingRules(), &overrides)
 }
 
 // open loads the config and checks that a server answers there.
@@ -82,6 +106,9 @@ func (c *connection) open(ctx context.Context, contextName string) (*rest.Config
 		return nil, nil, Usagef("no kubeconfig with a current context in %q, and no in-cluster credentials: use --kubeconfig or --context", c.loadingRules().GetLoadingPrecedence())
 	} else if err != nil {
 		return nil, nil, Usagef("kubeconfig: %w", err)
+	}
+	if user := c.overrides.AuthInfo; config.Impersonate.UserName == "" { // clientcmd drops these with in-cluster credentials
+		config.Impersonate = rest.ImpersonationConfig{UserName: user.Impersonate, UID: user.ImpersonateUID, Groups: user.ImpersonateGroups}
 	}
 	client, err := discovery.NewDiscoveryClientForConfig(config)
 	if err != nil {

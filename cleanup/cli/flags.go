@@ -133,6 +133,8 @@ func (f *commonFlags) validate(p Program) error {
 		return Usagef("--namespace does not apply: this program works on the whole cluster")
 	case !p.ClusterWide && !f.allNamespaces && len(f.namespaces) == 0:
 		return Usagef("say where: -n NAMESPACE, or -A for all namespaces")
+	case len(f.contextNames()) > 1 && f.leavesContext():
+		return Usagef("--server and --cluster name one cluster: give one --context with them")
 	case f.maxDeletions < 0:
 		return Usagef("--max-deletions must not be negative")
 	case f.gave("workers") && f.workers < 1:
@@ -168,7 +170,8 @@ func (f *commonFlags) validateShared() error {
 
 func (f *commonFlags) options(name string, clusterWide bool) Options {
 	options := Options{Scope: cleanup.WholeCluster(), Paths: f.filenames, Labels: strings.Join(f.selectors, ","), DryRun: f.dryRun != dryRunOff}
-	options.Command, options.ClusterFlags, options.Files, options.Warn = name+f.shellFlags(), f.shellFlags(), f.files, f.notices.period
+	options.ClusterFlags = f.shellFlags(f.given)
+	options.Command, options.Files, options.Warn = name+options.ClusterFlags, f.files, f.notices.period
 	if !f.allNamespaces {
 		options.Namespaces = f.namespaces
 	}

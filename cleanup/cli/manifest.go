@@ -46,8 +46,7 @@ type manifestFlags struct {
 
 func (m *manifestFlags) declare(common *pflag.FlagSet, p Program) {
 	kinds, inWords := p.manifestKinds()
-	m.flags = pflag.NewFlagSet("manifest", pflag.ContinueOnError)
-	m.flags.SortFlags = false
+	m.flags = newFlagSet()
 	m.flags.StringVar(&m.kind, "print-manifest", "", "print all that runs this command line in a cluster, as a `kind`: "+inWords)
 	m.flags.StringVar(&m.spec.Image, "image", "", "the manifest's `image`, whose entrypoint is this program")
 	m.flags.StringVar(&m.spec.Registry.Address, "registry", "", "the private registry that holds a copy of the image, by `address`")
@@ -87,7 +86,7 @@ func (m *manifestFlags) print(out io.Writer, p Program, path []string, common *c
 	spec.Args = slices.Clone(path)
 	for _, given := range common.given {
 		// The Pod has its own credentials, files and secrets.
-		if given.own || (!m.gave(given.name) && !slices.Contains([]string{"kubeconfig", "context", "filename", "webhook-secret", "pushgateway-secret"}, given.name)) {
+		if given.own || (!m.gave(given.name) && !given.connects() && !slices.Contains([]string{"filename", "webhook-secret", "pushgateway-secret"}, given.name)) {
 			spec.Args = append(spec.Args, given.arg())
 		}
 	}

@@ -1,20 +1,12 @@
 package cli
 
 import (
-	"bufio"
-	"bytes"
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 	"time"
-	"unicode"
-	"unicode/utf16"
-
-	"sigs.k8s.io/yaml"
 
 	"github.com/kubesweep/kubesweep/cleanup"
 	"github.com/kubesweep/kubesweep/cleanup/cli/internal/page"
@@ -107,48 +99,6 @@ func (i Invocation) where() string {
 		}
 	}
 	return strings.Join(parts, " · ")
-}
-
-func encode(out io.Writer, format string, value any) error {
-	if format != formatYAML {
-		return writeJSON(out, value)
-	}
-	var escaped bytes.Buffer // the YAML parser refuses raw control characters
-	if err := writeEscaped(&escaped, value, func(r rune) string { return fmt.Sprintf(`\U%08x`, r) }); err != nil {
-		return err
-	}
-	document, err := yaml.JSONToYAML(escaped.Bytes())
-	if err != nil {
-		return err
-	}
-	_, err = out.Write(document)
-	return err
-}
-
-func writeJSON(out io.Writer, value any) error {
-	return writeEscaped(out, value, func(r rune) (escape string) {
-		for _, unit := range utf16.AppendRune(nil, r) {
-			escape += fmt.Sprintf(`\u%04x`, unit)
-		}
-		return escape
-	})
-}
-
-func writeEscaped(out io.Writer, value any, escape func(rune) string) error {
-	document, err := json.MarshalIndent(value, "", "  ")
-	if err != nil {
-		return err
-	}
-	// encoding/json lets through DEL, the C1 controls and the bidirectional overrides.
-	buffered := bufio.NewWriter(out)
-	for _, r := range string(document) + "\n" {
-		if r == '\n' || unicode.IsPrint(r) {
-			_, _ = buffered.WriteRune(r) // Flush reports a failure
-		} else {
-			fmt.Fprint(buffered, escape(r))
-		}
-	}
-	return buffered.Flush()
 }
 
 // Escape makes text from a cluster or a file safe for a terminal or a log: control characters,

@@ -22,6 +22,8 @@ import (
 type Program struct {
 	// Name is the command as it is typed: "janitor", or "agent-teardown run" for a subcommand.
 	Name, Summary string
+	// Examples lead the help. Each is arguments and a comment, as in "-A --dry-run # See what would go".
+	Examples []string
 	// Flags declares the program's own flags. See [Duration] and [List]. No flag accepts an empty
 	// value, and one without a usage text is hidden from the help. The name of a common flag is an error.
 	Flags func(*flag.FlagSet)
@@ -96,6 +98,8 @@ func (p Program) Run(ctx context.Context, args []string, streams Streams) int {
 
 func (p Program) commandLine(name string, flags *commonFlags) *commandLine {
 	line := newCommandLine(name, "", p.Summary, p.Flags)
+	line.examples = p.Examples
+	flags.declareKubectls(line.kubectl)
 	if p.Confirm.Flag != "" {
 		line.BoolVar(&flags.confirmed, p.Confirm.Flag, false, p.Confirm.Usage)
 	}
@@ -148,7 +152,7 @@ func (p Program) runOnce(ctx context.Context, at route, flags *commonFlags, task
 	measured := flags.push.measure(flags, task, p.objectName())
 	report := p.execute(ctx, flags, measured, watcher)
 	ofClusters := len(report.Errors)
-	flags.backups.finish(streams.Err, at, flags.connection, report, began)
+	flags.backups.finish(streams.Err, at, flags, report, began)
 	backupFailed := len(report.Errors) > ofClusters
 	watcher.addKept(report)
 	flags.review.warnOfUnseen(report)

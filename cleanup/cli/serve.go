@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -33,9 +34,11 @@ type server struct {
 	cluster  *cleanup.Cluster
 	schedule cleanup.Schedule
 	board    *board
+	// lacking are the rules' permissions, while some of them are missing.
+	lacking atomic.Pointer[cleanup.Permissions]
 
-	collector                   *metrics.Collector
-	leader, reloaded, unallowed prometheus.Gauge
+	collector        *metrics.Collector
+	leader, reloaded prometheus.Gauge
 }
 
 func (p Program) serve(ctx context.Context, name string, flags *commonFlags, stderr io.Writer) error {
@@ -71,6 +74,7 @@ func (p Program) serve(ctx context.Context, name string, flags *commonFlags, std
 	defer following.Wait()
 	defer stop()
 	following.Go(func() { s.followFiles(ctx) })
+	following.Go(func() { s.awaitPermissions(ctx) })
 	return s.whileLeading(ctx, s.watch)
 }
 
@@ -146,12 +150,21 @@ func (s *server) reviewPermissions(ctx context.Context, group cleanup.Group) {
 	if err == nil {
 		err = permissions.Review(ctx, s.cluster)
 	}
-	s.unallowed.Set(0)
+	s.lacking.Store(nil)
 	if _, lacks := errors.AsType[*cleanup.PermissionError](err); lacks {
-		s.unallowed.Set(1)
+		s.lacking.Store(&permissions)
 		logr.FromContextOrDiscard(ctx).Error(err, "permissions are missing")
 	} else if err != nil && ctx.Err() == nil {
 		logr.FromContextOrDiscard(ctx).Info("the permissions were not checked", "reason", err.Error())
+	}
+}
+
+// awaitPermissions ends the alert once the roles are mended.
+func (s *server) awaitPermissions(ctx context.Context) {
+	for kubeapi.Sleep(ctx, min(s.flags.serving.every, time.Minute)) {
+		if lacking := s.lacking.Load(); lacking != nil && lacking.Review(ctx, s.cluster) == nil && s.lacking.CompareAndSwap(lacking, nil) {
+			logr.FromContextOrDiscard(ctx).Info("no permission is missing now")
+		}
 	}
 }
 

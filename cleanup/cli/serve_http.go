@@ -27,7 +27,14 @@ func (s *server) register() *prometheus.Registry {
 	}
 	s.leader = gauge("kubesweep_leader", "1 if this replica acts, and 0 if it stands by.")
 	s.reloaded = gauge("kubesweep_rules_last_reload_successful", "0 while the rules files are broken, and the last good rules go on.")
-	s.unallowed = gauge("kubesweep_permissions_missing", "1 if rights were missing when the rules were loaded. The log names them.")
+	registry.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "kubesweep_permissions_missing", Help: "1 while rights are missing that the rules lacked when they were loaded. The log names them.",
+	}, func() float64 {
+		if s.lacking.Load() != nil {
+			return 1
+		}
+		return 0
+	}))
 	gauge("kubesweep_period_seconds", "The time between full runs.").Set(s.flags.serving.every.Seconds())
 	registry.MustRegister(s.collector, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return registry

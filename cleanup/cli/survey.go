@@ -33,7 +33,7 @@ type Section struct {
 func (i Invocation) Sibling(repeat []string, words ...string) string {
 	for _, given := range i.flags.given {
 		switch {
-		case !slices.Contains(repeat, given.name) && !slices.Contains([]string{"kubeconfig", "context", "ignore-api-group"}, given.name):
+		case !slices.Contains(repeat, given.name) && given.name != "ignore-api-group" && (!given.connects() || given.isCredential()):
 		case given.name == "all-namespaces" && i.AllNamespaces:
 			words = append(words, "-A")
 		case given.name == "namespace":

@@ -16,9 +16,11 @@ import (
 const defaultTimeout = 30 * time.Minute
 
 // Tool is a command that runs no pipeline, but shares the programs' flag syntax, exit codes,
-// --kubeconfig, --context and --timeout.
+// connection flags and --timeout.
 type Tool struct {
 	Name, Summary string
+	// Examples lead the help, as for a [Program].
+	Examples []string
 	// Arguments describes the positional arguments for the help, as in "IMAGE". If it is empty,
 	// none are accepted.
 	Arguments string
@@ -99,6 +101,8 @@ func (t Tool) Run(ctx context.Context, args []string, streams Streams) int {
 
 func (t Tool) commandLine(name string, flags *commonFlags) *commandLine {
 	line := newCommandLine(name, t.Arguments, t.Summary, t.Flags)
+	line.examples = t.Examples
+	flags.declareKubectls(line.kubectl)
 	t.Input.declare(line.FlagSet, &flags.filenames)
 	if t.Takes&ScopeFlags != 0 {
 		flags.declareScope(line.FlagSet)

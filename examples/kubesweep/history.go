@@ -16,6 +16,10 @@ func showHistory() cli.Tool {
 	var history backup.History
 	return cli.Tool{
 		Name: "kubesweep history", Summary: "Says what the runs in a backup's folder took, why, and how to bring it back. Needs no cluster and no key.",
+		Examples: []string{
+			"backups --since 7d # List the week's runs",
+			"backups configmap/settings -n shop # What took this object?",
+		},
 		Arguments: "PATH [KIND/NAME]", Takes: cli.NamespaceFlag | cli.OutputFlag,
 		Flags: func(flags *flag.FlagSet) {
 			flags.StringVar(&history.RunName, "run", "", "list the objects of the run of this `name`, latest or all")

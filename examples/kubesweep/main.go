@@ -22,6 +22,13 @@ func main() { cli.Main(program()) }
 func program() cli.Commands {
 	return cli.Commands{
 		Name: "kubesweep", Summary: "Cleans up a Kubernetes cluster, and keeps whatever is in doubt.",
+		Headings: []cli.Heading{
+			{Title: "Start here", Commands: []string{"report", "run", "restore"}},
+			{Title: "Rules and backups", Commands: []string{"validate", "test", "explain", "serve", "history"}},
+			{Title: "Cleanup without rules", Commands: []string{"janitor", "job-reaper", "orphan-scan", "uninstall", "predelete-hook", "stuck"}},
+			{Title: "Private registries", Commands: []string{"image-check"}},
+			{Title: "For Rancher and Longhorn", Commands: []string{"agent-teardown", "cordon-check", "longhorn-nodes"}},
+		},
 		Commands: map[string]cli.Command{
 			"agent-teardown": agentteardown.New(),
 			"cordon-check":   cordoncheck.New(),

@@ -286,7 +286,7 @@ func TestHugeAndDamagedReleasesAreUnknown(t *testing.T) {
 	assert.Len(t, h.run("run -f", releaseRule(t, "names: [sound]"), "-n", h.ns).Entries(t), 1, "they do not disturb a rule about others")
 	h.AssertGone(t, sound...)
 	result := h.run("run -f", releaseRule(t, `names: ["*"]`), "-n", h.ns)
-	assert.Zero(t, result.Code, result.Stderr)
+	assert.Equal(t, 1, result.Code, "every candidate is unknown")
 	assert.Len(t, result.Entries(t), len(want))
 	for _, entry := range result.Entries(t) {
 		assert.Equal(t, cleanup.Undecided, entry.Outcome)

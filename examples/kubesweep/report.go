@@ -43,6 +43,11 @@ func reportLitter() cli.Program {
 	r := &reportCommand{minAge: 24 * time.Hour}
 	return cli.Program{
 		Name: "kubesweep report", Summary: "Shows what is lying around, whose it is, its size, and how to clean it up. Only reads.", ReadOnly: true,
+		Examples: []string{
+			"-A --owner-key team # Look at the whole cluster, by the label team",
+			"-n shop -o html > report.html # Make a page to pass on",
+			"-A --print-rules > starter.yaml # Write rules that would clean it up",
+		},
 		Flags: func(flags *flag.FlagSet) {
 			flags.Var(cli.Duration(&r.minAge), "min-age", "leave out younger orphans, and the Jobs and Pods that finished since; 0 takes any age")
 			flags.BoolVar(&r.printRules, "print-rules", false, "print a starter rules file for what is found, with warnings on, in place of the report")

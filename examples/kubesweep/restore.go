@@ -24,6 +24,10 @@ func restoreBackup() cli.Tool {
 	var printRBAC bool
 	return cli.Tool{
 		Name: "kubesweep restore", Summary: "Brings back what --backup saved, from a folder or one file of it. Never overwrites an object.",
+		Examples: []string{
+			"backups --run latest --dry-run # See what the last run's undoing would bring back",
+			"backups configmap/settings -n shop --identity key.txt # Bring back one object of an encrypted backup",
+		},
 		Arguments: "PATH [KIND/NAME ...]", Takes: cli.NamespaceFlag | cli.SelectorFlag | cli.DryRunFlag | cli.HTMLFlag,
 		Flags: func(flags *flag.FlagSet) {
 			flags.StringVar(&restore.RunName, "run", "", "the run of this `name`, latest or all; needed if the folder has several and no object is named")

@@ -51,11 +51,24 @@ func asUsage(err error) error {
 }
 
 func runRules() cli.Program {
-	return carryOut(cli.Program{Name: "kubesweep run", Summary: "Carries out a rules file."}, (*rules.File).Check)
+	return carryOut(cli.Program{
+		Name: "kubesweep run", Summary: "Carries out a rules file.",
+		Examples: []string{
+			"-f rules.yaml -A --dry-run --tree # See what would be deleted, and what with it",
+			"-f rules.yaml -n shop --backup backups --max-deletions 100 # Delete, and keep a way back",
+			"-f rules.yaml -A --print-manifest cronjob --schedule @hourly --image corp.example/kubesweep:v1 # Print a CronJob that does it",
+		},
+	}, (*rules.File).Check)
 }
 
 func serveRules() cli.Program {
-	return carryOut(cli.Program{Name: "kubesweep serve", Summary: "Carries out a rules file continuously, and serves metrics.", Serve: true}, (*rules.File).CheckServed)
+	return carryOut(cli.Program{
+		Name: "kubesweep serve", Summary: "Carries out a rules file continuously, and serves metrics.", Serve: true,
+		Examples: []string{
+			"-f rules.yaml -A --listen :8080 --max-deletions 500 # Delete each object when it is due, up to 500 an hour",
+			"-f rules.yaml -A --print-manifest deployment --image corp.example/kubesweep:v1 # Print a Deployment that does it",
+		},
+	}, (*rules.File).CheckServed)
 }
 
 func carryOut(program cli.Program, check func(*rules.File, context.Context, *cleanup.Cluster) error) cli.Program {
@@ -79,6 +92,10 @@ func validateRules() cli.Tool {
 	var names ruleNames
 	return cli.Tool{
 		Name: "kubesweep validate", Summary: "Checks a rules file.", Input: rulesInput,
+		Examples: []string{
+			"-f rules.yaml # Check without a cluster",
+			"-f rules.yaml --cluster # Check custom resources too",
+		},
 		Flags: func(flags *flag.FlagSet) {
 			names.declare(flags)
 			flags.BoolVar(&online, "cluster", false, "check against the cluster's schemas, which cover custom resources too")
@@ -117,6 +134,10 @@ func explainRules() cli.Tool {
 	var names ruleNames
 	return cli.Tool{
 		Name: "kubesweep explain", Summary: "Says what each rule makes of one object, and why. Writes nothing.",
+		Examples: []string{
+			"-f rules.yaml configmap/scratch -n shop # Why does it stay?",
+			"-f rules.yaml namespace/pr-41 --now 2030-01-15 # Would it be deleted by then?",
+		},
 		Arguments: "RESOURCE/NAME", Input: rulesInput, Takes: cli.ScopeFlags | cli.NowFlag, Flags: names.declare,
 		Do: func(ctx context.Context, call cli.Invocation) error { return explain(ctx, call, &names) },
 	}

@@ -23,7 +23,8 @@ func testRules() cli.Tool {
 	var test rulesTest
 	return cli.Tool{
 		Name: "kubesweep test", Summary: "Plans rules over objects in files, and checks each one's " + rulestest.ExpectKey + ". Needs no cluster.",
-		Input: rulesInput, Takes: cli.ScopeFlags | cli.NowFlag, Flags: test.declare, Do: test.run,
+		Examples: []string{"-f rules.yaml --objects objects.yaml --now 2030-01-15 # Check a dump from kubectl get -o yaml, as at that date"},
+		Input:    rulesInput, Takes: cli.ScopeFlags | cli.NowFlag, Flags: test.declare, Do: test.run,
 	}
 }
 

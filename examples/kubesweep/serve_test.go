@@ -231,11 +231,16 @@ func TestServeNamesTheRightsThatItLacks(t *testing.T) {
 	dry := serve(t, config, append(args, "--dry-run")...)
 	dry.awaitMetric(`kubesweep_objects_total{outcome="planned",task="stale"} 1`)
 	assert.NotContains(t, dry.logged(), "ERROR")
-	s := serve(t, config, args...)
+	env.Grant(t, ns, kubetest.PrintedRBAC(t, program(), slices.Concat([]string{"serve", "--dry-run"}, args)...))
+	s := serve(t, env.Config, append(args, "--as", ns, "--every", "1s")...)
 
 	s.awaitLog(`"permissions are missing".*not allowed to delete configmaps\. `)
 	s.awaitMetric("kubesweep_permissions_missing 1")
 	env.AssertKept(t, stale)
+
+	env.Grant(t, ns, kubetest.PrintedRBAC(t, program(), append([]string{"serve"}, args...)...))
+	s.awaitMetric("kubesweep_permissions_missing 0")
+	env.AwaitGone(t, stale)
 }
 
 func TestARuleThatCanJudgeNothingFails(t *testing.T) {

@@ -33,6 +33,10 @@ func findStuck() cli.Program {
 	s := &stuckCommand{Stuck: cleanup.Stuck{TerminatingFor: 5 * time.Minute}}
 	return cli.Program{
 		Name: "kubesweep stuck", Summary: "Says what is stuck in deletion, why, and the least harmful remedy. Exits 1 if anything is.",
+		Examples: []string{
+			"# Look at the whole cluster",
+			"-n shop --fix # Apply the remedies in one namespace",
+		},
 		ClusterWide: true, NamespaceUsage: "only these namespaces and what is in them (default: the whole cluster)",
 		Confirm: cli.Switch{Flag: "fix", Usage: "apply the remedies whose cause is proven, and wait to see the objects go"},
 		Flags: func(flags *flag.FlagSet) {

@@ -20,6 +20,10 @@ func uninstall() cli.Program {
 	var noHooks bool
 	return cli.Program{
 		Name: "kubesweep uninstall", Summary: "Removes what a manifest or a Helm release installed, in a safe order.",
+		Examples: []string{
+			"-f install.yaml --dry-run --tree # See what removing a manifest would take",
+			"--release shop -n team-a --backup backups # Remove a Helm release, and keep a way back",
+		},
 		ClusterWide: true, NamespaceUsage: "the namespace of the release, or of the objects that name none",
 		Input: cli.Input{Usage: "the manifest", Many: true, Optional: true, MaxBytes: 64 << 20, Reduce: func() []cli.File {
 			if release != "" {

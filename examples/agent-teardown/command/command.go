@@ -26,6 +26,7 @@ func run() cli.Program {
 	return cli.Program{
 		Name:        "agent-teardown run",
 		Summary:     "Removes the agent in a safe order, and waits until it is gone. Refuses where a Rancher server lives.",
+		Examples:    []string{"--dry-run # See the steps"},
 		ClusterWide: true,
 		Timeout:     10 * time.Minute,
 		Flags: func(flags *flag.FlagSet) {

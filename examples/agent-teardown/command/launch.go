@@ -33,10 +33,11 @@ func launch() cli.Command {
 		patience: 5 * time.Second, startDelay: 15 * time.Second,
 	}
 	return cli.Tool{
-		Name:    "agent-teardown launch",
-		Summary: `Runs "agent-teardown run" in a Job, follows it to its end, and leaves nothing of the Job behind.`,
-		Flags:   l.declare,
-		Do:      l.launch,
+		Name:     "agent-teardown launch",
+		Summary:  `Runs "agent-teardown run" in a Job, follows it to its end, and leaves nothing of the Job behind.`,
+		Examples: []string{"--image kubesweep/agent-teardown:v1 --registry corp.example # Run it from a private registry"},
+		Flags:    l.declare,
+		Do:       l.launch,
 	}
 }
 

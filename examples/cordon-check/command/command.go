@@ -19,6 +19,10 @@ func New() cli.Program {
 	var stranded orphans.StrandedCordon
 	return cli.Program{
 		Name: "cordon-check", Summary: "Explains each cordoned Node, and lifts the cordons that system-upgrade-controller left behind.",
+		Examples: []string{
+			"# Report",
+			"--uncordon # Lift the cordons that an upgrade has left",
+		},
 		ClusterWide: true, ListKept: true,
 		Confirm: cli.Switch{Flag: "uncordon", Usage: "lift the cordons, and not only report them"},
 		Flags: func(flags *flag.FlagSet) {

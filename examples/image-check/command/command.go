@@ -19,19 +19,23 @@ func New() cli.Commands {
 		Commands: map[string]cli.Command{
 			"resolve": cli.Tool{
 				Name: "image-check resolve", Arguments: "IMAGE", Flags: names.declare, Do: names.resolve,
-				Summary: "Prints an image's name in a private registry. Mirrors never change it.",
+				Summary:  "Prints an image's name in a private registry. Mirrors never change it.",
+				Examples: []string{"nginx:1.27 --registry corp.example"},
 			},
 			"list": cli.Tool{
 				Name: "image-check list", Flags: l.declare, Do: l.list,
-				Summary: "Prints a manifest's images, and with --registry where to copy each.",
+				Summary:  "Prints a manifest's images, and with --registry where to copy each.",
+				Examples: []string{"-f install.yaml --registry corp.example # List what to copy, and where to"},
 			},
 			"rewrite": cli.Tool{
 				Name: "image-check rewrite", Flags: r.declare, Do: r.rewrite,
-				Summary: "Prints a manifest with its images moved to --registry, and all else as it was.",
+				Summary:  "Prints a manifest with its images moved to --registry, and all else as it was.",
+				Examples: []string{"-f install.yaml --registry corp.example --pull-secret corp > moved.yaml"},
 			},
 			"check": cli.Tool{
 				Name: "image-check check", Flags: c.declare, Do: c.check,
-				Summary: "Finds obstacles to a manifest's Pods starting, and exits 1 if there is one.",
+				Summary:  "Finds obstacles to a manifest's Pods starting, and exits 1 if there is one.",
+				Examples: []string{"-f install.yaml --cluster # Check with the cluster's nodes and pull secrets"},
 			},
 		},
 	}

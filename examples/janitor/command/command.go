@@ -15,6 +15,10 @@ func New() cli.Program {
 	expired := ttl.Marks{Dialects: []ttl.Dialect{ttl.Kubesweep, ttl.KubeJanitor, ttl.Kyverno, ttl.TTLController}}
 	return cli.Program{
 		Name: "janitor", Summary: "Deletes any object whose TTL label or annotation has expired.", CanWarn: true,
+		Examples: []string{
+			"-A --dry-run # See what has expired",
+			"-n previews --warn 1d # Warn first, and delete on a run a day later",
+		},
 		Flags: func(flags *flag.FlagSet) {
 			flags.Var(cli.List(&kinds.Resources), "resources", "the resources to look at, by any name that kubectl takes; * is all but CRDs, volumes, claims and Nodes, which must be named")
 			flags.Var(cli.List(&kinds.Except), "exclude-resources", "resources to leave alone, or API groups as *.GROUP; always wins")

@@ -19,7 +19,10 @@ type settings struct {
 // New returns the command, for one run.
 func New() cli.Program {
 	s := &settings{FinishedJobs: recipes.FinishedJobs{Succeeded: 15 * time.Minute, OrphanedPods: time.Hour, EvictedPods: 15 * time.Minute}}
-	return cli.Program{Name: "job-reaper", Summary: "Deletes finished Jobs and Pods. A period of 0 means never.", CanWarn: true, Flags: s.declare, Build: s.build}
+	return cli.Program{
+		Name: "job-reaper", Summary: "Deletes finished Jobs and Pods. A period of 0 means never.", CanWarn: true, Flags: s.declare, Build: s.build,
+		Examples: []string{"-n ci --delete-failed-after 1d --keep-last 3 --dry-run # See which Jobs would be deleted"},
+	}
 }
 
 func (s *settings) declare(flags *flag.FlagSet) {

@@ -15,7 +15,8 @@ func New() cli.Program {
 	minAge := 15 * time.Minute
 	return cli.Program{
 		Name: "longhorn-nodes", Summary: "Removes Longhorn Node objects whose Kubernetes Node is gone.",
-		Home: "longhorn-system", ListKept: true,
+		Examples: []string{"--dry-run # See which would be removed"},
+		Home:     "longhorn-system", ListKept: true,
 		Flags: func(flags *flag.FlagSet) {
 			flags.Var(cli.Duration(&minAge), "min-age", "remove an object only if it has not been Ready for this long, however recently its Node went; 0 does not wait")
 		},

@@ -27,6 +27,10 @@ func New() cli.Program {
 	s := &settings{checks: []string{defaultChecks}, minAge: 24 * time.Hour}
 	return cli.Program{
 		Name: "orphan-scan", Summary: "Reports objects whose owners are gone or that nothing refers to. Unreferenced does not prove unused.",
+		Examples: []string{
+			"-n shop # Report",
+			"-n shop --check configmaps --min-age 30d --delete # Delete the ConfigMaps that are proven orphans",
+		},
 		Confirm: cli.Switch{Flag: "delete", Usage: "delete what is found, and not only report it"},
 		Flags: func(flags *flag.FlagSet) {
 			flags.Var(cli.List(&s.checks), "check", "what to look for: "+strings.Join(checkNames(), ", ")+", by any name that kubectl takes; "+

@@ -16,11 +16,12 @@ import (
 func New() cli.Program {
 	var hook hook
 	return cli.Program{
-		Name:    "predelete-hook",
-		Summary: "Deletes objects in waves, and waits for each wave to be gone.",
-		Timeout: 4*time.Minute + 30*time.Second, // to explain itself before Helm gives up, at five minutes
-		Flags:   hook.declare,
-		Build:   hook.sequence,
+		Name:     "predelete-hook",
+		Summary:  "Deletes objects in waves, and waits for each wave to be gone.",
+		Examples: []string{"--resource helmreleases.helm.toolkit.fluxcd.io -n shop --wave tier=app --wave tier=base # Delete the apps, and then what they stand on"},
+		Timeout:  4*time.Minute + 30*time.Second, // to explain itself before Helm gives up, at five minutes
+		Flags:    hook.declare,
+		Build:    hook.sequence,
 	}
 }
 

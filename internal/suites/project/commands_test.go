@@ -3,6 +3,7 @@ package project
 import (
 	"bufio"
 	"errors"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -65,13 +66,13 @@ func shell(t *testing.T, folder, path, kubeconfig, line string) (string, error) 
 	return string(output), err
 }
 
-// testCommandLines runs each command line of our programs in the docs as far as it gets without a cluster.
+// testCommandLines runs each command line of our programs in the docs and the helps as far as it gets without a cluster.
 func testCommandLines(t *testing.T, programs string) {
 	folder, checked := t.TempDir(), 0
 	key, err := age.GenerateX25519Identity()
 	require.NoError(t, err)
 	for name, content := range map[string]string{
-		"reaper.yaml": "{apiVersion: v1, kind: Pod, metadata: {name: a}, spec: {containers: [{name: a, image: a}]}}", ".docker/config.json": `{"auths": {}}`,
+		"reaper.yaml": "{apiVersion: v1, kind: Pod, metadata: {name: a}, spec: {containers: [{name: a, image: a}]}}", ".docker/config.json": `{"auths": {"corp.example": {"auth": "YTpi"}}}`,
 		"key.txt":    key.String(),
 		"rules.yaml": rulesHeader + "- {name: a, resources: [cm], olderThan: 1d}", "install.yaml": "{apiVersion: v1, kind: Namespace, metadata: {name: a}}", "backups/empty": "",
 		"plan.json":    `{"entries": [], "dryRun": true}`,
@@ -80,7 +81,19 @@ func testCommandLines(t *testing.T, programs string) {
 		require.NoError(t, os.MkdirAll(filepath.Dir(filepath.Join(folder, name)), 0o700))
 		require.NoError(t, os.WriteFile(filepath.Join(folder, name), []byte(content), 0o600))
 	}
-	for path, text := range pages(t) {
+	texts := maps.Clone(pages(t))
+	entries, err := os.ReadDir(programs)
+	require.NoError(t, err)
+	for _, entry := range entries {
+		for subcommand, help := range helps(t, filepath.Join(programs, entry.Name())) {
+			if examples := regexp.MustCompile(`\nExamples:\n((?:  .*\n)+)`).FindStringSubmatch(help); examples != nil {
+				texts[entry.Name()+" "+subcommand] = "```sh\n" + strings.ReplaceAll("\n"+examples[1], "\n  ", "\n") + "```"
+			} else {
+				assert.NotContains(t, help, "As for kubectl", "%s %s has no example", entry.Name(), subcommand)
+			}
+		}
+	}
+	for path, text := range texts {
 		prompts := regexp.MustCompile(`(?m)^\$ .*\n`).FindAllString(strings.Join(blocks(text, "console"), ""), -1)
 		typed := strings.Join(slices.Concat(blocks(text, "sh"), prompts), "")
 		for _, found := range regexp.MustCompile(`(?m)(?:^|^\$ |\| )([a-z-]+) ([^|>#\n]*)`).FindAllStringSubmatch(typed, -1) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"maps"
 	"net/http"
 	"os"
 	"os/exec"
@@ -80,24 +81,33 @@ func TestPrograms(t *testing.T) {
 	t.Run("SIGTERM", func(t *testing.T) { testSIGTERM(t, filepath.Join(programs, "janitor")) })
 }
 
-// flagsOf lists the names, types and defaults in a program's help, and in its subcommands'.
-func flagsOf(t *testing.T, program string, subcommand ...string) string {
+// helps has the help of a program and of each subcommand, by its words. One with its own binary is left out.
+func helps(t *testing.T, program string, subcommand ...string) map[string]string {
 	help, err := exec.CommandContext(t.Context(), program, append(subcommand, "--help")...).CombinedOutput()
 	require.NoError(t, err, string(help))
-
-	var flags strings.Builder
-	_, commands, _ := strings.Cut(string(help), "\nCommands:\n")
+	_, commands, isSuite := strings.Cut(string(help), " COMMAND [flags]\n")
+	if !isSuite {
+		return map[string]string{strings.Join(subcommand, " "): string(help)}
+	}
+	all := map[string]string{}
 	for _, found := range regexp.MustCompile(`(?m)^  (\S+)  `).FindAllStringSubmatch(commands, -1) {
-		if _, err := os.Stat(filepath.Join(filepath.Dir(program), found[1])); err == nil {
-			fmt.Fprintln(&flags, found[1]) // its own binary has the flags
-		} else {
-			flags.WriteString(flagsOf(t, program, append(subcommand, found[1])...))
+		if _, err := os.Stat(filepath.Join(filepath.Dir(program), found[1])); err != nil {
+			maps.Copy(all, helps(t, program, append(subcommand, found[1])...))
 		}
 	}
-	for _, found := range regexp.MustCompile(`(?m)^ +((?:-\w, )?--?[\w-]+(?: \S+)?).*?( \(default [^:)]*\))?$`).FindAllStringSubmatch(string(help), -1) {
-		fmt.Fprintln(&flags, strings.Join(append(subcommand, found[1]+found[2]), " "))
+	return all
+}
+
+// flagsOf lists the names, types and defaults in a program's helps.
+func flagsOf(t *testing.T, program string) string {
+	var flags []string
+	for subcommand, help := range helps(t, program) {
+		help, _, _ = strings.Cut(help, "\nAs for kubectl:")
+		for _, found := range regexp.MustCompile(`(?m)^ +((?:-\w, )?--?[\w-]+(?: \S+)?).*?( \(default [^:)]*\))?$`).FindAllStringSubmatch(help, -1) {
+			flags = append(flags, strings.TrimSpace(subcommand+" "+found[1]+found[2])+"\n")
+		}
 	}
-	return flags.String()
+	return strings.Join(slices.Sorted(slices.Values(flags)), "")
 }
 
 func testSIGTERM(t *testing.T, janitor string) {
