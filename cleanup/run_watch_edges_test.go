@@ -1,0 +1,119 @@
+package cleanup_test
+
+import (
+	"context"
+	"net/http"
+	"regexp"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubesweep/kubesweep/cleanup"
+	"github.com/kubesweep/kubesweep/internal/testing/kubetest"
+)
+
+func TestAnEditedWarningThatIsPutBackDoesNotCount(t *testing.T) {
+	w := newWorld(t)
+	victim := w.configMap("victim", labelled("stale", "yes"), annotated("a", "b"))
+	w.run(w.warning(0, nil))
+	w.editWarning(victim, func(text string) string {
+		return regexp.MustCompile(`"due":"[^"]+"`).ReplaceAllString(text, `"due":"`+time.Now().Add(48*time.Hour).UTC().Format(time.RFC3339)+`"`)
+	})
+	old := w.Live(t, victim).Annotations[warningKey]
+	w.Patch(t, victim, `{"metadata":{"labels":null}}`)
+	w.run(w.warning(100, nil))
+	require.NotContains(t, w.Live(t, victim).Annotations, warningKey)
+
+	w.Patch(t, victim, `{"metadata":{"labels":{"stale":"yes"}}}`)
+	w.editWarning(victim, func(string) string { return old })
+
+	assert.Equal(t, outcomes{"victim": "warned"}, w.outcomesAt(1000, nil))
+}
+
+func TestAWatchSeesAKeepMarkThatCameBeforeTheMatch(t *testing.T) {
+	w := newWorld(t)
+	first, owner := w.configMap("first", labelled("go", "now")), w.configMap("owner")
+	child := w.secret("child", w.ownedBy(owner))
+	watch := cleanup.Watch{Pipeline: w.deleteAll(), Cluster: w.cluster, Every: time.Hour}
+	judged := make(chan cleanup.Outcome, 100)
+	watch.Pipeline.Predicate, watch.Pipeline.Observers = cleanup.Labels("go=now"), []cleanup.Observer{cleanup.ObserverFunc(func(_ context.Context, seen cleanup.Observation) {
+		if seen.Name == "owner" && seen.Outcome != cleanup.Kept {
+			judged <- seen.Outcome
+		}
+	})}
+	w.startWatch(watch)
+	w.AwaitGone(t, first)
+
+	w.Patch(t, child, `{"metadata":{"labels":{"kubesweep.io/keep":"true"}}}`)
+	w.Patch(t, owner, `{"metadata":{"labels":{"go":"now"}}}`)
+
+	assert.Equal(t, cleanup.Protected, <-judged)
+}
+
+// unnamed matches unless a Pod has the object's name.
+type unnamed struct{}
+
+func (unnamed) Needs() (cleanup.Needs, error) {
+	return cleanup.Needs{Lists: []cleanup.Read{{Resource: cleanup.Pods}}}, nil
+}
+
+func (unnamed) Judge(ctx context.Context, pass *cleanup.Pass, item cleanup.Item) cleanup.Verdict {
+	for pod, err := range pass.List(ctx, cleanup.Read{Resource: cleanup.Pods}) {
+		if err != nil {
+			return cleanup.Unknown("%v", err)
+		} else if pod.Ref().Name == item.Ref().Name {
+			return cleanup.Keep("is in use")
+		}
+	}
+	return cleanup.Match("is not in use")
+}
+
+func TestABriefUseEndsAWarningThatWasGivenAhead(t *testing.T) {
+	w := newWorld(t)
+	w.configMap("victim")
+	watch := cleanup.Watch{Pipeline: unguarded(w.deleteAll()), Cluster: w.cluster, Every: time.Hour}
+	watch.Pipeline.Predicate = cleanup.All(cleanup.OlderThan(time.Hour), unnamed{})
+	watch.Pipeline.Deleter = cleanup.Warn{Name: "stale", Period: 2 * time.Hour, Ahead: true, Deleter: watch.Pipeline.Deleter}
+	var withdrawn, settled atomic.Bool
+	watch.Pipeline.Observers = []cleanup.Observer{cleanup.ObserverFunc(func(_ context.Context, seen cleanup.Observation) {
+		withdrawn.CompareAndSwap(false, seen.Outcome == cleanup.Patched)
+		settled.CompareAndSwap(false, seen.Outcome == cleanup.Warned && !seen.Wrote)
+	})}
+	w.startWatch(watch)
+	kubetest.Eventually(t, "the watch has seen its own warning", settled.Load)
+
+	pod := &corev1.Pod{ObjectMeta: kubetest.Meta(w.ns, "victim"), Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "job", Image: "job"}}}}
+	w.Create(t, pod)
+	require.NoError(t, w.Client.Delete(t.Context(), pod))
+
+	assert.Eventually(t, withdrawn.Load, 10*time.Second, 50*time.Millisecond)
+}
+
+func TestReplacedRulesWriteNoMore(t *testing.T) {
+	w := newWorld(t)
+	w.configMaps(20)
+	mistaken, mended := unguarded(w.deleteAll()), unguarded(w.deleteAll())
+	mistaken.Workers, mended.Predicate = 1, cleanup.Name("last")
+	var schedule cleanup.Schedule
+	require.NoError(t, schedule.Set(cleanup.Group{Rules: []cleanup.Rule{{Name: "mistaken", Pipeline: mistaken}}}))
+	var deletions atomic.Int64
+	replace, replaced := sync.Once{}, make(chan struct{})
+	mended.Observers = []cleanup.Observer{cleanup.ObserverFunc(func(context.Context, cleanup.Observation) { replace.Do(func() { close(replaced) }) })}
+	w.secret("any")
+	mended.Selector = cleanup.Query{Resource: cleanup.Secrets}
+	proxy := kubetest.NewProxy(t, w.Config, func(request kubetest.Request, rw http.ResponseWriter, r *http.Request, forward http.Handler) {
+		if request.Verb == "delete" && deletions.Add(1) == 1 {
+			assert.NoError(t, schedule.Set(cleanup.Group{Rules: []cleanup.Rule{{Name: "mended", Pipeline: mended}}}))
+		}
+		forward.ServeHTTP(rw, r)
+	})
+	w.startWatch(cleanup.Watch{Schedule: &schedule, Cluster: kubetest.Connect(t, proxy.Config), Every: time.Hour})
+	<-replaced
+
+	assert.LessOrEqual(t, deletions.Load(), int64(2))
+}
