@@ -1,6 +1,9 @@
 package cleanup
 
-import "context"
+import (
+	"context"
+	"time"
+)
 
 // whole is a match whose parts a [Dismantle] removes first, with the settings that they inherit.
 type whole struct {
@@ -12,6 +15,8 @@ type whole struct {
 	workers  int
 	// strict is true under a [CascadeGuard].
 	strict bool
+	// waited is set in a Watch, whose other objects must not wait for these parts. It says how long they have been going.
+	waited func() time.Duration
 }
 
 // plannedParts are the parts of one match. If remove fails, the match must stay.

@@ -123,7 +123,7 @@ func (w Warn) give(ctx context.Context, target *Target, notice Entry, notBefore 
 		Version: warningVersion, UID: item.ref.UID, Revision: w.Revision, Selector: w.Labels, Warned: now, Due: due.UTC().Format(time.RFC3339Nano),
 		Note: howToPostpone(item.ref, due, !target.pass.unguarded),
 	}
-	if !w.recorded(item).postponedTo(w.Period, now).Equal(due) { // someone's postponement stays theirs
+	if given.Check = given.checksumOfWarned(); !w.recorded(item).postponedTo(w.Period, now).Equal(due) { // someone's postponement stays theirs
 		given.Check = given.checksum()
 	}
 	if err = w.record(ctx, target, &given); err != nil || result.gone() {

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -38,8 +39,13 @@ type warning struct {
 
 func (w Warn) key() string { return warningPrefix + w.Name }
 
+// checksum has one half for each of the two times.
 func (w warning) checksum() string {
-	return fmt.Sprintf("%08x", crc32.ChecksumIEEE(fmt.Append(nil, w.UID, w.Warned.Unix(), w.Due)))
+	return w.checksumOfWarned() + fmt.Sprintf("%08x", crc32.ChecksumIEEE([]byte(w.Due)))
+}
+
+func (w warning) checksumOfWarned() string {
+	return fmt.Sprintf("%08x", crc32.ChecksumIEEE(fmt.Append(nil, w.UID, w.Warned.Unix())))
 }
 
 // recorded returns the object's own warning. One that an edit has broken has no due time.
@@ -72,36 +78,47 @@ func (w warning) postponedTo(period time.Duration, now time.Time) time.Time {
 }
 
 // due returns when a valid warning runs out, or zero. If the Period has changed since, the later time applies.
+//
+// An annotation can come back from a copy after its withdrawal, as by "kubectl rollout undo" from a
+// ReplicaSet. That shows by times that nobody has edited, and that another program was the last to set.
+// kubectl names its field manager for every command that edits. A postponed one may be either, so it has a whole period more.
 func (w Warn) due(item Item, found warning) time.Time {
 	due, err := kubeapi.ParseEnd(found.Due)
-	if err != nil || found.Revision != w.Revision || !kubeapi.IsSet(found.Warned) || w.wasPutBack(item, found) {
+	if err != nil || found.Revision != w.Revision || !kubeapi.IsSet(found.Warned) {
 		return time.Time{}
 	}
-	return later(due, found.Warned.Add(w.Period))
+	due = later(due, found.Warned.Add(w.Period))
+	for _, entry := range w.otherManagers(item) {
+		if found.Check == found.checksum() || entry.Manager == "kubectl" || entry.Manager == "kubectl-rollout" {
+			return time.Time{}
+		}
+		if entry.Time != nil && strings.HasPrefix(found.Check, found.checksumOfWarned()) {
+			due = later(due, entry.Time.Add(w.Period))
+		}
+	}
+	return due
 }
 
-// wasPutBack reports whether the annotation has come back from a copy, as by "kubectl rollout undo" from a
-// ReplicaSet. That warning may have been withdrawn since. It shows by times that nobody has edited, and
-// that another program was the last to set. kubectl names its field manager for every command that edits.
-func (w Warn) wasPutBack(item Item, found warning) (putBack bool) {
+// otherManagers are those that have set the annotation, unless a run has.
+func (w Warn) otherManagers(item Item) (others []metav1.ManagedFieldsEntry) {
 	field := []byte(`"f:` + w.key() + `"`)
 	for _, entry := range item.object.GetManagedFields() {
 		if entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), field) {
 			if entry.Manager == warningManager || entry.Manager == "ancient-changes" { // into which the server merges the oldest
-				return false
+				return nil
 			}
-			putBack = putBack || found.Check == found.checksum() || entry.Manager == "kubectl" || entry.Manager == "kubectl-rollout"
+			others = append(others, entry)
 		}
 	}
-	return putBack
+	return others
 }
 
 // isAnothersShare reports whether the object is outside this run's Labels, and its warning still
-// belongs to the run that gave it.
+// belongs to the run that gave it. One with neither a selector nor a check does not say whose it is.
 func (w Warn) isAnothersShare(item Item, found warning) bool {
 	selects := func(text string) bool {
 		selector, err := labels.Parse(text)
 		return err == nil && selector.Matches(labels.Set(item.object.GetLabels()))
 	}
-	return !selects(w.Labels) && selects(found.Selector)
+	return !selects(w.Labels) && selects(found.Selector) && found.Selector+found.Check != ""
 }

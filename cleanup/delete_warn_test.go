@@ -134,12 +134,56 @@ func (w world) outcomesAt(hours int, edit func(*cleanup.Warn)) outcomes {
 	return kubetest.Outcomes(w.run(w.warning(hours, edit)).Entries)
 }
 
+func TestAPostponedWarningThatIsPutBackHasAWholePeriod(t *testing.T) {
+	w := newWorld(t)
+	victim := w.configMap("victim", labelled("stale", "yes"), annotated("a", "b"))
+	w.run(w.warning(-1000, nil))
+	old := regexp.MustCompile(`"due":"[^"]+"`).ReplaceAllString(w.Live(t, victim).Annotations[warningKey], `"due":"`+time.Now().Add(-900*time.Hour).UTC().Format(time.RFC3339)+`"`)
+
+	w.editWarning(victim, func(string) string { return old })
+
+	assert.Equal(t, outcomes{"victim": "warned"}, w.outcomesAt(23, nil))
+	assert.Equal(t, outcomes{"victim": "deleted"}, w.outcomesAt(25, nil))
+}
+
+func TestAWarningThatIsNobodysIsWithdrawn(t *testing.T) {
+	w := newWorld(t)
+	victim := w.configMap("victim", labelled("stale", "yes"))
+	w.run(w.warning(0, nil))
+	w.Patch(t, victim, `{"metadata":{"labels":null}}`)
+	narrow := func(warn *cleanup.Warn) { warn.Labels = "stale" }
+	assert.Empty(t, w.outcomesAt(1, narrow), "it belongs to the run without a selector")
+
+	w.editWarning(victim, func(text string) string { return regexp.MustCompile(`,"check":"\w+"`).ReplaceAllString(text, "") })
+
+	assert.Equal(t, outcomes{"victim": "patched"}, w.outcomesAt(1, narrow))
+}
+
+func TestOnlyItsOwnFailedReadKeepsAWarning(t *testing.T) {
+	w := newWorld(t)
+	w.configMap("victim", labelled("stale", "yes"))
+	w.run(w.warning(0, nil))
+	pipeline := w.warning(1, nil)
+	pipeline.Selector = cleanup.Union(cleanup.Query{Resource: "absent.example.com"}, pipeline.Selector)
+	pipeline.Predicate = cleanup.PredicateFunc(func(ctx context.Context, pass *cleanup.Pass, _ cleanup.Item) cleanup.Verdict {
+		_, _ = cleanup.Evidence(ctx, pass, "sound", func(context.Context) (bool, error) {
+			return true, nil
+		})
+		return cleanup.Unknown("has no such label")
+	})
+
+	report, err := pipeline.Run(t.Context(), w.cluster)
+
+	require.ErrorIs(t, err, cleanup.ErrNotServed)
+	assert.Contains(t, report.Entries[0].Reason, "its warning is withdrawn")
+}
+
 func TestAWithdrawnWarningThatIsPutBackDoesNotCount(t *testing.T) {
 	w := newWorld(t)
 	victim := w.configMap("victim", labelled("stale", "yes"), annotated("a", "field that keeps managedFields from being empty"))
 	w.run(w.warning(0, nil))
 	old := w.Live(t, victim).Annotations[warningKey]
-	assert.Regexp(t, `^{"version":1,"uid":".+","warned":".+","due":".+","note":"to keep it for another week, run: kubectl label .+","check":"[0-9a-f]{8}"}$`, old)
+	assert.Regexp(t, `^{"version":1,"uid":".+","warned":".+","due":".+","note":"to keep it for another week, run: kubectl label .+","check":"[0-9a-f]{16}"}$`, old)
 	w.Patch(t, victim, `{"metadata":{"labels":null}}`)
 	w.run(w.warning(1, nil))
 

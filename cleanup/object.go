@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"reflect"
 	"sync"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -56,6 +57,8 @@ type Item struct {
 	cached bool
 	// watched is true if a Watch has it from an event, or from an earlier run.
 	watched bool
+	// modified is when a Watch last saw it change. Whoever marks a dependant and then makes it match must find that mark obeyed.
+	modified time.Time
 	// contents is evidence of what a Namespace or CRD holds. It is read for this one look at the object.
 	contents *sync.Map
 }

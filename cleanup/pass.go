@@ -252,6 +252,7 @@ func (p *Pass) mayDoWithout(listing kubeapi.Listing) bool {
 func (p *Pass) reportFailure(ctx context.Context, err error) error {
 	if err != nil && ctx.Err() == nil && !errors.Is(err, ErrNotServed) && !errors.Is(err, ErrHidden) {
 		p.problems.fail(err)
+		noteFailedRead(ctx)
 	}
 	return err
 }

@@ -17,8 +17,9 @@ import (
 
 // variantKey says how a second look differs. Those that differ alike share their evidence.
 type variantKey struct {
-	ahead   time.Duration
-	cacheOf *Pass
+	ahead    time.Duration
+	glimpsed bool
+	cacheOf  *Pass
 }
 
 // variant is a second look at the cluster, whose evidence never mixes with this one's.

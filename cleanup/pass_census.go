@@ -36,7 +36,7 @@ func (d *dependantSource) kindsBeneath(ctx context.Context, n *owners.Node) (_ *
 		return found, slices.DeleteFunc(storedOnly(p.kindsIn([]string{""})), func(r *kubeapi.Resource) bool { return r.String() != n.Name }), []string{""}
 	}
 	if state.emptied.Add(1) > namespacesWithoutCensus {
-		if taken, err := evidenceIn(ctx, p, &state.readings, censusKey{}, dependantsLifetime, d.takeCensus); err == nil {
+		if taken, err := evidenceIn(ctx, p, &state.readings, censusKey{}, dependantsLifetime, d.root.modified, d.takeCensus); err == nil {
 			found := newReading()
 			found.gaps = slices.Clone(taken.gaps)
 			for _, kind := range taken.kinds {

@@ -65,7 +65,7 @@ type dependantSource struct {
 
 func (d *dependantSource) read(store *sync.Map, key readingKey, gather func(context.Context) *reading) *reading {
 	key.state, key.precious = d.pass.dependants, d.guard
-	found, err := evidenceIn(d.ctx, d.pass, store, key, dependantsLifetime, func(ctx context.Context) (*reading, error) { return gather(ctx), nil })
+	found, err := evidenceIn(d.ctx, d.pass, store, key, dependantsLifetime, d.root.modified, func(ctx context.Context) (*reading, error) { return gather(ctx), nil })
 	if err != nil {
 		found = &reading{graph: owners.NewGraph(), gaps: []error{err}}
 	}

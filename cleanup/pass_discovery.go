@@ -78,7 +78,11 @@ func (p *Pass) Discover(ctx context.Context) ([]APIResource, error) {
 	if err := p.rediscover(ctx, time.Now()); err != nil {
 		return nil, p.reportFailure(ctx, err)
 	}
-	return p.resources()
+	resources, err := p.resources()
+	if err != nil {
+		noteFailedRead(ctx)
+	}
+	return resources, err
 }
 
 // Resources lists what the cluster serves, each resource once. With an error, the list lacks the

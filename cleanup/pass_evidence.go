@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -21,11 +22,11 @@ const evidenceMaxAge = time.Minute
 // As with a context's values, the key should be of an unexported type. The result is read
 // concurrently, so it must not be changed.
 func Evidence[K comparable, T any](ctx context.Context, pass *Pass, key K, gather func(context.Context) (T, error)) (T, error) {
-	return evidenceIn(ctx, pass, &pass.evidence, key, evidenceMaxAge, gather)
+	return evidenceIn(ctx, pass, &pass.evidence, key, evidenceMaxAge, time.Time{}, gather)
 }
 
-// evidenceIn is [Evidence] that lasts no longer than a lifetime from the end of its gathering.
-func evidenceIn[K comparable, T any](ctx context.Context, pass *Pass, store *sync.Map, key K, lifetime time.Duration, gather func(context.Context) (T, error)) (T, error) {
+// evidenceIn is [Evidence] that lasts no longer than a lifetime from the end of its gathering, and was begun after a time.
+func evidenceIn[K comparable, T any](ctx context.Context, pass *Pass, store *sync.Map, key K, lifetime time.Duration, after time.Time, gather func(context.Context) (T, error)) (T, error) {
 	stored, found := store.Load(key)
 	if !found {
 		stored, _ = store.LoadOrStore(key, new(evidence[T]))
@@ -38,10 +39,12 @@ func evidenceIn[K comparable, T any](ctx context.Context, pass *Pass, store *syn
 
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.expires.IsZero() || !pass.clock.Now().Before(e.renewAt) || e.outages != pass.api.Outages() {
+	if e.expires.IsZero() || !pass.clock.Now().Before(e.renewAt) || e.outages != pass.api.Outages() || e.began.Before(after) {
 		e.renew(ctx, pass, lifetime, gather)
 	}
-	expireBy(ctx, e.expires)
+	if expireBy(ctx, e.expires); e.failed {
+		noteFailedRead(ctx)
+	}
 	return e.value, e.err
 }
 
@@ -49,13 +52,16 @@ type evidence[T any] struct {
 	mu               sync.Mutex
 	renewAt, expires time.Time
 	outages          int64
-	value            T
-	err              error
+	// began is by the real clock, as a watch's events are.
+	began  time.Time
+	failed bool
+	value  T
+	err    error
 }
 
 func (e *evidence[T]) renew(ctx context.Context, pass *Pass, lifetime time.Duration, gather func(context.Context) (T, error)) {
 	began := pass.clock.Now()
-	e.outages = pass.api.Outages()
+	e.outages, e.began = pass.api.Outages(), time.Now()
 	ctx, deadline := trackExpiry(context.WithValue(ctx, judgementKey{}, nil)) // what a gathering judges is no part of an explanation
 	deadline.noLaterThan(began.Add(evidenceMaxAge))
 
@@ -66,7 +72,7 @@ func (e *evidence[T]) renew(ctx context.Context, pass *Pass, lifetime time.Durat
 	if e.err == nil {
 		e.value, e.err = gather(ctx)
 	}
-	if e.err != nil {
+	if e.failed = deadline.failed.Load(); e.err != nil {
 		e.value = none // partial evidence is no evidence
 	}
 
@@ -84,6 +90,8 @@ func (e *evidence[T]) renew(ctx context.Context, pass *Pass, lifetime time.Durat
 type expiry struct {
 	mu sync.Mutex
 	at time.Time
+	// failed is true if some of that evidence could not be read.
+	failed atomic.Bool
 }
 
 type (
@@ -100,6 +108,12 @@ func trackExpiry(ctx context.Context) (context.Context, *expiry) {
 func expireBy(ctx context.Context, at time.Time) {
 	if deadline, ok := ctx.Value(expiryKey{}).(*expiry); ok {
 		deadline.noLaterThan(at)
+	}
+}
+
+func noteFailedRead(ctx context.Context) {
+	if deadline, ok := ctx.Value(expiryKey{}).(*expiry); ok {
+		deadline.failed.Store(true)
 	}
 }
 

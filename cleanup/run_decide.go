@@ -30,6 +30,7 @@ const (
 func (s *sweep) decide(ctx context.Context, item Item) result {
 	// Read before any stage sees the object, so that none can take a keep mark off it.
 	protection := s.protectionOf(item)
+	item.modified = s.round.modifiedAt(item.ref.UID)
 
 	judging, deadline := trackExpiry(ctx)
 	res := result{ref: item.ref, outages: s.pass.api.Outages()}
@@ -43,6 +44,7 @@ func (s *sweep) decide(ctx context.Context, item Item) result {
 			protection = s.protectionOf(live.item)
 		}
 	}
+	res.readFailed = deadline.failed.Load()
 	closed := s.decideMatch(ctx, item, &res, protection)
 	if early && !closed && (res.action != callDeleter || (res.outcome != "" && res.outcome != Undecided && res.outcome != Failed)) { // only a warning may come early
 		res = result{ref: item.ref, verdict: kept, outcome: Kept}

@@ -114,7 +114,9 @@ func (g Group) execute(ctx context.Context, cluster *Cluster, dryRun bool) *Repo
 	sweeps, err := g.prepare(ctx, cluster, dryRun)
 	if err != nil {
 		for _, rule := range g.Rules {
-			notifyFinish(ctx, rule.Pipeline.Observers, g.round.annotate(failedReport(dryRun, err), rule.Name))
+			failed := g.round.annotate(failedReport(dryRun, err), rule.Name)
+			g.round.spend(rule, failed)
+			notifyFinish(ctx, rule.Pipeline.Observers, failed)
 		}
 		return g.round.annotate(failedReport(dryRun, err), "")
 	}
@@ -128,8 +130,8 @@ func (g Group) execute(ctx context.Context, cluster *Cluster, dryRun bool) *Repo
 	}
 	lists.run(ctx, nil)
 	for _, s := range sweeps {
-		if claimed := s.pending(); s.Limit.check(len(claimed)) != nil {
-			lists.after(s).run(ctx, claimed.Intersection(s.claimed))
+		if s.Limit.check(len(s.toCount())) != nil {
+			lists.after(s).run(ctx, s.pending().Intersection(s.claimed))
 		}
 	}
 	for _, s := range others {
@@ -138,8 +140,8 @@ func (g Group) execute(ctx context.Context, cluster *Cluster, dryRun bool) *Repo
 
 	pending := sets.New[types.UID]()
 	for i, s := range sweeps {
-		if errs[i] == nil && s.Limit.check(len(s.pending())) == nil {
-			pending = pending.Union(s.pending())
+		if own := s.toCount(); errs[i] == nil && s.Limit.check(len(own)) == nil {
+			pending = pending.Union(own)
 		}
 	}
 	report := newReport(!slices.ContainsFunc(sweeps, func(s *sweep) bool { return !s.record.dryRun }))
@@ -148,7 +150,6 @@ func (g Group) execute(ctx context.Context, cluster *Cluster, dryRun bool) *Repo
 		report.Errors = []error{refused(overLimit)}
 		g.round.refuseAll()
 	}
-	report.Partial = g.round.isPartial()
 	for i, s := range sweeps {
 		s.sharedLimit, s.dryRun = Limit{}, dryRun || overLimit != nil
 		own := s.conclude(ctx, errs[i])
@@ -156,12 +157,13 @@ func (g Group) execute(ctx context.Context, cluster *Cluster, dryRun bool) *Repo
 		if overLimit != nil { // so that no rule's metrics show a success
 			told.Errors = append(slices.Clip(own.Errors), refused(overLimit))
 		}
-		g.round.spend(s.rule, &told)
+		g.round.spend(g.Rules[i], &told)
 		own.Errors = append(own.Errors, notifyFinish(ctx, g.Rules[i].Pipeline.Observers, &told)...)
 		if errors.Is(own.Err(), ErrRefused) {
 			clear(own.toWrite)
 		}
 		report.append(own, g.Rules[i].prefix())
+		report.Partial = own.Partial
 	}
 	return report
 }

@@ -22,7 +22,11 @@ func (s *sweep) planParts(ctx context.Context, item Item, res *result) {
 
 func (s *sweep) whole(item Item) whole {
 	predicate, _ := s.Predicate.Needs() // the run has checked them
-	return whole{item: item, pass: s.pass, cluster: s.cluster, task: s.taskName(), workers: s.Workers, ownerKey: s.OwnerKey, strict: predicate.strict}
+	of := whole{item: item, pass: s.pass, cluster: s.cluster, task: s.taskName(), workers: s.Workers, ownerKey: s.OwnerKey, strict: predicate.strict}
+	if s.round != nil {
+		of.waited = func() time.Duration { return s.round.dismantlingFor(item.ref.UID) }
+	}
+	return of
 }
 
 // removeParts first confirms and saves the object itself, which a part may take along, as a Namespace does.

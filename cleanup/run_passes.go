@@ -166,11 +166,13 @@ func (s *sweep) pending() sets.Set[types.UID] {
 	return pending
 }
 
+func (s *sweep) toCount() sets.Set[types.UID] { return s.pending().Difference(s.round.counted(s.rule)) }
+
 func (s *sweep) checkLimits() error {
 	if s.needs.waits || (!s.Limit.set && !s.sharedLimit.set) {
 		return nil
 	}
-	own := s.pending()
+	own := s.toCount()
 	for _, entry := range s.earlier.Entries {
 		if entry.Step == s.step && s.earlier.written.Has(entry.UID) {
 			own.Insert(entry.UID)
@@ -231,7 +233,7 @@ func (s *sweep) nextPass(ctx context.Context) error {
 			s.screen.cache, s.screen.glimpses = s.Cache, glimpses
 		}
 		if s.needs.Warn != nil && s.needs.Warn.Ahead {
-			s.future = s.futurePass()
+			s.future = s.futurePass(nil)
 		}
 		s.kindsWereServed = s.kindsWereServed || len(pass.notServed(s.needs.Selects)) == 0
 	}

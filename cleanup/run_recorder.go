@@ -2,6 +2,7 @@ package cleanup
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -174,7 +175,9 @@ func (r *recorder) inState(outcome Outcome) []*result {
 
 // fail records an error, once however often it happens.
 func (r *recorder) fail(err error) {
-	r.incomplete.Store(true)
+	if !errors.Is(err, ErrNotServed) { // which has no objects to miss
+		r.incomplete.Store(true)
+	}
 	r.failWith(err.Error(), err, 0)
 }
 

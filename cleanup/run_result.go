@@ -15,7 +15,9 @@ type result struct {
 	note    string // added to the verdict's reason
 	write   writeResult
 	expires time.Time // of the evidence behind the verdict
-	outages int64     // how many there had been before it
+	// readFailed is true if some of that evidence could not be read.
+	readFailed bool
+	outages    int64 // how many there had been before it
 	// spared is true for an object that the program itself runs on.
 	spared bool
 	// node is set for a protected object and in a preview, and goesWith once it proves to go with another.

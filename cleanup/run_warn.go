@@ -20,7 +20,11 @@ func (s *sweep) foretell(ctx context.Context, item Item, kept *result) (early bo
 		kept.verdict.until = warnAt
 		return false
 	}
-	future := judge(context.WithValue(ctx, judgementKey{}, nil), s.future, s.predicate(), item)
+	ctx = context.WithValue(ctx, judgementKey{}, nil)
+	if s.round.wasGlimpsed(item.ref.UID) && judge(ctx, s.futurePass(s.round.glimpses()), s.predicate(), item).IsKeep() {
+		return false
+	}
+	future := judge(ctx, s.future, s.predicate(), item)
 	if future.IsMatch() {
 		future.reason = kept.verdict.reason
 		kept.verdict, kept.notBefore = future, expiry
@@ -29,10 +33,10 @@ func (s *sweep) foretell(ctx context.Context, item Item, kept *result) (early bo
 }
 
 // futurePass looks one warning period ahead. The rules that have the same period share its evidence.
-func (s *sweep) futurePass() *Pass {
+func (s *sweep) futurePass(glimpses []Item) *Pass {
 	now, period := s.pass.now, s.needs.Warn.Period
-	future := s.pass.variant(variantKey{ahead: period})
-	future.now = func() time.Time { return now().Add(period) }
+	future := s.pass.variant(variantKey{ahead: period, glimpsed: len(glimpses) > 0})
+	future.glimpses, future.now = glimpses, func() time.Time { return now().Add(period) }
 	return future
 }
 
@@ -60,7 +64,7 @@ func (s *sweep) considerWarning(item Item, res *result) {
 			res.write.retryAt = time.Now().Add(due.Sub(s.pass.liveNow()))
 		}
 	case (found.Warned.IsZero() && !postponed.IsZero()) || warn.isAnothersShare(item, found):
-	case s.hasStoppedMatching(res):
+	case res.hasStoppedMatching():
 		res.action, res.aside = withdrawWarning, joinNotes(res.note, "its warning is withdrawn")
 		if res.outcome != Kept {
 			res.stays = res.outcome
@@ -70,9 +74,9 @@ func (s *sweep) considerWarning(item Item, res *result) {
 }
 
 // hasStoppedMatching is false where only a failed read stands in the way, or each outage would start the period afresh.
-func (s *sweep) hasStoppedMatching(res *result) bool {
+func (res *result) hasStoppedMatching() bool {
 	if res.outcome == Undecided {
-		return res.verdict.IsUnknown() && (res.expires.IsZero() || !s.record.hasFailed())
+		return res.verdict.IsUnknown() && !res.readFailed
 	}
 	return (res.outcome == Kept || res.outcome == Protected) && !res.spared
 }

@@ -81,56 +81,68 @@ func (w Watch) Start(ctx context.Context) (err error) {
 	}
 	pods := podWatches{Watch: w, running: map[string]func(){}}
 	defer pods.follow(ctx, Group{})
-	for backoff := time.Second; ctx.Err() == nil; {
-		began := time.Now()
+	var broken, missed backoff
+	for ctx.Err() == nil {
 		group := w.Schedule.begin(w.Every)
 		pods.follow(ctx, group)
-		if err = w.runAndWatch(ctx, group, backoff); err == nil || time.Since(began) > backoff+time.Minute { // the second has worked for a while
-			backoff = time.Second / 2
-		}
-		backoff = min(2*backoff, w.Every)
+		w.runAndWatch(ctx, group, &broken, &missed)
 	}
 	return nil
 }
 
-// errMissed ends the watches early, after a run that may have missed objects.
-var errMissed = errors.New("the run was incomplete")
+// backoff is the pause before the next full run. It doubles while one kind of trouble follows each.
+type backoff struct{ last time.Duration }
 
-// runAndWatch is one full run, and the small ones that follow it until the period or a watch ends.
-// If a run may have missed objects, which only a full one mends, it goes on for just the backoff.
-func (w Watch) runAndWatch(ctx context.Context, group Group, backoff time.Duration) (missed error) {
-	watching, stop := context.WithCancelCause(ctx)
+// next takes how long all went well, and what a full run costs.
+func (b *backoff) next(worked, cost time.Duration) time.Duration {
+	const longest, timesTheCost = 5 * time.Minute, 10
+	if worked > time.Minute {
+		b.last = 0
+	}
+	b.last = min(max(2*b.last, time.Second, cost), max(longest, timesTheCost*cost))
+	return b.last
+}
+
+// runAndWatch is one full run, and the small ones that follow it until the period ends. After a broken
+// watch, or a run that may have missed objects, which only a full one mends, it goes on for just a backoff.
+func (w Watch) runAndWatch(ctx context.Context, group Group, broken, missed *backoff) {
+	watching, stop := context.WithCancel(ctx)
 	var watches sync.WaitGroup
 	defer watches.Wait()
-	defer stop(nil)
-	// The other watches go on until the backoff has passed, since that one may never work.
-	retryAt, once := time.Now().Add(backoff), sync.Once{}
+	defer stop()
+	began, once := time.Now(), sync.Once{}
 	complete := w.startWatches(watching, group, &watches, func(err error) {
+		if errors.Is(err, errNewKind) || watching.Err() != nil {
+			stop()
+			return
+		}
 		once.Do(func() {
-			if watching.Err() == nil && !errors.Is(err, errNewKind) {
-				logr.FromContextOrDiscard(ctx).Info("a watch has ended, so a full run follows", "reason", err.Error())
-			}
-			watches.Go(func() {
+			logr.FromContextOrDiscard(ctx).Info("a watch has ended, so a full run follows", "reason", err.Error())
+			retryAt := began.Add(broken.next(time.Since(began), 0))
+			watches.Go(func() { // the other watches go on until then, since that one may never work
 				kubeapi.Sleep(watching, time.Until(retryAt))
-				stop(err)
+				stop()
 			})
 		})
 	})
 
-	ends := w.Schedule.periodEnd()
-	for next := w.Schedule.fullRound(); next != nil; complete = true {
+	var fullEnded time.Time
+	ends, isSound := w.Schedule.periodEnd(), true
+	for next := w.Schedule.fullRound(); next != nil; {
 		report := w.run(ctx, group, next)
-		if w.Schedule.conclude(next, report); (report.incomplete || !complete) && missed == nil {
-			missed, ends = errMissed, earliest(ends, time.Now().Add(max(backoff, report.Duration())))
+		if w.Schedule.conclude(next, report); !next.isPartial() {
+			fullEnded = time.Now()
+		}
+		if isSound && (report.incomplete || !complete || errors.Is(report.Err(), ErrNotServed)) {
+			isSound, ends = false, earliest(ends, time.Now().Add(missed.next(time.Since(fullEnded), fullEnded.Sub(began))))
 		}
 		awaiting, cancel := context.WithDeadline(watching, ends)
 		next = w.Schedule.await(awaiting)
 		cancel()
 	}
-	if errors.Is(context.Cause(watching), errNewKind) {
-		return nil
+	if isSound {
+		*missed = backoff{}
 	}
-	return cmp.Or(context.Cause(watching), missed)
 }
 
 // run runs the rules that have something to do, with what is left of their limits.
@@ -142,6 +154,7 @@ func (w Watch) run(ctx context.Context, group Group, this *round) *Report {
 	group.Observers = append(slices.Clip(group.Observers), ObserverFunc(this.observe))
 	running, cancel := context.WithTimeout(ctx, cmp.Or(w.Timeout, defaultRunTimeout))
 	defer cancel()
+	w.Schedule.cancelIfReplaced(cancel)
 	report, err := finish(running, group, w.Cluster, group.Observers, group.execute(running, w.Cluster, w.DryRun))
 	if err != nil && ctx.Err() == nil {
 		logr.FromContextOrDiscard(ctx).Error(err, "cleanup failed")

@@ -3,7 +3,6 @@ package cleanup_test
 import (
 	"context"
 	"net/http"
-	"regexp"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -12,28 +11,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubesweep/kubesweep/cleanup"
 	"github.com/kubesweep/kubesweep/internal/testing/kubetest"
 )
-
-func TestAnEditedWarningThatIsPutBackDoesNotCount(t *testing.T) {
-	w := newWorld(t)
-	victim := w.configMap("victim", labelled("stale", "yes"), annotated("a", "b"))
-	w.run(w.warning(0, nil))
-	w.editWarning(victim, func(text string) string {
-		return regexp.MustCompile(`"due":"[^"]+"`).ReplaceAllString(text, `"due":"`+time.Now().Add(48*time.Hour).UTC().Format(time.RFC3339)+`"`)
-	})
-	old := w.Live(t, victim).Annotations[warningKey]
-	w.Patch(t, victim, `{"metadata":{"labels":null}}`)
-	w.run(w.warning(100, nil))
-	require.NotContains(t, w.Live(t, victim).Annotations, warningKey)
-
-	w.Patch(t, victim, `{"metadata":{"labels":{"stale":"yes"}}}`)
-	w.editWarning(victim, func(string) string { return old })
-
-	assert.Equal(t, outcomes{"victim": "warned"}, w.outcomesAt(1000, nil))
-}
 
 func TestAWatchSeesAKeepMarkThatCameBeforeTheMatch(t *testing.T) {
 	w := newWorld(t)
@@ -91,7 +73,7 @@ func TestABriefUseEndsAWarningThatWasGivenAhead(t *testing.T) {
 	w.Create(t, pod)
 	require.NoError(t, w.Client.Delete(t.Context(), pod))
 
-	assert.Eventually(t, withdrawn.Load, 10*time.Second, 50*time.Millisecond)
+	kubetest.Eventually(t, "the warning is withdrawn", withdrawn.Load)
 }
 
 func TestReplacedRulesWriteNoMore(t *testing.T) {
@@ -99,6 +81,10 @@ func TestReplacedRulesWriteNoMore(t *testing.T) {
 	w.configMaps(20)
 	mistaken, mended := unguarded(w.deleteAll()), unguarded(w.deleteAll())
 	mistaken.Workers, mended.Predicate = 1, cleanup.Name("last")
+	mistaken.Observers = []cleanup.Observer{finisher(func(report *cleanup.Report) {
+		assert.Empty(t, report.Errors, "a reload is no failure")
+		assert.True(t, report.Partial, "nor a full run")
+	})}
 	var schedule cleanup.Schedule
 	require.NoError(t, schedule.Set(cleanup.Group{Rules: []cleanup.Rule{{Name: "mistaken", Pipeline: mistaken}}}))
 	var deletions atomic.Int64
@@ -117,3 +103,28 @@ func TestReplacedRulesWriteNoMore(t *testing.T) {
 
 	assert.LessOrEqual(t, deletions.Load(), int64(2))
 }
+
+func TestAnObjectCountsOnceTowardsAPeriodsLimit(t *testing.T) {
+	w := newWorld(t)
+	fickle := w.configMap("fickle", labelled("stale", "yes"))
+	watch := cleanup.Watch{Pipeline: w.warning(0, nil), Cluster: w.cluster, Every: time.Hour}
+	watch.Pipeline.Limit = cleanup.AtMost(2)
+	w.startWatch(watch)
+	awaitWarning := func(object client.Object, warned bool) {
+		kubetest.Eventually(t, "the warning follows the label", func() bool { return (w.Live(t, object).Annotations[warningKey] != "") == warned })
+	}
+
+	awaitWarning(fickle, true)
+	for _, labels := range []string{"null", `{"stale":"yes"}`, "null"} {
+		w.Patch(t, fickle, `{"metadata":{"labels":`+labels+`}}`)
+		awaitWarning(fickle, labels != "null")
+	}
+
+	awaitWarning(w.configMap("other", labelled("stale", "yes")), true)
+}
+
+type finisher func(*cleanup.Report)
+
+func (finisher) Observe(context.Context, cleanup.Observation) {}
+
+func (f finisher) Finish(_ context.Context, report *cleanup.Report) { f(report) }

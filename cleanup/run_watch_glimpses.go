@@ -66,8 +66,10 @@ func (w *warnedObjects) add(ref Ref) {
 }
 
 func (w *warnedObjects) remove(ref Ref) {
-	if len(w.byName[ref.namespacedName()].Delete(ref)) == 0 {
-		delete(w.byName, ref.namespacedName())
+	for _, known := range []map[types.NamespacedName]sets.Set[Ref]{w.byName, w.before} {
+		if len(known[ref.namespacedName()].Delete(ref)) == 0 {
+			delete(known, ref.namespacedName())
+		}
 	}
 }
 
@@ -81,7 +83,7 @@ func (w *warnedObjects) glimpsesOf(batch map[types.UID]*followed) map[types.UID]
 // conclude drops the glimpses that a complete run has taken into account.
 func (w *warnedObjects) conclude(ended *round, unfinished sets.Set[types.UID]) {
 	for uid, seen := range ended.glimpsed {
-		if !unfinished.Has(uid) && w.glimpses[uid][len(w.glimpses[uid])-1].ref == seen[len(seen)-1].ref {
+		if now := w.glimpses[uid]; !unfinished.Has(uid) && len(now) > 0 && now[len(now)-1].ref == seen[len(seen)-1].ref {
 			delete(w.glimpses, uid)
 		}
 	}

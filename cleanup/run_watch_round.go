@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"maps"
 	"slices"
 	"time"
 
@@ -23,9 +24,35 @@ type round struct {
 	batch map[types.UID]*followed
 	// glimpsed has the Pods that have named a warned object.
 	glimpsed map[types.UID][]Item
+	// mayHaveMissedGlimpses is true if a rule that heeds them was refused, or did not see everything.
+	mayHaveMissedGlimpses bool
 }
 
 func (r *round) isPartial() bool { return r != nil && r.batch != nil }
+
+func (r *round) modifiedAt(uid types.UID) (modified time.Time) {
+	if r.isPartial() && r.batch[uid] != nil {
+		modified = r.batch[uid].modified
+	}
+	return modified
+}
+
+// counted are the objects that a rule's limits have already allowed in this period.
+func (r *round) counted(rule string) sets.Set[types.UID] {
+	if r == nil {
+		return nil
+	}
+	return r.schedule.period.spentBy[rule] // only the Watch's own goroutine changes it
+}
+
+// dismantlingFor is how long an object's parts have been going. The first call starts that time.
+func (r *round) dismantlingFor(uid types.UID) time.Duration {
+	s := r.schedule
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.dismantling[uid] = earliest(s.dismantling[uid], time.Now())
+	return time.Since(s.dismantling[uid])
+}
 
 // discoverySince spares the small runs a discovery each, unless a verdict rests on every kind.
 func (r *round) discoverySince(began time.Time, predicate Predicate) time.Time {
@@ -63,7 +90,9 @@ func (r *round) narrow(group Group) Group {
 	all, bounded := group.Rules, r.isPartial()
 	group.Rules, group.round = nil, r
 	for _, rule := range all {
-		if !s.period.refused.Has(rule.Name) && (!r.isPartial() || s.selected.mayHave(rule.Name, kinds)) {
+		if s.period.refused.Has(rule.Name) {
+			r.noteIncomplete(rule)
+		} else if !r.isPartial() || s.selected.mayHave(rule.Name, kinds) {
 			needs, _ := rule.Pipeline.Deleter.Needs() // they have been checked
 			group.Rules, bounded = append(group.Rules, rule), bounded && needs.planParts == nil && onlyLists(rule.Pipeline.Selector)
 		}
@@ -75,9 +104,9 @@ func (r *round) narrow(group Group) Group {
 		return AtMost(max(0, limit.objects-spent))
 	}
 	for i, rule := range group.Rules {
-		group.Rules[i].Pipeline.Limit = left(rule.Pipeline.Limit, s.period.spentBy[rule.Name])
+		group.Rules[i].Pipeline.Limit = left(rule.Pipeline.Limit, len(s.period.spentBy[rule.Name]))
 	}
-	group.Limit = left(group.Limit, s.period.spent)
+	group.Limit = left(group.Limit, len(s.period.spent))
 	return group
 }
 
@@ -89,16 +118,28 @@ func (s selectedKinds) mayHave(rule string, kinds sets.Set[schema.GroupKind]) bo
 	return !known || selected.Intersection(kinds).Len() > 0
 }
 
-// spend counts a rule's writes against its limit.
-func (r *round) spend(rule string, report *Report) {
+// spend counts a rule's writes against the limits.
+func (r *round) spend(rule Rule, report *Report) {
 	if r == nil {
 		return
 	}
 	r.schedule.mu.Lock()
 	defer r.schedule.mu.Unlock()
-	if r.schedule.period.spentBy[rule] += len(report.written); errors.Is(report.Err(), ErrRefused) {
-		r.schedule.period.refused.Insert(rule)
+	period, isRefused := r.schedule.period, errors.Is(report.Err(), ErrRefused)
+	if period.spentBy[rule.Name] == nil {
+		period.spentBy[rule.Name] = sets.New[types.UID]()
 	}
+	maps.Copy(period.spentBy[rule.Name], report.written)
+	if maps.Copy(period.spent, report.written); isRefused {
+		period.refused.Insert(rule.Name)
+	}
+	if isRefused || report.incomplete {
+		r.noteIncomplete(rule)
+	}
+}
+
+func (r *round) noteIncomplete(rule Rule) {
+	r.mayHaveMissedGlimpses = r.mayHaveMissedGlimpses || len(rule.Pipeline.podsToGlimpse()) > 0
 }
 
 // refuseAll follows a refusal by the limit of the whole group.
@@ -117,7 +158,9 @@ func (r *round) annotate(report *Report, rule string) *Report {
 	if r != nil {
 		r.schedule.mu.Lock()
 		defer r.schedule.mu.Unlock()
-		report.Partial, report.Due = r.isPartial(), r.schedule.dueByRule[rule]
+		if report.Partial, report.Due = r.isPartial() || r.schedule.replaced, r.schedule.dueByRule[rule]; r.schedule.replaced { // which has ended the run
+			report.Errors = slices.DeleteFunc(report.Errors, func(err error) bool { return errors.Is(err, context.Canceled) })
+		}
 	}
 	return report
 }
@@ -150,6 +193,7 @@ func (r *round) remember(item Item, from kubeapi.Listing, rule string, due time.
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	object := s.expect(item.ref, rule, due)
+	object.modified = later(object.modified, r.modifiedAt(item.ref.UID))
 	if metadata, partial := item.object.(*metav1.PartialObjectMetadata); partial && !object.urgent && due.Before(s.period.ends) {
 		object.packed, _ = metadata.Marshal() // without it, the object is read again
 		object.fields = from.Fields

@@ -25,6 +25,8 @@ type Schedule struct {
 	group    Group
 	replaced bool
 	wake     chan struct{}
+	// cancelRun ends the run in flight.
+	cancelRun func()
 
 	period period
 	due    map[types.UID]*followed
@@ -39,13 +41,15 @@ type Schedule struct {
 	dependants map[string]*dependantsState // by rule
 	lastRun    time.Time
 	warned     warnedObjects
+	// dismantling says since when an object's parts have been going.
+	dismantling map[types.UID]time.Time
 }
 
-// period is the time for which the limits hold.
+// period is the time for which the limits hold. An object counts once, however often it is written.
 type period struct {
 	ends    time.Time
-	spent   int
-	spentBy map[string]int
+	spent   sets.Set[types.UID]
+	spentBy map[string]sets.Set[types.UID]
 	refused sets.Set[string]
 }
 
@@ -59,8 +63,10 @@ type followed struct {
 	packed  []byte
 	// urgent is true if it must be looked at, whatever its due time.
 	urgent bool
-	at     time.Time
-	rule   string
+	// modified is when it was last seen to change.
+	modified time.Time
+	at       time.Time
+	rule     string
 }
 
 // Due is an object that a rule will look at again at a time: when it expires, its warning runs out or a window opens.
@@ -70,16 +76,26 @@ type Due struct {
 	At   time.Time
 }
 
-// Set replaces the rules, unless they are invalid. A running Watch goes on with a full run.
+// Set replaces the rules, unless they are invalid. A running Watch starts no more writes by the old ones, and goes on with a full run.
 func (s *Schedule) Set(group Group) error {
 	if err := group.Validate(); err != nil {
 		return err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.group, s.replaced = group, true
+	if s.group, s.replaced = group, true; s.cancelRun != nil {
+		s.cancelRun()
+	}
 	s.signal()
 	return nil
+}
+
+func (s *Schedule) cancelIfReplaced(cancel func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.cancelRun = cancel; s.replaced {
+		cancel()
+	}
 }
 
 // Upcoming lists the objects that have a due time, the first to come first.
@@ -119,7 +135,10 @@ func (s *Schedule) begin(every time.Duration) Group {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !time.Now().Before(s.period.ends) {
-		s.period = period{ends: time.Now().Add(wait.Jitter(every, periodicJitter)), spentBy: map[string]int{}}
+		s.period = period{ends: time.Now().Add(wait.Jitter(every, periodicJitter)), spent: sets.New[types.UID](), spentBy: map[string]sets.Set[types.UID]{}}
+	}
+	if s.dismantling == nil {
+		s.dismantling = map[types.UID]time.Time{}
 	}
 	if s.replaced || s.period.refused == nil { // new rules may fit into what is left
 		s.period.refused = sets.New[string]()
@@ -159,11 +178,13 @@ func (s *Schedule) expect(ref Ref, rule string, at time.Time) *followed {
 }
 
 // changed takes nil for the metadata of an object that must be read again.
-func (s *Schedule) changed(ref Ref, fields string, metadata *metav1.PartialObjectMetadata) {
+func (s *Schedule) changed(ref Ref, fields string, metadata *metav1.PartialObjectMetadata, isNew bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	object := s.follow(ref)
-	object.changed, object.packed, object.fields = metadata, nil, fields
+	if object.changed, object.packed, object.fields = metadata, nil, fields; !isNew {
+		object.modified = time.Now()
+	}
 	const writesAtOnce = 6 // beyond which two rules, or a rule and a controller, are undoing each other's work
 	if beyond := s.writes[ref.UID] - writesAtOnce; beyond >= 0 {
 		s.expect(ref, object.rule, afterBackoff(beyond))
@@ -184,6 +205,8 @@ func (s *Schedule) left(ref Ref) {
 	s.forget(ref.UID)
 	delete(s.retries, ref.UID)
 	delete(s.writes, ref.UID)
+	delete(s.dismantling, ref.UID)
+	delete(s.warned.glimpses, ref.UID)
 	s.warned.remove(ref)
 }
 
@@ -201,7 +224,7 @@ func (s *Schedule) conclude(ended *round, report *Report) {
 			unfinished.Insert(entry.UID)
 		}
 	}
-	if s.period.spent += len(report.written); !report.incomplete && len(s.period.refused) == 0 {
+	if !ended.mayHaveMissedGlimpses {
 		s.warned.conclude(ended, unfinished)
 	}
 	if s.lastRun = time.Now(); ended.isPartial() && len(report.written) == 0 {

@@ -102,9 +102,9 @@ func (s *streams) follower(list *sharedList, all sharedLists) func(kubeapi.Chang
 		switch item := newItem(listing.Resource, change.Metadata); {
 		case !slices.ContainsFunc(scopes, func(scope Scope) bool { return scope.covers(item) }):
 		case change.Type != watch.Deleted:
-			s.Schedule.changed(item.ref, listing.Fields, change.Metadata)
+			s.Schedule.changed(item.ref, listing.Fields, change.Metadata, change.Type == watch.Added && listing.Labels+listing.Fields == "")
 		case overlaps: // it may only have moved to another watch
-			s.Schedule.changed(item.ref, "", nil)
+			s.Schedule.changed(item.ref, "", nil, false)
 		default:
 			s.Schedule.left(item.ref)
 		}

@@ -1,6 +1,7 @@
 package cleanup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,8 +13,8 @@ import (
 )
 
 // Dismantle is the Deleter for an object with parts that no owner reference ties to it, such as the
-// record of a Helm release. It runs a [Sequence] for the parts and waits for it, also in Advance. The
-// object goes last, so a run that is killed finds it again.
+// record of a Helm release. It runs a [Sequence] for the parts and waits for it, also in Advance; a [Watch] comes
+// back instead. The object goes last, so a run that is killed finds it again.
 //
 // The parts are planned when the object is judged, and it stays untouched unless that plan can finish
 // within the pipeline's scope. They get entries, count towards limits, and inherit the pipeline's backup,
@@ -75,12 +76,34 @@ func (d Dismantle) plan(ctx context.Context, of whole) (*plannedParts, Verdict) 
 		}
 		ctx, cancel := withTimeout(ctx, d.Timeout)
 		defer cancel()
-		done := parts.execute(ctx, of.cluster, blocking)
+		mode := blocking
+		if of.waited != nil {
+			mode = advancing
+		}
+		done := parts.execute(ctx, of.cluster, mode)
 		if obstacle := parts.obstacleIn(done); !obstacle.IsMatch() {
 			return done, fmt.Errorf("%s stays: %s", of.item.ref, obstacle.Reason())
 		}
-		return done, nil
+		return done, d.comeBack(of, done)
 	}}, verdict
+}
+
+// comeBack is for parts that were not waited for. It asks less often the longer they take, and fails after the Timeout.
+func (d Dismantle) comeBack(of whole, done *Report) error {
+	var left []string
+	for _, entry := range done.Entries {
+		if entry.Outcome == Planned || entry.Outcome == Terminating {
+			left = append(left, fmt.Sprintf("%s (%s)", entry.Ref, entry.Reason))
+		}
+	}
+	if len(left) == 0 || of.waited == nil {
+		return nil
+	}
+	waited := of.waited()
+	if waited > cmp.Or(d.Timeout, defaultRunTimeout) {
+		return fmt.Errorf("%s stays, since the wait has run out for %s", of.item.ref, phrase.Some(left))
+	}
+	return NotYet(max(waited/4, time.Second), "waiting for %s", phrase.Some(left))
 }
 
 func (q Sequence) eachPipeline(change func(Pipeline) Pipeline) Sequence {

@@ -89,7 +89,7 @@ func ignoreIfStopped(ctx context.Context, err error) error {
 func (s *server) watch(ctx context.Context) error {
 	s.leader.Set(1)
 	defer s.leader.Set(0)
-	defer s.board.endBackup(ctx)
+	defer s.board.endBackup(ctx, time.Time{})
 	return cleanup.Watch{
 		Schedule: &s.schedule, Cluster: s.cluster, Every: s.flags.serving.every, Timeout: s.flags.timeout.Duration, DryRun: s.flags.dryRun == dryRunClient,
 	}.Start(ctx)

@@ -110,7 +110,11 @@ func (b *board) Finish(ctx context.Context, report *cleanup.Report) {
 		}
 	}
 	if !report.Partial {
-		b.endBackup(ctx)
+		expireBy := time.Now()
+		if exitCode(report.Err()) == exitUsage { // a refused run changes nothing
+			expireBy = time.Time{}
+		}
+		b.endBackup(ctx, expireBy)
 		logr.FromContextOrDiscard(ctx).Info("a full run has ended", "summary", summarize(report.Counts), "errors", len(report.Errors), "seconds", report.Duration().Seconds())
 	}
 	b.summarize(ctx, report)
@@ -119,12 +123,12 @@ func (b *board) Finish(ctx context.Context, report *cleanup.Report) {
 	b.ready, b.standby = true, false
 }
 
-// endBackup cuts the backup into a run, and removes those that have expired.
-func (b *board) endBackup(ctx context.Context) {
+// endBackup cuts the backup into a run, and removes those that have expired by a time, unless that is zero.
+func (b *board) endBackup(ctx context.Context, expireBy time.Time) {
 	if b.flags.backups.folder == "" || b.flags.dryRun != dryRunOff {
 		return
 	}
-	run, err := b.flags.backups.end(time.Now())
+	run, err := b.flags.backups.end(expireBy)
 	if err != nil {
 		logr.FromContextOrDiscard(ctx).Error(err, "the backup could not be closed or expired")
 	}

@@ -31,7 +31,7 @@ func (s *serveFlags) declare(flags *pflag.FlagSet, p Program) {
 }
 
 func (s *serveFlags) validate(f *commonFlags) error {
-	if i := slices.IndexFunc(f.given, func(given setting) bool { return given.name == "plan" || given.name == "now" }); i >= 0 {
+	if i := slices.IndexFunc(f.given, func(given setting) bool { return slices.Contains([]string{"plan", "now", "wait"}, given.name) }); i >= 0 {
 		return Usagef("--%s is for a single run", f.given[i].name)
 	}
 	if _, _, err := net.SplitHostPort(s.listen); err != nil && s.listen != "" {

@@ -257,3 +257,17 @@ func TestARuleThatCanJudgeNothingFails(t *testing.T) {
 	labelledMap(t, env, ns, "app-2", "stale", "false")
 	assert.Zero(t, kubetest.Run(t, program(), env.Config, "run", "-f", file, "-n", ns).Code)
 }
+
+func TestAStuckReleaseHoldsUpNoOtherRule(t *testing.T) {
+	h := newHelmTeam(t)
+	objects := h.install(kubetest.Record{Name: "trial", Manifest: settingsNamed("held")})
+	h.Patch(t, objects[0], `{"metadata":{"finalizers":["example.com/slow"]}}`)
+	serve(t, h.Config, "-n", h.ns, "-f", kubetest.File(t, rulesOf("{name: trials, resources: [releases.helm.sh], names: [trial]}", "{name: stale, resources: [configmaps], selector: stale}")))
+	kubetest.Eventually(t, "the release's object is terminating", func() bool { return h.Live(t, objects[0]).DeletionTimestamp != nil })
+
+	h.AwaitGone(t, labelledMap(t, h.Env, h.ns, "stale", "stale", ""))
+	h.AssertKept(t, objects[1])
+
+	h.Patch(t, objects[0], `{"metadata":{"finalizers":null}}`)
+	h.AwaitGone(t, objects...)
+}
