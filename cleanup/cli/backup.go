@@ -94,11 +94,12 @@ func (b *backupFlags) finish(stderr io.Writer, at route, to *commonFlags, report
 	}
 	var kubectls, leftOut []string
 	for _, given := range to.given {
-		if given.isCredential() {
+		switch {
+		case given.isCredential():
 			leftOut = append(leftOut, "the --"+given.name+" of this run")
-		} else if given.kubectls && given.name == clientcmd.FlagClusterName { // restore has its own
+		case given.kubectls && given.name == clientcmd.FlagClusterName: // restore has its own
 			leftOut = append(leftOut, "a --context that has this run's cluster")
-		} else if given.kubectls {
+		case given.kubectls:
 			kubectls = append(kubectls, given.arg())
 		}
 	}

@@ -30,11 +30,16 @@ type tableStyle struct {
 	now time.Time
 }
 
+func isDoubtful(entry cleanup.Entry) bool { return entry.Grade == cleanup.Doubtful }
+
 // split sets apart the doubtful entries that are only counted.
 func (t tableStyle) split(entries []cleanup.Entry) (listed, counted []cleanup.Entry) {
+	if !slices.ContainsFunc(entries, isDoubtful) { // a copy would double what a large run holds
+		return entries, nil
+	}
 	for _, entry := range entries {
 		notable := entry.Rank == cleanup.Likely || (entry.Rank == cleanup.Possible && (entry.Kind == "PersistentVolumeClaim" || entry.Bytes > 0))
-		if entry.Grade != cleanup.Doubtful || notable || t.listDoubtful {
+		if !isDoubtful(entry) || notable || t.listDoubtful {
 			listed = append(listed, entry)
 		} else {
 			counted = append(counted, entry)
@@ -58,11 +63,16 @@ func (t tableStyle) write(out io.Writer, report *cleanup.Report) error {
 		fmt.Fprintln(buffered, line)
 	}
 	summary := summarize(report.Counts)
-	doubtful := slices.DeleteFunc(append(listed, counted...), func(entry cleanup.Entry) bool { return entry.Grade != cleanup.Doubtful })
+	doubtful := len(counted)
+	for _, entry := range listed {
+		if isDoubtful(entry) {
+			doubtful++
+		}
+	}
 	if t.whyKept != "" {
 		summary += ": " + Escape(t.whyKept)
-	} else if len(doubtful) > 0 {
-		summary += fmt.Sprintf(" (%d doubtful)", len(doubtful))
+	} else if doubtful > 0 {
+		summary += fmt.Sprintf(" (%d doubtful)", doubtful)
 	}
 	if dependants > 0 {
 		summary += fmt.Sprintf("; %d more would go with them", dependants)
@@ -101,7 +111,7 @@ func (t tableStyle) writeEntries(out io.Writer, entries []cleanup.Entry) (depend
 
 	for _, entry := range entries {
 		row := []string{entry.Cluster, entry.Rule, entry.Step, string(entry.Outcome), tally.Grade(entry)}
-		rows = append(rows, dashed(append(row, t.describe(entry)...)))
+		rows = append(rows, dashed(slices.Concat(row, t.describe(entry))))
 		drawTree("", entry.Ref, entry.Dependants, entry.Outcome != cleanup.Protected)
 	}
 	writeAligned(out, withoutEmptyColumns(rows))

@@ -110,7 +110,7 @@ func TestBuiltInKindsAndFieldsAreCheckedWithoutACluster(t *testing.T) {
 		`resources: [deployments.app], names: [a]`:                         `did you mean "deployments.apps"?`,
 		`resources: [deployments.v2.apps], names: [a]`:                     "is not a built-in resource",
 		`resources: [widgets.apps], names: [a]`:                            "is not a built-in resource",
-		`resources: ["*"], exceptResources: [secrest], names: [a]`:         `did you mean "secrets"?`,
+		`resources: ["*"], exceptResources: [secretts], names: [a]`:        `did you mean "secrets"?`,
 		`resources: [cm], onlyIf: [{resource: pdos}]`:                      `did you mean "pods"?`,
 		`resources: [deploy], when: object.spec.replcas == 0`:              `in a Deployment, spec has no field "replcas": did you mean "replicas"?`,
 		`resources: [cm], onlyIf: [{resource: po, when: has(other.sepc)}]`: `did you mean "spec"?`,

@@ -91,5 +91,8 @@ func writtenBy(object metav1.Object, managers ...string) bool {
 	})
 }
 
-// PartOfLabel has the value Kubesweep on the roles and workloads that are generated for a cleanup.
-const PartOfLabel, Kubesweep = "app.kubernetes.io/part-of", "kubesweep"
+// The roles and workloads that are generated for a cleanup have this label and value.
+const (
+	PartOfLabel = "app.kubernetes.io/part-of"
+	Kubesweep   = "kubesweep"
+)

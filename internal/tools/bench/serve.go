@@ -58,11 +58,12 @@ func (a arena) serve(ctx context.Context, deleted *deletions, flags ...string) (
 				Time               time.Time
 				Msg, Name, Address string
 			}
-			if json.Unmarshal(lines.Bytes(), &line) != nil {
+			switch {
+			case json.Unmarshal(lines.Bytes(), &line) != nil:
 				fmt.Fprintln(os.Stderr, lines.Text())
-			} else if line.Msg == "listening" {
+			case line.Msg == "listening":
 				address <- line.Address
-			} else if line.Msg == "deleted" {
+			case line.Msg == "deleted":
 				deleted.Store(line.Name, line.Time)
 			}
 		}

@@ -120,12 +120,14 @@ func Standing(entry cleanup.Entry) string {
 	return string(entry.Outcome)
 }
 
-// Ranked puts the doubtful last, and among them likely litter first. The order is otherwise kept.
+// Ranked puts the doubtful last, and among them likely litter first. The order is otherwise kept. The result may be the same slice.
 func Ranked(entries []cleanup.Entry) []cleanup.Entry {
 	doubt := map[cleanup.Grade]int{cleanup.Doubtful: 1}
-	return slices.SortedStableFunc(slices.Values(entries), func(a, b cleanup.Entry) int {
-		return cmp.Or(doubt[a.Grade]-doubt[b.Grade], a.Rank.Compare(b.Rank))
-	})
+	compare := func(a, b cleanup.Entry) int { return cmp.Or(doubt[a.Grade]-doubt[b.Grade], a.Rank.Compare(b.Rank)) }
+	if slices.IsSortedFunc(entries, compare) {
+		return entries
+	}
+	return slices.SortedStableFunc(slices.Values(entries), compare)
 }
 
 // Fold sets apart what is plainly a running product's own.
