@@ -13,6 +13,7 @@ import (
 
 	"github.com/kubesweep/kubesweep/cleanup"
 	"github.com/kubesweep/kubesweep/cleanup/backup/internal/fields"
+	"github.com/kubesweep/kubesweep/cleanup/internal/stuck"
 	"github.com/kubesweep/kubesweep/internal/kubeapi"
 	"github.com/kubesweep/kubesweep/internal/managed"
 	"github.com/kubesweep/kubesweep/internal/undo"
@@ -87,8 +88,11 @@ func leftOut(e *entry, object *unstructured.Unstructured) string {
 // withoutServerFields also drops our own marks.
 func withoutServerFields(saved *unstructured.Unstructured) *unstructured.Unstructured {
 	object := saved.DeepCopy()
-	if object.GetDeletionTimestamp() != nil {
-		object.SetFinalizers(slices.DeleteFunc(object.GetFinalizers(), isCollectorFinalizer))
+	object.SetFinalizers(slices.DeleteFunc(object.GetFinalizers(), func(name string) bool {
+		return strings.HasPrefix(name, stuck.TeardownPrefix) || (object.GetDeletionTimestamp() != nil && isCollectorFinalizer(name))
+	}))
+	if len(object.GetFinalizers()) == 0 {
+		drop(object, "metadata", "finalizers")
 	}
 	drop(object, "metadata", "uid", "resourceVersion", "generation", "selfLink", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "managedFields")
 	drop(object, "metadata labels", undo.HeldLabel)

@@ -57,6 +57,19 @@ func TestAServiceGetsItsAddressesBackIfTheyAreFree(t *testing.T) {
 	assert.Contains(t, reasons["taken"], "it differs in spec.clusterIP, spec.clusterIPs[0], spec.healthCheckNodePort, spec.ports[1].nodePort")
 }
 
+func TestAChildComesBackWithoutItsTeardownFinalizer(t *testing.T) {
+	w := newWorld(t)
+	w.saveByHand(map[string]cleanup.Resource{"Secret": cleanup.Secrets}, `
+{apiVersion: v1, kind: Secret, type: Opaque, metadata: {namespace: $NS, name: alone, finalizers: [kubesweep.io/teardown-v1.old]}}
+---
+{apiVersion: v1, kind: Secret, type: Opaque, metadata: {namespace: $NS, name: both, finalizers: [kubesweep.io/teardown-v1.old, example.com/other]}}`)
+
+	assert.NotContains(t, fmt.Sprint(w.restore(backup.Restore{}).Entries), "differs")
+
+	assert.Empty(t, reread(w, &corev1.Secret{ObjectMeta: kubetest.Meta(w.ns, "alone")}).Finalizers)
+	assert.Equal(t, []string{"example.com/other"}, reread(w, &corev1.Secret{ObjectMeta: kubetest.Meta(w.ns, "both")}).Finalizers)
+}
+
 func TestAPodComesBackAndItsDroppedFieldsAreNamed(t *testing.T) {
 	w := newWorld(t)
 	await(w, &corev1.ServiceAccount{ObjectMeta: kubetest.Meta(w.ns, "default")}, nil)

@@ -46,7 +46,7 @@ func (f Finalizer) Reconcile(ctx context.Context, object client.Object, teardown
 		if err = confine(teardown, object, kind.GroupKind(), true).Validate(); err == nil {
 			err = f.addFinalizer(ctx, object, kind.GroupVersion().String())
 		}
-		if err == nil {
+		if err == nil && object.GetUID() != "" {
 			err = f.holdChildren(ctx, object, teardown)
 		}
 		return result, err != nil, terminalIfInvalid(client.IgnoreNotFound(err))
@@ -62,16 +62,17 @@ func (f Finalizer) finalize(ctx context.Context, object client.Object, kind sche
 	if err != nil {
 		return none, client.IgnoreNotFound(err)
 	}
-	teardown, stillHeld, err := f.withReleases(ctx, object, teardown)
+	teardown, held, err := f.withReleases(ctx, object, teardown, orphans)
 	if err != nil {
 		return none, err
 	}
 	if !orphans {
-		if report, err := confine(teardown, object, kind, known).Advance(ctx, f.Cluster); !report.Done() {
-			return Result(report, errors.Join(err, f.explain(ctx, object, report)))
+		teardown = confine(teardown, object, kind, known)
+		if report, err := teardown.Advance(ctx, f.Cluster); !report.Done() {
+			return Result(report, errors.Join(err, f.unblock(ctx, holdOf(object), teardown, report, held), f.explain(ctx, object, report)))
 		}
 	}
-	if err := f.releaseRest(ctx, stillHeld); err != nil {
+	if err := f.release(ctx, held, cleanup.Everything(), holdOf(object).release()); err != nil {
 		return none, err
 	}
 	_, err = f.patch(ctx, object, func(o client.Object) bool { return controllerutil.RemoveFinalizer(o, f.Name) })

@@ -32,8 +32,12 @@ func RBACMarkers(tasks ...cleanup.Task) (string, error) {
 	for _, task := range tasks {
 		teardown, _ := task.(cleanup.Sequence)
 		for _, step := range teardown.Steps {
-			if release, holds := hold(holdPrefix + "any").releasing(step); holds {
-				tasks = append(slices.Clip(tasks), release)
+			needs, _ := cleanup.NeedsOf(step.Pipeline.Selector) // the teardown's own Permissions report the error
+			for _, read := range needs.Selects {
+				if hasSideEffect(step) {
+					step.Pipeline.Selector = cleanup.Kinds{Resources: []cleanup.Resource{read.Resource}}
+					tasks = append(slices.Clip(tasks), selection(step))
+				}
 			}
 		}
 	}

@@ -72,7 +72,8 @@ type Inquiry struct {
 
 	lists    map[kubeapi.Listing]listed
 	holds    map[*owners.Node][]Hold
-	policies *[]boundPolicy // nil until they are read
+	parents  map[string]*owners.Node // by UID, and nil until one is sought
+	policies *[]boundPolicy          // nil until they are read
 }
 
 // Holds returns the root causes of a terminating object. It has none only if the object is not
@@ -153,6 +154,9 @@ func (q *Inquiry) finalizer(ctx context.Context, n *owners.Node, name string) (h
 	// While the update is refused, the finalizer's controller may be alive and trying.
 	if holds = q.refusals(ctx, update(n, "")); slices.ContainsFunc(holds, func(hold Hold) bool { return !hold.Cause.doubtful }) {
 		return holds
+	}
+	if strings.HasPrefix(name, TeardownPrefix) {
+		return append(holds, Hold{q.teardownFinalizer(name), n})
 	}
 	return append(holds, Hold{leftFinalizer(n, name), n})
 }
