@@ -164,7 +164,7 @@ func TestAShorterKeepFreesTheVolumesOfItsFolder(t *testing.T) {
 	w.Patch(t, w.volume(), string(mark.Patch()))
 	w.backup.Keep = time.Hour
 	idle := w.backup.Wrap(w.deleting(cleanup.ConfigMaps, "none"))
-	freed := cleanup.RetainedVolume{Name: w.ns, Bytes: 1 << 30, Until: mark.Until, Freed: true}
+	freed := cleanup.RetainedVolume{Name: w.ns, Bytes: 1 << 30, Until: mark.Until, Freed: true, Task: mark.Task}
 
 	plan, err := idle.Plan(t.Context(), kubetest.Connect(t, w.Config))
 	require.NoError(t, err)
