@@ -1,13 +1,10 @@
 package cleanup
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"iter"
-	"maps"
-	"math"
 	"slices"
 	"time"
 
@@ -15,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubesweep/kubesweep/cleanup/internal/self"
-	"github.com/kubesweep/kubesweep/cleanup/internal/workers"
 )
 
 // sweep is one execution of a pipeline. Its first pass selects and judges everything. Matches that
@@ -152,35 +148,6 @@ func (s *sweep) conclude(ctx context.Context, err error) *Report {
 	return report
 }
 
-// pending returns the objects that are yet to be written.
-func (s *sweep) pending() sets.Set[types.UID] {
-	pending := sets.New[types.UID]()
-	for _, res := range slices.Concat(s.record.inState(""), s.record.inState(Planned)) {
-		if !s.needs.waits {
-			pending.Insert(res.ref.UID)
-		}
-		if parts := res.partsReport(); parts != nil {
-			maps.Copy(pending, parts.toWrite)
-		}
-	}
-	return pending
-}
-
-func (s *sweep) toCount() sets.Set[types.UID] { return s.pending().Difference(s.round.counted(s.rule)) }
-
-func (s *sweep) checkLimits() error {
-	if s.needs.waits || (!s.Limit.set && !s.sharedLimit.set) {
-		return nil
-	}
-	own := s.toCount()
-	for _, entry := range s.earlier.Entries {
-		if entry.Step == s.step && s.earlier.written.Has(entry.UID) {
-			own.Insert(entry.UID)
-		}
-	}
-	return cmp.Or(s.Limit.check(len(own)), s.sharedLimit.check(len(own.Union(s.earlier.written))))
-}
-
 // reportMissingEvidence fails a run that could not decide while a resource that it reads is not
 // served. Otherwise a wrong name would leave every object Unknown, and look like a success.
 func (s *sweep) reportMissingEvidence() {
@@ -246,64 +213,4 @@ func (s *sweep) wasHandled(item Item) bool {
 		return version == "" || version == item.resourceVersion
 	}
 	return s.earlier.written.Has(item.ref.UID)
-}
-
-// each hands a selection to the workers, and reports whether it had no errors.
-func (s *sweep) each(ctx context.Context, selection func() iter.Seq2[Item, error], work func(Item)) (complete bool) {
-	complete = true
-	fail := func(err error) { complete = s.excuses(ctx, err) && complete }
-	items := func(yield func(Item) bool) {
-		for item, err := range selection() {
-			if err == nil && item.object == nil {
-				err = errors.New("the selector yielded an empty item")
-			}
-			if err != nil {
-				fail(err)
-			}
-			if ctx.Err() != nil || (err == nil && !yield(item)) {
-				return
-			}
-		}
-	}
-	if err := recovered("selector", func() {
-		workers.Growing(s.workers, items, func(item Item) {
-			if ctx.Err() == nil {
-				work(item)
-			}
-		})
-	}); err != nil {
-		fail(err)
-	}
-	return complete
-}
-
-// excuses reports whether a selection is complete despite an error, which is recorded otherwise.
-func (s *sweep) excuses(ctx context.Context, err error) bool {
-	switch missing := errors.Is(err, ErrNotServed); {
-	case errors.Is(err, ErrHidden):
-	case missing && s.IgnoreMissing:
-		if !s.again { // or a sequence would warn of the CRDs that it has deleted
-			s.record.warn(err.Error())
-		}
-		return true
-	case missing && s.kindsWereServed && len(s.pass.notServed(s.needs.Lists, s.needs.Gets)) == 0:
-		return true
-	case ctx.Err() == nil:
-		s.record.fail(err)
-	}
-	return false
-}
-
-// workers are few under a rate limit, where more would only queue while their evidence ages. By
-// default there are more while some sleep on a Retry-After.
-func (s *sweep) workers() int {
-	const queueSeconds = 1
-	wanted := cmp.Or(s.Workers, defaultWorkers)
-	if qps := float64(s.cluster.api.QPS()); qps > 0 {
-		return int(min(float64(wanted), math.Ceil(queueSeconds*qps)))
-	}
-	if s.Workers == 0 && s.cluster.api.Throttled() {
-		return 6 * wanted
-	}
-	return wanted
 }

@@ -195,3 +195,7 @@ func (p podWatches) watch(ctx context.Context, namespace string) {
 		}
 	}
 }
+
+func (r *round) noteIncomplete(rule Rule) {
+	r.mayHaveMissedGlimpses = r.mayHaveMissedGlimpses || len(rule.Pipeline.podsToGlimpse()) > 0
+}

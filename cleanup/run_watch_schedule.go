@@ -45,14 +45,6 @@ type Schedule struct {
 	dismantling map[types.UID]time.Time
 }
 
-// period is the time for which the limits hold. An object counts once, however often it is written.
-type period struct {
-	ends    time.Time
-	spent   sets.Set[types.UID]
-	spentBy map[string]sets.Set[types.UID]
-	refused sets.Set[string]
-}
-
 // followed is an object that has changed, or has a due time.
 type followed struct {
 	ref Ref
@@ -115,12 +107,6 @@ func (s *Schedule) rules() Group {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.group
-}
-
-func (s *Schedule) periodEnd() time.Time {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.period.ends
 }
 
 func (s *Schedule) signal() {
