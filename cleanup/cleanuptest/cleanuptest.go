@@ -49,14 +49,38 @@ func (c Cluster) Judge(ctx context.Context, predicate cleanup.Predicate, object 
 	resource := server.resourceOfLast
 
 	var verdict cleanup.Verdict
+	only := onlyFor{predicate, object}
 	_, err = c.plan(ctx, server, cleanup.Pipeline{
 		Scope:     cleanup.WholeCluster().Including(kubeapi.SystemNamespaces()...),
-		Selector:  cleanup.Objects(cleanup.Resource(resource.Plural+"."+resource.Version+"."+resource.Group), object),
-		Predicate: predicate,
+		Selector:  cleanup.Query{Resource: cleanup.Resource(resource.Plural + "." + resource.Version + "." + resource.Group)},
+		Predicate: only,
 		Deleter:   cleanup.Delete{Cascade: cleanup.Background},
-		Observers: []cleanup.Observer{cleanup.ObserverFunc(func(_ context.Context, seen cleanup.Observation) { verdict = seen.Verdict })},
+		Observers: []cleanup.Observer{cleanup.ObserverFunc(func(_ context.Context, seen cleanup.Observation) {
+			if only.is(seen.Ref) {
+				verdict = seen.Verdict
+			}
+		})},
 	})
 	return verdict, err
+}
+
+// onlyFor judges one object, while its siblings are selected too and so count for [cleanup.Pass.Selection].
+type onlyFor struct {
+	predicate cleanup.Predicate
+	object    cleanup.Object
+}
+
+func (o onlyFor) is(ref cleanup.Ref) bool {
+	return ref.Name == o.object.GetName() && (ref.Namespace == "" || ref.Namespace == o.object.GetNamespace())
+}
+
+func (o onlyFor) Needs() (cleanup.Needs, error) { return cleanup.NeedsOf(o.predicate) }
+
+func (o onlyFor) Judge(ctx context.Context, pass *cleanup.Pass, item cleanup.Item) cleanup.Verdict {
+	if !o.is(item.Ref()) {
+		return cleanup.Keep("is another object")
+	}
+	return o.predicate.Judge(ctx, pass, item)
 }
 
 // Plan plans a task.

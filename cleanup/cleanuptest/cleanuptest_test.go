@@ -17,6 +17,7 @@ import (
 	"github.com/kubesweep/kubesweep/cleanup/cleanuptest"
 	"github.com/kubesweep/kubesweep/internal/testing/kubetest"
 	"github.com/kubesweep/kubesweep/internal/testing/testcluster"
+	"github.com/kubesweep/kubesweep/ttl"
 )
 
 func ExampleCluster_Judge() {
@@ -106,4 +107,15 @@ func TestConnectLetsASequenceAdvance(t *testing.T) {
 	assert.Equal(t, map[string]cleanup.Outcome{"held": cleanup.Deleted}, outcomes(pipeline("cm", cleanup.Strip{AllFinalizers: true}).Run(t.Context(), cluster)))
 	assert.Equal(t, map[string]cleanup.Outcome{"later": cleanup.Deleted}, outcomes(sequence.Advance(t.Context(), cluster)))
 	assert.Empty(t, outcomes(sequence.Advance(t.Context(), cluster)))
+}
+
+func TestJudgeRanksAnObjectAmongTheOthers(t *testing.T) {
+	old, recent := testcluster.Pod("ci", "old", corev1.PodFailed, time.Hour), testcluster.Pod("ci", "recent", corev1.PodFailed, time.Hour)
+	old.CreationTimestamp, recent.CreationTimestamp = metav1.NewTime(time.Now().Add(-3*time.Hour)), metav1.NewTime(time.Now().Add(-2*time.Hour))
+	surplus := ttl.KeepNewest(1, ttl.Siblings{Resource: cleanup.Pods, Among: cleanup.Everything(), PoolRest: true})
+
+	verdict, err := cleanuptest.Cluster{Objects: []cleanup.Object{recent}}.Judge(t.Context(), surplus, old)
+
+	require.NoError(t, err)
+	assert.True(t, verdict.IsMatch(), verdict)
 }
