@@ -106,8 +106,12 @@ func scaling(ctx context.Context, a arena) error {
 			return err
 		}
 		ours, bare := contender{"janitor", "-n", place, "--resources", "configmaps"}, contender{"barelist", a.Kubeconfig, place}
-		for _, pair := range [][]contender{{ours, bare}, {slices.Concat(ours, contender{"-l", "tier=web"}), slices.Concat(bare, contender{"tier=web"})}} {
-			if err := a.race(ctx, race{objects: n, contenders: pair, after: nothing}); err != nil {
+		selecting, onlyPages := slices.Concat(ours, contender{"-l", "tier=web"}), contender{"--gentle"}
+		for _, contenders := range [][]contender{
+			{ours, bare, slices.Concat(ours, onlyPages)},
+			{selecting, slices.Concat(bare, contender{"tier=web"}), slices.Concat(selecting, onlyPages)},
+		} {
+			if err := a.race(ctx, race{objects: n, contenders: contenders, after: nothing}); err != nil {
 				return err
 			}
 		}
