@@ -216,9 +216,10 @@ func TestARefusedEvictionFailsUnderStrictAndTheSummarySaysWhy(t *testing.T) {
 	env, chat := shared.Env(t), newChat(t, nil)
 	ns := env.Namespace(t)
 	pod := testcluster.Pod(ns, "db", corev1.PodRunning, time.Hour)
+	pod.Labels = map[string]string{"app": "db"}
 	pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
 	env.Create(t, pod)
-	env.Apply(t, ns, "{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: all}, spec: {minAvailable: 1, selector: {}}}")
+	env.Apply(t, ns, "{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: all}, spec: {minAvailable: 1, selector: {matchLabels: {app: db}}}}")
 	line := "run -n " + ns + " -f " + kubetest.File(t, rulesOf("{name: db, resources: [pods], names: [db], action: {evict: {}}}"))
 
 	assert.Zero(t, kubesweep(t, env.Config, line).Code)

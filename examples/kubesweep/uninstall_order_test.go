@@ -177,8 +177,10 @@ func awaitClaim(t *testing.T, env *kubetest.Env, namespace, name string, until f
 
 func testMarkedClaim(t *testing.T, env *kubetest.Env) {
 	objects, line := applied(t, env, "hoard", "{apiVersion: v1, kind: Namespace, metadata: {name: hoard}}\n"+statefulSet("db", "Delete"))
-	claim := awaitClaim(t, env, "hoard", "data-db-0", func(claim *corev1.PersistentVolumeClaim) bool { return len(claim.OwnerReferences) > 0 })
-	env.Patch(t, claim, `{"metadata":{"labels":{"kubesweep.io/keep":"true"}}}`)
+	claim := awaitClaim(t, env, "hoard", "data-db-0", nil)
+	// Before Kubernetes 1.27 the controller gives a claim no owner.
+	env.Patch(t, claim, fmt.Sprintf(`{"metadata":{"labels":{"kubesweep.io/keep":"true"},
+		"ownerReferences":[{"apiVersion":"apps/v1","kind":"StatefulSet","name":"db","uid":%q,"controller":true}]}}`, objects["db"].GetUID()))
 	uninstallAsPlanned(t, env, line+" --include-claims")
 	env.AssertKept(t, claim, objects["db"], objects["hoard"])
 }
