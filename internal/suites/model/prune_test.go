@@ -24,7 +24,9 @@ func TestPruneIsRightWithTheOtherFeatures(t *testing.T) {
 			p := w.drawPrune(seed)
 			o.pipeline = p.Pipeline(cleanup.In(w.ns))
 			o.pipeline.Deleter, o.pipeline.Clock, o.pipeline.Preview = cleanup.Delete{Cascade: o.cascade}, o, true
-			w.drawNesting(o)
+			if w.drawNesting(o); o.backup != nil {
+				o.backup.PlainSecrets = o.key == nil // or the stale Secrets would rightly stay
+			}
 			g := &game{world: w, options: o}
 
 			g.awaitCollector()
