@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/kubesweep/kubesweep/internal/kubeapi"
 )
 
@@ -20,6 +22,8 @@ type Write struct {
 	Origin  Origin
 	// Task is the rule's name, or else the pipeline's. Step is set in a [Sequence], and Reason is the verdict's.
 	Task, Step, Reason string
+	// PartOf is the object whose [Dismantle] makes the write, if any.
+	PartOf types.UID
 
 	// harmless is true for the run's own notes on an object: a warning, and a volume's retention.
 	harmless bool

@@ -5,9 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/go-logr/logr"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kubesweep/kubesweep/internal/phrase"
 )
@@ -54,14 +58,15 @@ func (d Dismantle) plan(ctx context.Context, of whole) (*plannedParts, Verdict) 
 		return nil, verdict
 	}
 	parts = parts.eachPipeline(of.bequeath)
-	plan := parts.execute(ctx, of.cluster, planning)
+	unlogged := logr.NewContext(ctx, logr.Discard()) // or each look at the whole would log its parts as planned
+	plan := parts.execute(unlogged, of.cluster, planning)
 	// That plan has seen the parts in excluded namespaces. The guard must now know of the exclusions.
 	if excluded := of.pass.scope.excluded; len(excluded) > 0 && parts.obstacleIn(plan).IsMatch() {
 		parts = parts.eachPipeline(func(p Pipeline) Pipeline {
 			p.Scope = p.Scope.Except(excluded...)
 			return p
 		})
-		plan = parts.execute(ctx, of.cluster, planning)
+		plan = parts.execute(unlogged, of.cluster, planning)
 	}
 	if verdict = parts.obstacleIn(plan); verdict.IsUnknown() {
 		for _, err := range plan.Errors {
@@ -142,7 +147,7 @@ func (w whole) bequeath(p Pipeline) Pipeline {
 	if w.strict {
 		p.Predicate = All(p.Predicate, CascadeGuard())
 	}
-	p.Predicate, p.Deleter = withinScopeOf{p.Predicate, w.pass}, savedAs{p.Deleter, w.pass.needs}
+	p.Predicate, p.Deleter = withinScopeOf{p.Predicate, w.pass}, savedAs{p.Deleter, w.pass.needs, w.item.ref.UID}
 	p.Name, p.Workers, p.Clock, p.Preview, p.SkipCascadeGuard = w.task, w.workers, w.pass.clock, w.pass.previews, w.pass.unguarded
 	p.IgnoreAPIGroups = slices.Concat(p.IgnoreAPIGroups, w.pass.ignoredGroups)
 	p.OwnerKey = w.ownerKey
@@ -172,11 +177,26 @@ func (w withinScopeOf) Judge(ctx context.Context, pass *Pass, item Item) Verdict
 type savedAs struct {
 	Deleter
 	whole Needs
+	uid   types.UID
+}
+
+// partSaver tells a Saver which whole a part belongs to.
+type partSaver struct {
+	Saver
+	whole types.UID
+}
+
+func (p partSaver) Save(ctx context.Context, write Write, object Item, dependants iter.Seq2[Item, error]) error {
+	write.PartOf = p.whole
+	return p.Saver.Save(ctx, write, object, dependants)
 }
 
 func (s savedAs) Needs() (Needs, error) {
 	needs, err := NeedsOf(s.Deleter)
-	inherited := Needs{Savers: s.whole.Savers, Retention: s.whole.Retention}
+	inherited := Needs{Retention: s.whole.Retention}
+	for _, saver := range s.whole.Savers {
+		inherited.Savers = append(inherited.Savers, partSaver{saver, s.uid})
+	}
 	if inherited.Retention != nil {
 		inherited.Whole = []Resource{PersistentVolumes}
 	}

@@ -135,7 +135,7 @@ func lossOf(item cleanup.Item) string {
 func (b *Backup) headerOf(item cleanup.Item, write cleanup.Write, action Action) header {
 	return header{
 		Ref: item.Ref(), Resource: item.Resource(), Action: action, Time: time.Now().UTC(),
-		Cluster: write.Cluster, Origin: write.Origin, Context: b.Context, Task: write.Task, Step: write.Step,
+		Cluster: write.Cluster, Origin: write.Origin, Context: b.Context, Task: write.Task, Step: write.Step, PartOf: write.PartOf,
 	}
 }
 

@@ -63,6 +63,8 @@ type header struct {
 	Task    string         `json:"task,omitempty"`
 	Step    string         `json:"step,omitempty"`
 	Reason  string         `json:"reason,omitempty"`
+	// PartOf is the object that stands for this one too, as a Helm release's record does.
+	PartOf types.UID `json:"partOf,omitempty"`
 	// Retained is true for a volume whose data was to be kept.
 	Retained bool `json:"retained,omitempty"`
 }

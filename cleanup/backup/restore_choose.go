@@ -145,9 +145,15 @@ func (r Restore) ofCluster(sel *selection, entries []*entry, target *cleanup.Ori
 
 // narrow chooses the objects that were asked for, and what went with them.
 func (r Restore) narrow(sel *selection, all []*saved, selector labels.Selector) {
-	named, causesOfNamed := sets.New[types.UID](), sets.New[types.UID]()
+	named, causesOfNamed, parts := sets.New[types.UID](), sets.New[types.UID](), sets.New[types.UID]()
 	for _, s := range all {
-		if len(r.Objects) == 0 || slices.ContainsFunc(r.Objects, s.isNamed) {
+		if slices.ContainsFunc(s.records, func(e *entry) bool {
+			whole := sel.byUID[e.PartOf]
+			return e.PartOf != "" && whole != nil && whole.isIn(r.Namespaces) && slices.ContainsFunc(r.Objects, whole.isNamed)
+		}) {
+			parts.Insert(s.UID)
+		}
+		if len(r.Objects) == 0 || slices.ContainsFunc(r.Objects, s.isNamed) || parts.Has(s.UID) {
 			named.Insert(s.UID)
 			causesOfNamed.Insert(s.causes()...)
 		}
@@ -155,7 +161,7 @@ func (r Restore) narrow(sel *selection, all []*saved, selector labels.Selector) 
 	var candidates []*saved
 	toRead := sets.New[*saved]()
 	for _, s := range all {
-		if causes := s.causes(); s.isIn(r.Namespaces) && sel.byName[s.key()] == s && (named.Has(s.UID) || named.HasAny(causes...) || causesOfNamed.HasAny(causes...)) {
+		if causes := s.causes(); (s.isIn(r.Namespaces) || parts.Has(s.UID)) && sel.byName[s.key()] == s && (named.Has(s.UID) || named.HasAny(causes...) || causesOfNamed.HasAny(causes...)) {
 			candidates = append(candidates, s)
 			toRead.Insert(s)
 			for _, cause := range causes {

@@ -3,6 +3,7 @@ package main
 import (
 	"encoding/base64"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -343,6 +344,21 @@ func TestAReleaseIsWarnedAndThenGoesWithATenantsRights(t *testing.T) {
 		return len(result.Entries(t)) > 1
 	})
 	h.AssertGone(t, objects...)
+}
+
+func TestNamingItsRecordRestoresAWholeReleaseAndNoOther(t *testing.T) {
+	h := newHelmTeam(t)
+	wanted := h.install(kubetest.Record{Name: "wanted", Status: "superseded"})
+	wanted = append(wanted, h.install(kubetest.Record{Name: "wanted", Revision: 2, Manifest: settingsNamed("settings") + clusterRoleNamed(h.ns)})...)
+	h.install(kubetest.Record{Name: "other", Manifest: settingsNamed("others")})
+	folder := t.TempDir()
+	require.Zero(t, h.run("run -A -f", releaseRule(t, "namespaces: ["+h.ns+"], names: [wanted, other]"), "--backup-plain-secrets --backup", folder).Code)
+	h.AssertGone(t, wanted...)
+
+	result := h.run("restore", folder, "secret/"+recordName("wanted", 2), "-n", h.ns)
+
+	assert.Zero(t, result.Code, result.Stderr)
+	assert.ElementsMatch(t, []string{recordName("wanted", 1), recordName("wanted", 2), "settings", h.ns}, slices.Collect(maps.Keys(kubetest.Outcomes(result.Entries(t)))))
 }
 
 func TestARestoredReleaseIsHeldFromItsRule(t *testing.T) {
