@@ -333,3 +333,34 @@ func TestOutsideItsWindowAMatchIsKeptWithItsWarning(t *testing.T) {
 	w.run(w.warning(28, nil))
 	w.AssertGone(t, victim)
 }
+
+// nearlyOver always has a little time left, so that a test does not depend on the machine's speed.
+type nearlyOver struct {
+	context.Context
+}
+
+func (nearlyOver) Deadline() (time.Time, bool) { return time.Now().Add(4 * time.Second), true }
+
+func TestPostingEndsInTimeToRecordWhatWasPosted(t *testing.T) {
+	w := newWorld(t)
+	w.configMap("a", labelled("stale", "a"))
+	w.configMap("b", labelled("stale", "b"))
+	var posted string
+	pipeline := w.warning(0, func(warn *cleanup.Warn) {
+		warn.Notify = func(ctx context.Context, owner string, _ []cleanup.Entry) error {
+			if posted == "" {
+				posted = owner
+				return nil
+			}
+			<-ctx.Done()
+			return context.Cause(ctx)
+		}
+	})
+	pipeline.OwnerKey = "stale"
+
+	report, err := pipeline.Run(nearlyOver{t.Context()}, w.cluster)
+
+	require.ErrorContains(t, err, "the run has no time left for it")
+	assert.Equal(t, map[cleanup.Outcome]int{cleanup.Warned: 1, cleanup.Failed: 1}, report.Counts)
+	assert.Equal(t, cleanup.Warned, kubetest.Outcomes(report.Entries)[posted])
+}

@@ -195,22 +195,6 @@ func TestAWebhookThatIsBusyIsWaitedFor(t *testing.T) {
 	assert.Contains(t, result.Stderr, "the webhook takes no more messages for ")
 }
 
-func TestWhatWasPostedIsRecordedBeforeTheTimeout(t *testing.T) {
-	t.Parallel()
-	env, chat := shared.Env(t), newChat(t, nil)
-	ns := env.Namespace(t)
-	for i := range 10 {
-		staleOf(t, env, ns, fmt.Sprint("n", i), fmt.Sprint("t", i))
-	}
-
-	result := kubesweep(t, env.Config, "run --timeout 8s --notify warnings --webhook-format slack --owner-key team -o json -f", kubetest.File(t, rulesOf(warnRule)), "-n", ns, chat.flag)
-
-	assert.Contains(t, result.Stderr, "the run has no time left for it", "Slack takes one message a second")
-	warned := slices.DeleteFunc(result.Entries(t), func(entry cleanup.Entry) bool { return entry.Outcome != cleanup.Warned })
-	assert.NotEmpty(t, warned)
-	assert.Len(t, chat.received(), len(warned))
-}
-
 func TestARefusedEvictionFailsUnderStrictAndTheSummarySaysWhy(t *testing.T) {
 	t.Parallel()
 	env, chat := shared.Env(t), newChat(t, nil)
