@@ -77,15 +77,20 @@ func (b *backupFlags) end(by time.Time) (run string, err error) {
 	return run, err
 }
 
+// expiryAfter is zero after a refusal, which promises that nothing was changed.
+func expiryAfter(report *cleanup.Report, by time.Time) time.Time {
+	if exitCode(report.Err()) == exitUsage {
+		return time.Time{}
+	}
+	return by
+}
+
 // finish says how to undo the run.
 func (b *backupFlags) finish(stderr io.Writer, at route, to *commonFlags, report *cleanup.Report, began time.Time) {
 	if b.folder == "" || report.DryRun {
 		return
 	}
-	if exitCode(report.Err()) == exitUsage { // which promises that nothing was changed
-		began = time.Time{}
-	}
-	run, err := b.end(began)
+	run, err := b.end(expiryAfter(report, began))
 	if err != nil {
 		report.Errors = append(report.Errors, fmt.Errorf("backup: %w", err))
 	}

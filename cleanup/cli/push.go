@@ -20,8 +20,8 @@ type pushFlags struct {
 }
 
 func (f *pushFlags) declare(common *pflag.FlagSet, p Program) {
-	flags := pflag.NewFlagSet("push", pflag.ContinueOnError)
-	flags.SortFlags, f.gateway.Period = false, 24*time.Hour
+	flags := newFlagSet()
+	f.gateway.Period = 24 * time.Hour
 	flags.StringVar(&f.gateway.Job, "push-metrics", "", "push metrics to the Pushgateway at $KUBESWEEP_PUSHGATEWAY_URL, under this `job` name; each command line needs its own")
 	flags.Var(durationValue{&f.gateway.Period}, "push-period", "the longest time between runs, from which alerts know that one is overdue; a printed CronJob gets that of its schedule")
 	f.address.declare(flags, "Pushgateway")

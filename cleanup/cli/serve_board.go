@@ -110,11 +110,7 @@ func (b *board) Finish(ctx context.Context, report *cleanup.Report) {
 		}
 	}
 	if !report.Partial {
-		expireBy := time.Now()
-		if exitCode(report.Err()) == exitUsage { // a refused run changes nothing
-			expireBy = time.Time{}
-		}
-		b.endBackup(ctx, expireBy)
+		b.endBackup(ctx, expiryAfter(report, time.Now()))
 		logr.FromContextOrDiscard(ctx).Info("a full run has ended", "summary", summarize(report.Counts), "errors", len(report.Errors), "seconds", report.Duration().Seconds())
 	}
 	b.summarize(ctx, report)
