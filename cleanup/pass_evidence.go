@@ -86,8 +86,9 @@ func (e *evidence[T]) renew(ctx context.Context, pass *Pass, lifetime time.Durat
 	e.renewAt, e.expires = ended.Add(life-life/6), ended.Add(life)
 }
 
-// expiry is when the oldest evidence behind a verdict gets too old. It travels in the context.
+// expiry is a context that knows when the oldest evidence behind a verdict gets too old.
 type expiry struct {
+	context.Context
 	mu sync.Mutex
 	at time.Time
 	// failed is true if some of that evidence could not be read.
@@ -101,8 +102,15 @@ type (
 )
 
 func trackExpiry(ctx context.Context) (context.Context, *expiry) {
-	deadline := new(expiry)
-	return context.WithValue(ctx, expiryKey{}, deadline), deadline
+	deadline := &expiry{Context: ctx}
+	return deadline, deadline
+}
+
+func (e *expiry) Value(key any) any {
+	if key == (expiryKey{}) {
+		return e
+	}
+	return e.Context.Value(key)
 }
 
 func expireBy(ctx context.Context, at time.Time) {

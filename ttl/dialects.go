@@ -56,7 +56,7 @@ type keySyntax struct {
 	parse func(string) (lifetime, error)
 }
 
-var grammars = map[Dialect]grammar{
+var grammars = map[Dialect]*grammar{
 	Kubesweep: {
 		readsLabels: true, readsAnnotations: true,
 		expiries: []keySyntax{{"kubesweep.io/ttl", orForever(ownPeriod)}, {"kubesweep.io/expires", orForever(ownDate)}},

@@ -76,9 +76,14 @@ func (m Marks) Judge(ctx context.Context, pass *cleanup.Pass, item cleanup.Item)
 	var verdicts []cleanup.Verdict
 	var cascade cleanup.Cascade
 	for _, dialect := range dialects {
-		own, err := m.judgeDialect(pass, item, grammars[dialect])
-		if key := grammars[dialect].cascadeKey; err == nil && len(own) > 0 && key != "" {
-			cascade, err = cascadeIn(item.Object(), key)
+		var own []cleanup.Verdict
+		g := grammars[dialect]
+		settings, err := g.read(item.Object(), g.expiries...)
+		if len(settings) > 0 {
+			own, err = m.judgeSettings(pass, item, g, settings)
+		}
+		if len(own) > 0 && g.cascadeKey != "" {
+			cascade, err = cascadeIn(item.Object(), g.cascadeKey)
 		}
 		if err != nil {
 			return cleanup.Unknown("%v", err)
@@ -122,12 +127,8 @@ func cascadeIn(object metav1.Object, key string) (cleanup.Cascade, error) {
 	return cleanup.Cascade(value), nil
 }
 
-// judgeDialect returns the verdicts that must all match.
-func (m Marks) judgeDialect(pass *cleanup.Pass, item cleanup.Item, g grammar) ([]cleanup.Verdict, error) {
-	settings, err := g.read(item.Object(), g.expiries...)
-	if err != nil || len(settings) == 0 {
-		return nil, err
-	}
+// judgeSettings returns the verdicts that must all match.
+func (m Marks) judgeSettings(pass *cleanup.Pass, item cleanup.Item, g *grammar, settings []setting) ([]cleanup.Verdict, error) {
 	renewals, err := g.read(item.Object(), g.renewal)
 	if err != nil {
 		return nil, err
@@ -162,7 +163,7 @@ type setting struct {
 	lifetime
 }
 
-func (g grammar) read(object metav1.Object, syntaxes ...keySyntax) (settings []setting, _ error) {
+func (g *grammar) read(object metav1.Object, syntaxes ...keySyntax) (settings []setting, _ error) {
 	for _, syntax := range syntaxes {
 		values, err := g.values(object, syntax.key)
 		if err != nil {
@@ -180,7 +181,7 @@ func (g grammar) read(object metav1.Object, syntaxes ...keySyntax) (settings []s
 }
 
 // values returns what a key holds as a label and as an annotation.
-func (g grammar) values(object metav1.Object, key string) (values []string, _ error) {
+func (g *grammar) values(object metav1.Object, key string) (values []string, _ error) {
 	if key == "" {
 		return nil, nil
 	}

@@ -3,9 +3,7 @@ package kubeapi
 import (
 	"bufio"
 	"context"
-	"encoding/binary"
 	"hash/maphash"
-	"io"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -18,8 +16,8 @@ import (
 const (
 	// A stream pays from streamFromObjects on. A server that builds its reply in memory must be able to afford it.
 	streamFromObjects, maxStreamedObjectBytes, maxStreamBytes = 10_000, 2 << 10, 256 << 20
-	// streamAfterPages is when a reader's pace shows, past its queue and its first evidence.
-	streamAfterPages = 3
+	// longAfterPages is when a list counts as long whose selector hides the count.
+	longAfterPages = 3
 	// A stream holds a seat in the server's flow control. So it is only opened for a quick reader,
 	// and dropped for one that turns slow.
 	quickPage, slowPage = 100 * time.Millisecond, 500 * time.Millisecond
@@ -34,8 +32,9 @@ type shortcut struct {
 	version string
 	// cacheIsCurrent is set once the cache has shown that it has reached that version.
 	cacheIsCurrent atomic.Bool
-	pages          int
-	tried          bool
+	// pagesLeft come before the stream is tried.
+	pagesLeft    int
+	asked, tried bool
 
 	// yielded holds hashes of names. Those of the earlier source are sorted, and come first.
 	seed    maphash.Seed
@@ -55,7 +54,11 @@ func (c *Client) newShortcut(l Listing, first Page) *shortcut {
 	if !isProtobuf || !isLong || !isCached || objectBytes > maxStreamedObjectBytes || first.Remaining*objectBytes > maxStreamBytes {
 		return nil
 	}
-	return &shortcut{client: c, listing: l, version: first.version, seed: maphash.MakeSeed()}
+	s := &shortcut{client: c, listing: l, version: first.version, seed: maphash.MakeSeed()}
+	if first.Remaining == 0 {
+		s.pagesLeft = longAfterPages
+	}
+	return s
 }
 
 // askCache lists one name, while the paging goes on. With an old etcd the cache may never learn of
@@ -72,11 +75,12 @@ func (s *shortcut) request(l Listing) *rest.Request {
 
 // offer yields a page and, if the time has come, all the rest. It reports whether to go on paging.
 func (s *shortcut) offer(ctx context.Context, page Page, yield func(Page, error) bool) bool {
-	if s.pages++; s.pages == streamAfterPages-1 && page.next != "" && len(page.Objects) > 0 {
+	if s.pagesLeft--; !s.asked && s.pagesLeft <= 1 && page.next != "" && len(page.Objects) > 0 {
+		s.asked = true
 		s.askCache(ctx, page.Objects[0])
 	}
 	took, more := s.yieldNew(page, yield)
-	if !more || s.tried || page.next == "" || s.pages < streamAfterPages || took > quickPage || !s.cacheIsCurrent.Load() {
+	if !more || s.tried || page.next == "" || s.pagesLeft > 0 || took > quickPage || !s.cacheIsCurrent.Load() {
 		return more
 	}
 	s.tried = true
@@ -86,11 +90,7 @@ func (s *shortcut) offer(ctx context.Context, page Page, yield func(Page, error)
 	}
 	defer body.Close()
 	s.changeSource()
-	complete := splitList(bufio.NewReaderSize(body, 64<<10), func(part []byte) bool {
-		page, err := decodePage(s.listing.Resource, s.listing.Whole, part)
-		if err != nil || page.next != "" {
-			return false
-		}
+	complete := decodeStream(s.listing, bufio.NewReaderSize(body, 64<<10), func(page Page) bool {
 		took, more = s.yieldNew(page, yield)
 		return more && took < slowPage
 	})
@@ -118,57 +118,4 @@ func (s *shortcut) yieldNew(page Page, yield func(Page, error) bool) (took time.
 	began := time.Now()
 	more = yield(page, nil)
 	return time.Since(began), more
-}
-
-// splitList cuts a list in protobuf into short ones, and reports whether it got through all of it.
-// The format is a prefix, the type as field 1, and the list as field 2, whose own fields are its
-// metadata and its items.
-func splitList(body *bufio.Reader, each func(part []byte) bool) (complete bool) {
-	const typeField, listField, partBytes = 1<<3 | 2, 2<<3 | 2, 128 << 10
-	header := make([]byte, len(protobufPrefix))
-	if _, err := io.ReadFull(body, header); err != nil || string(header) != protobufPrefix {
-		return false
-	}
-	header, ok := appendField(header, body)
-	if !ok || header[len(protobufPrefix)] != typeField {
-		return false
-	}
-	tag, left, ok := fieldHeader(body)
-	if !ok || tag != listField || left == 0 {
-		return false
-	}
-	var fields []byte
-	for left > 0 {
-		if fields, ok = appendField(fields, body); !ok || uint64(len(fields)) > left {
-			return false
-		}
-		if len(fields) >= partBytes || uint64(len(fields)) == left {
-			if !each(slices.Concat(header, binary.AppendUvarint([]byte{listField}, uint64(len(fields))), fields)) {
-				return false
-			}
-			left, fields = left-uint64(len(fields)), fields[:0]
-		}
-	}
-	return true
-}
-
-// fieldHeader reads the start of a field that has a length.
-func fieldHeader(body *bufio.Reader) (tag byte, length uint64, ok bool) {
-	tag, err := body.ReadByte()
-	if err == nil {
-		length, err = binary.ReadUvarint(body)
-	}
-	return tag, length, err == nil && tag&0x87 == 2
-}
-
-func appendField(to []byte, body *bufio.Reader) ([]byte, bool) {
-	tag, length, ok := fieldHeader(body)
-	if !ok || length > maxReplyBytes {
-		return nil, false
-	}
-	to = binary.AppendUvarint(append(to, tag), length)
-	start := len(to)
-	to = append(to, make([]byte, length)...)
-	_, err := io.ReadFull(body, to[start:])
-	return to, err == nil
 }

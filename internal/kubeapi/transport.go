@@ -9,6 +9,7 @@ import (
 	"math"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/client-go/rest"
@@ -21,6 +22,8 @@ const (
 	// writeGrace is how long a write in flight may take to learn its outcome after a cancellation.
 	writeGrace    = 2 * time.Second
 	readinessPath = "/readyz"
+	// A server that has answered within nearby is on a network where compressing a list takes longer than sending it.
+	nearby = 3 * time.Millisecond
 )
 
 // ErrNotSent is the error of a request that was given up before it reached the network.
@@ -42,6 +45,7 @@ type pacedTransport struct {
 	writes  window
 	server  availability
 	clock   clockLead
+	isNear  atomic.Bool
 	timeout time.Duration
 }
 
@@ -101,7 +105,10 @@ func (t *pacedTransport) pace(request *http.Request) (*http.Response, error) {
 	}
 	if request.Method == http.MethodGet {
 		ctx, cancel := context.WithTimeout(ctx, t.timeout)
-		return t.send(request.WithContext(ctx), cancel)
+		if request = request.Clone(ctx); t.isNear.Load() {
+			request.Header.Set("Accept-Encoding", "identity")
+		}
+		return t.send(request, cancel)
 	}
 
 	leave, err := t.writes.enter(ctx)
@@ -128,7 +135,9 @@ func (t *pacedTransport) send(request *http.Request, cancel context.CancelFunc) 
 		cancel()
 		return nil, err
 	}
-	t.clock.observe(sent, time.Now(), response.Header)
+	if t.clock.observe(sent, time.Now(), response.Header); time.Since(sent) < nearby {
+		t.isNear.Store(true)
+	}
 	response.Body = cancelOnClose{response.Body, cancel}
 	return response, nil
 }

@@ -45,6 +45,10 @@ func Merge[S, T any](ctx context.Context, sources []S, read func(context.Context
 		err   error
 	}
 	return func(yield func(T, error) bool) {
+		if len(sources) == 1 {
+			read(ctx, sources[0])(yield)
+			return
+		}
 		ctx, cancel := context.WithCancel(ctx)
 		results := make(chan result, ParallelKinds)
 		go func() {

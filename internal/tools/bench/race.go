@@ -100,7 +100,7 @@ func (a arena) profile(ctx context.Context, r race, seconds float64) error {
 
 func (r race) print(runs [][]result) error {
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "  PROGRAM\tRUNS\tSECONDS\tOBJECTS/S\tPEAK MB\tITS CPU\tAPI SERVER CPU\tETCD CPU\tOUR SPEED (RANGE)")
+	fmt.Fprintln(table, "  PROGRAM\tRUNS\tSECONDS\tOBJECTS/S\tPEAK MB\tITS CPU\tAPI SERVER CPU\tETCD CPU\tOUR SPEED (RANGE)\tOVER ALL ROUNDS")
 	for i, c := range r.contenders {
 		var wall, megabytes, cpu, apiServerCPU, etcdCPU, ratios []float64
 		for round, run := range runs[i] {
@@ -108,11 +108,19 @@ func (r race) print(runs [][]result) error {
 			apiServerCPU, etcdCPU = append(apiServerCPU, run.apiServerCPU), append(etcdCPU, run.etcdCPU)
 			ratios = append(ratios, run.wall/runs[0][round].wall)
 		}
-		fmt.Fprintf(table, "  %s\t%d\t%.3f\t%.0f\t%.1f\t%.2f\t%.2f\t%.2f\t%.2fx (%.2f-%.2f)\n",
+		fmt.Fprintf(table, "  %s\t%d\t%.3f\t%.0f\t%.1f\t%.2f\t%.2f\t%.2f\t%.2fx (%.2f-%.2f)\t%.2fx\n",
 			c[0], len(wall), median(wall), float64(r.objects)/median(wall), median(megabytes),
-			median(cpu), median(apiServerCPU), median(etcdCPU), median(ratios), slices.Min(ratios), slices.Max(ratios))
+			median(cpu), median(apiServerCPU), median(etcdCPU), median(ratios), slices.Min(ratios), slices.Max(ratios), totalTime(runs[i])/totalTime(runs[0]))
 	}
 	return table.Flush()
+}
+
+// totalTime shares out a cost that falls on only some runs, as the API server's garbage collection does after huge lists.
+func totalTime(runs []result) (seconds float64) {
+	for _, run := range runs {
+		seconds += run.wall
+	}
+	return seconds
 }
 
 func median(values []float64) float64 {

@@ -107,11 +107,13 @@ func scaling(ctx context.Context, a arena) error {
 		}
 		ours, bare := contender{"janitor", "-n", place, "--resources", "configmaps"}, contender{"barelist", a.Kubeconfig, place}
 		selecting, onlyPages := slices.Concat(ours, contender{"-l", "tier=web"}), contender{"--gentle"}
-		for _, contenders := range [][]contender{
-			{ours, bare, slices.Concat(ours, onlyPages)},
-			{selecting, slices.Concat(bare, contender{"tier=web"}), slices.Concat(selecting, onlyPages)},
+		for _, r := range []race{
+			{extraRounds: 4, contenders: []contender{ours, bare}},
+			{extraRounds: 4, contenders: []contender{selecting, slices.Concat(bare, contender{"tier=web"})}},
+			{contenders: []contender{ours, slices.Concat(ours, onlyPages), selecting, slices.Concat(selecting, onlyPages)}},
 		} {
-			if err := a.race(ctx, race{objects: n, contenders: contenders, after: nothing}); err != nil {
+			r.objects, r.after = n, nothing
+			if err := a.race(ctx, r); err != nil {
 				return err
 			}
 		}
