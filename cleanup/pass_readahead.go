@@ -3,6 +3,9 @@ package cleanup
 import (
 	"context"
 	"sync"
+	"sync/atomic"
+
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kubesweep/kubesweep/internal/kubeapi"
 )
@@ -10,12 +13,23 @@ import (
 // readAhead serves [Target.Full] from pages where many objects of a collection are asked for, since a
 // read by name costs the server more than the deletion. They are asked for roughly in the server's order.
 type readAhead struct {
-	mu          sync.Mutex
-	asked, read int
-	stopped     bool
-	// page is the latest. Some workers are still on the one before.
-	page, before kubeapi.Page
+	asked   atomic.Int64
+	reading sync.Mutex
+	pages   atomic.Pointer[readPages]
 }
+
+// readPages never changes, so that the other workers go on with it while one reads the next page.
+type readPages struct {
+	page    kubeapi.Page
+	read    int64
+	stopped bool
+	// latest has that page's objects. Some workers are still on the one before.
+	latest, before map[types.UID]Object
+	// middle and end are positions in that page.
+	middle, end string
+}
+
+func positionOf(object Object) string { return object.GetNamespace() + "/" + object.GetName() }
 
 // fullFromPage returns that very version of an item, or nil if it must be read by name.
 func (p *Pass) fullFromPage(ctx context.Context, item Item) Object {
@@ -28,29 +42,45 @@ func (p *Pass) fullFromPage(ctx context.Context, item Item) Object {
 	}
 	stored, _ := p.readingAhead.LoadOrStore(listing, new(readAhead))
 	r, _ := stored.(*readAhead)
-	r.mu.Lock()
-	defer r.mu.Unlock()
+	asked, position := r.asked.Add(1), positionOf(item.object)
+	if asked <= fewRefs {
+		return nil
+	}
+	r.pages.CompareAndSwap(nil, &readPages{})
+	if pages := r.pages.Load(); position > pages.end {
+		r.reading.Lock()
+	} else if position <= pages.middle || !r.reading.TryLock() {
+		return pages.find(item)
+	}
+	defer r.reading.Unlock()
 
 	const pageSize, worthReadingPerObject = 200, 16
-	for r.asked++; r.asked > fewRefs && !r.stopped && r.read < pageSize+r.asked*worthReadingPerObject && !r.hasReached(item); {
-		next, err := p.api.PageAfter(ctx, listing, r.page, pageSize)
-		r.before, r.page = r.page, next
-		r.read, r.stopped = r.read+pageSize, err != nil || next.IsLast() // large objects are an error too
+	pages := r.pages.Load()
+	for position > pages.middle && !pages.stopped && pages.read < pageSize+asked*worthReadingPerObject {
+		next, err := p.api.PageAfter(ctx, listing, pages.page, pageSize)
+		pages = pages.followedBy(next)
+		pages.read, pages.stopped = pages.read+pageSize, err != nil || next.IsLast() // large objects are an error too
+		r.pages.Store(pages)
 	}
-	for _, page := range []kubeapi.Page{r.page, r.before} {
-		for _, object := range page.Objects {
-			if object.GetUID() == item.ref.UID && object.GetResourceVersion() == item.resourceVersion {
-				return object
-			}
+	return pages.find(item)
+}
+
+func (r *readPages) followedBy(page kubeapi.Page) *readPages {
+	next := &readPages{page: page, read: r.read, latest: make(map[types.UID]Object, len(page.Objects)), before: r.latest}
+	for _, object := range page.Objects {
+		next.latest[object.GetUID()] = object
+	}
+	if n := len(page.Objects); n > 0 {
+		next.middle, next.end = positionOf(page.Objects[n/2]), positionOf(page.Objects[n-1])
+	}
+	return next
+}
+
+func (r *readPages) find(item Item) Object {
+	for _, object := range []Object{r.latest[item.ref.UID], r.before[item.ref.UID]} {
+		if object != nil && object.GetResourceVersion() == item.resourceVersion {
+			return object
 		}
 	}
 	return nil
-}
-
-func (r *readAhead) hasReached(item Item) bool {
-	if len(r.page.Objects) == 0 {
-		return false
-	}
-	last := r.page.Objects[len(r.page.Objects)-1]
-	return last.GetNamespace()+"/"+last.GetName() >= item.ref.Namespace+"/"+item.ref.Name
 }

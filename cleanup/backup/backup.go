@@ -33,7 +33,8 @@ type Backup struct {
 	// Context is the kubeconfig context in use, for the commands that a [History] gives.
 	Context string
 
-	journal journal
+	journal   journal
+	encrypter encrypter
 }
 
 // Wrap has a pipeline save first. It fits [cleanup.Task]'s Wrap. A warning is not saved, but what follows it is.
@@ -44,7 +45,10 @@ func (b *Backup) Wrap(pipeline cleanup.Pipeline) cleanup.Pipeline {
 }
 
 // Close ends a run and returns its name, which is empty if nothing was saved. A later write starts another run.
-func (b *Backup) Close() (run string, err error) { return b.journal.close() }
+func (b *Backup) Close() (run string, err error) {
+	b.encrypter.forget()
+	return b.journal.close()
+}
 
 // saving declares itself as the run's Saver.
 type saving struct {
@@ -60,7 +64,7 @@ func (s saving) Needs() (cleanup.Needs, error) {
 		err = errors.New("the Backup has no Store")
 	case s.Keep < 0:
 		err = errors.New("the time to keep a backup is negative")
-	case len(s.Recipients) > 1 && new(record).encrypt(s.Recipients) != nil:
+	case len(s.Recipients) > 1 && !goTogether(s.Recipients):
 		err = errors.New("the backup's recipients cannot be combined: give only post-quantum keys (age1pq1…), or only classic ones")
 	}
 	const week = 7 * 24 * time.Hour
@@ -153,12 +157,12 @@ func (s saving) Save(_ context.Context, write cleanup.Write, object cleanup.Item
 		if s.refuses(item.Ref()) {
 			return fmt.Errorf("%s would go with it, and %w", item.Ref(), errPlainSecret)
 		}
-		var err error
-		if r.Object, err = cleanup.As[*unstructured.Unstructured](item); err != nil {
+		whole, err := cleanup.As[*unstructured.Unstructured](item)
+		if err != nil {
 			return err
 		}
-		if len(s.Recipients) > 0 {
-			if err := r.encrypt(s.Recipients); err != nil {
+		if r.Object = whole.Object; len(s.Recipients) > 0 {
+			if err := s.encrypter.encrypt(&r, s.Recipients); err != nil {
 				return err
 			}
 		}

@@ -253,6 +253,36 @@ func TestManyObjectsAreReadInPages(t *testing.T) {
 	assert.Equal(t, objects, strings.Count(string(saved), `"of":"data-`))
 }
 
+func TestALargeRunSharesAPassphraseButNotWithItsSecrets(t *testing.T) {
+	w := newWorld(t)
+	key, err := age.GenerateX25519Identity()
+	require.NoError(t, err)
+	w.backup.Recipients = []age.Recipient{key.Recipient()}
+	const objects, sharing = 110, 10
+	w.CreateMany(t, objects, func(i int) client.Object {
+		return &corev1.ConfigMap{ObjectMeta: kubetest.Meta(w.ns, fmt.Sprint("cm-", i)), Data: map[string]string{"password": kubetest.SecretValue}}
+	})
+	w.Create(t, &corev1.Secret{ObjectMeta: kubetest.Meta(w.ns, "login")})
+	before := w.snapshot()
+	for _, resource := range []cleanup.Resource{cleanup.ConfigMaps, cleanup.Secrets} {
+		_, err = w.backup.Wrap(w.deleting(resource, "*")).Run(t.Context(), kubetest.Connect(t, w.Config))
+		require.NoError(t, err)
+	}
+	run, err := w.backup.Close()
+	require.NoError(t, err)
+
+	saved, err := fs.ReadFile(w.dir, run+".jsonl")
+	require.NoError(t, err)
+	assert.Equal(t, sharing, strings.Count(string(saved), `"passphrase":`))
+	assert.NotContains(t, string(saved), kubetest.SecretValue)
+	other, err := age.GenerateX25519Identity()
+	require.NoError(t, err)
+	_, err = w.tryRestore(backup.Restore{Identities: []age.Identity{other}})
+	require.ErrorContains(t, err, "to another key")
+	assert.Equal(t, objects+1, w.restore(backup.Restore{Identities: []age.Identity{key}}).Counts[backup.Restored])
+	assert.Equal(t, before, w.snapshot())
+}
+
 func TestRecipientsThatCannotBeCombinedAreRefusedAtOnce(t *testing.T) {
 	classic, err := age.GenerateX25519Identity()
 	require.NoError(t, err)

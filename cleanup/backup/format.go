@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"regexp"
 	"time"
 
@@ -72,14 +71,19 @@ type header struct {
 // record is a write that was about to be sent.
 type record struct {
 	header
-	content
-	// Encrypted is the content's JSON as an age file, in its place.
-	Encrypted []byte `json:"encrypted,omitempty"`
+	plainContent
+	sealedContent
 }
 
 type content struct {
-	Object *unstructured.Unstructured `json:"object,omitempty"`
-	Patch  json.RawMessage            `json:"patch,omitempty"`
+	Object *unstructured.Unstructured
+	Patch  json.RawMessage
+}
+
+// plainContent is a content that is encoded or decoded in one go. An Unstructured would parse its JSON again.
+type plainContent struct {
+	Object fields.Map      `json:"object,omitempty"`
+	Patch  json.RawMessage `json:"patch,omitempty"`
 }
 
 func checksum(data []byte) string {
@@ -90,35 +94,6 @@ func checksum(data []byte) string {
 func (r record) encode() ([]byte, error) {
 	data, err := json.Marshal(r)
 	return fmt.Appendf(nil, `{"version":%d,"record":%s,"sha256":%q}`+"\n", formatVersion, data, checksum(data)), err
-}
-
-func (r *record) encrypt(recipients []age.Recipient) error {
-	var sealed bytes.Buffer
-	writer, err := age.Encrypt(&sealed, recipients...)
-	if err != nil {
-		return err
-	}
-	err = errors.Join(json.NewEncoder(writer).Encode(r.content), writer.Close())
-	r.content, r.Encrypted = content{}, sealed.Bytes()
-	return err
-}
-
-var errNoKey = errors.New("the backup is encrypted")
-
-func decrypt(sealed []byte, identities []age.Identity) (data []byte, _ error) {
-	if len(identities) == 0 {
-		return nil, fmt.Errorf("%w: give its private key's file with --identity", errNoKey)
-	}
-	reader, err := age.Decrypt(bytes.NewReader(sealed), identities...)
-	if _, otherKey := errors.AsType[*age.NoIdentityMatchError](err); otherKey {
-		return nil, fmt.Errorf("%w to another key than that of --identity", errNoKey)
-	} else if err == nil {
-		data, err = io.ReadAll(reader)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("it cannot be decrypted: %w", err)
-	}
-	return data, nil
 }
 
 // namedInLine finds the object that a damaged line was about. A record starts with these fields.
@@ -144,19 +119,25 @@ func damaged(text []byte) error {
 }
 
 // decodeHeader does not parse the content, which comes last and is most of a line.
-func decodeHeader(text []byte) (h header, encrypted bool, _ error) {
+func decodeHeader(text []byte) (h header, how encryption, _ error) {
 	data, err := recordIn(text)
 	if err != nil {
-		return h, false, err
+		return h, how, err
 	}
 	data, _, plain := bytes.Cut(data, []byte(`,"object":`))
-	if data, _, encrypted = bytes.Cut(data, []byte(`,"encrypted":`)); plain || encrypted {
+	data, sealed, encrypted := bytes.Cut(data, []byte(`,"encrypted":`))
+	if bytes.Contains(sealed, []byte(`,"passphrase":`)) {
+		how = byPassphrase
+	} else if encrypted {
+		how = toRecipients
+	}
+	if plain || encrypted {
 		data = append(data, '}')
 	}
 	if json.Unmarshal(data, &h) != nil {
-		return h, false, damaged(text)
+		return h, how, damaged(text)
 	}
-	return h, encrypted, nil
+	return h, how, nil
 }
 
 // decodeContent is for a line whose header has been decoded.
@@ -164,14 +145,14 @@ func decodeContent(text []byte, h header, identities []age.Identity) (content, e
 	var l struct {
 		Record struct {
 			plainContent
-			Encrypted []byte `json:"encrypted"`
+			sealedContent
 		} `json:"record"`
 	}
 	if utiljson.Unmarshal(text, &l) != nil {
 		return content{}, damaged(text)
 	}
-	if sealed := l.Record.Encrypted; sealed != nil {
-		data, err := decrypt(sealed, identities)
+	if l.Record.Encrypted != nil {
+		data, err := l.Record.open(identities)
 		if err != nil {
 			return content{}, err
 		}
@@ -184,10 +165,4 @@ func decodeContent(text []byte, h header, identities []age.Identity) (content, e
 		return content{}, errors.New("its record holds no object, or another one")
 	}
 	return content{o, l.Record.Patch}, nil
-}
-
-// plainContent is a content that is decoded in one go. An Unstructured would parse itself several times.
-type plainContent struct {
-	Object fields.Map      `json:"object"`
-	Patch  json.RawMessage `json:"patch"`
 }

@@ -17,7 +17,7 @@ import (
 
 // FuzzLoad mends each checksum, so that the records behind it are reached.
 func FuzzLoad(f *testing.F) {
-	paths, err := filepath.Glob("../../examples/kubesweep/testdata/v[12]/*.jsonl")
+	paths, err := filepath.Glob("../../examples/kubesweep/testdata/v[12]*/*.jsonl")
 	require.NoError(f, err)
 	for _, path := range paths {
 		sample, err := os.ReadFile(path)

@@ -89,7 +89,7 @@ func (h History) changesIn(entries []*entry) (changes []Change) {
 		if cause := gravest[e.Cause]; cause != nil {
 			reason = strings.TrimSuffix("went with "+cause.String()+": "+cause.Reason, ": ")
 		}
-		changes = append(changes, Change{e.Ref, e.Resource, e.Time, e.Action, e.Task, reason, e.Origin.User, e.Cluster, cmp.Or(e.Context, e.Cluster), e.encrypted})
+		changes = append(changes, Change{e.Ref, e.Resource, e.Time, e.Action, e.Task, reason, e.Origin.User, e.Cluster, cmp.Or(e.Context, e.Cluster), e.encryption != unencrypted})
 	}
 	return changes
 }

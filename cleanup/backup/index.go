@@ -26,9 +26,9 @@ import (
 // entry is a record's header and place. Contents stay on disk, so that memory does not follow their size.
 type entry struct {
 	header
-	run, file string
-	line      int
-	encrypted bool
+	run, file  string
+	line       int
+	encryption encryption
 	// crc tells whether the line is still the one whose checksum held.
 	crc uint32
 }
@@ -143,12 +143,12 @@ func (f folder) readFile(run, name string) (entries []*entry, errs []error) {
 	var origin cleanup.Origin
 	damaged := 0
 	err := f.scan(name, func(number int, text []byte) bool {
-		if h, encrypted, err := decodeHeader(text); err == nil {
+		if h, how, err := decodeHeader(text); err == nil {
 			if h.Origin != origin {
 				origin = h.Origin
 			}
 			h.Origin = origin // they share its strings
-			entries = append(entries, &entry{h, run, name, number, encrypted, crc32.ChecksumIEEE(text)})
+			entries = append(entries, &entry{h, run, name, number, how, crc32.ChecksumIEEE(text)})
 		} else if damaged++; damaged <= maxErrors {
 			errs = append(errs, fmt.Errorf("%s, line %d: %w", name, number, err))
 		}

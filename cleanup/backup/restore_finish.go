@@ -237,12 +237,15 @@ func digestOf(object *unstructured.Unstructured) string {
 
 // howToRead gives a command that prints the saved object, and so does not print it.
 func (r *restorer) howToRead(s *saved) string {
-	file, filter := s.file, "jq .record.object"
+	file := s.file
 	if dir, onDisk := r.FS.(Dir); onDisk {
 		file = filepath.Join(string(dir), file)
 	}
-	if s.encrypted {
-		filter = "jq -r .record.encrypted | base64 -d | age -d -i KEY_FILE | jq .object"
-	}
-	return fmt.Sprintf("get the saved one with: sed -n %dp %s | %s", s.line, phrase.Shell(file), filter)
+	line := fmt.Sprintf("sed -n %dp %s | ", s.line, phrase.Shell(file))
+	decrypted := func(field string) string { return line + "jq -r .record." + field + " | base64 -d | age -d" }
+	return "get the saved one with: " + map[encryption]string{
+		unencrypted:  line + "jq .record.object",
+		toRecipients: decrypted("encrypted") + " -i KEY_FILE | jq .object",
+		byPassphrase: decrypted("encrypted") + " | jq .object, which asks for the passphrase from: " + decrypted("passphrase") + " -i KEY_FILE",
+	}[s.encryption]
 }
