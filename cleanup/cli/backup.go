@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -97,25 +96,20 @@ func (b *backupFlags) finish(stderr io.Writer, at route, to *commonFlags, report
 	if run == "" {
 		return
 	}
-	var kubectls, leftOut []string
+	var repeated []setting
+	var leftOut []string
 	for _, given := range to.given {
 		switch {
 		case given.isCredential():
 			leftOut = append(leftOut, "the --"+given.name+" of this run")
 		case given.kubectls && given.name == clientcmd.FlagClusterName: // restore has its own
 			leftOut = append(leftOut, "a --context that has this run's cluster")
-		case given.kubectls:
-			kubectls = append(kubectls, given.arg())
+		default:
+			repeated = append(repeated, given)
 		}
 	}
 	for _, name := range to.contextNames() {
-		words := append([]string{"restore", absolute(b.folder), "--run", run}, kubectls...)
-		if to.kubeconfig != "" {
-			words = append(words, "--kubeconfig", absolute(to.kubeconfig))
-		}
-		if context := cmp.Or(name, b.backup.Context); context != "" {
-			words = append(words, "--context", context)
-		}
+		words := append([]string{"restore", absolute(b.folder), "--run", run}, to.hintArgs(repeated, cmp.Or(name, b.backup.Context))...)
 		if len(to.contextNames()) == 1 || slices.ContainsFunc(report.Entries, func(entry cleanup.Entry) bool { return entry.Cluster == name }) {
 			fmt.Fprintf(stderr, "%s: to undo this run: %s %s\n", at.name, at.product(), Escape(phrase.Shell(words...)))
 		}
@@ -130,14 +124,6 @@ func (b *backupFlags) finish(stderr io.Writer, at route, to *commonFlags, report
 
 // IdentityVariable names the key file of a restore that has no --identity.
 const IdentityVariable = "KUBESWEEP_IDENTITY"
-
-// absolute lets a command be pasted in another directory.
-func absolute(file string) string {
-	if whole, err := filepath.Abs(file); err == nil {
-		return whole
-	}
-	return file
-}
 
 // describeVolumes has a line each for the volumes that a run has retained and freed.
 func describeVolumes(report *cleanup.Report) (lines []string) {

@@ -318,7 +318,7 @@ func TestASuggestedCommandStaysTextInAShell(t *testing.T) {
 	const hostile = `it's $(here) "; x`
 	program := cli.Program{Name: "printf '%s\n'", Build: func(options cli.Options) (cleanup.Task, error) {
 		output, err := exec.CommandContext(t.Context(), "sh", "-c", options.Command).Output()
-		assert.Contains(t, string(output), "\n--context="+hostile+"\n")
+		assert.Contains(t, string(output), "\n--context\n"+hostile+"\n")
 		return nil, errors.Join(err, errors.New("built"))
 	}}
 	assert.Contains(t, kubetest.Run(t, program, nil, "-A", "--context", hostile).Stderr, ": built\n")

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -14,6 +15,8 @@ import (
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/kubesweep/kubesweep/internal/phrase"
 )
 
 // pingTimeout keeps a dead address from costing the 30 s that a dial may take.
@@ -59,19 +62,38 @@ func (c *connection) contextNames() []string {
 	return slices.Compact(slices.Sorted(slices.Values(c.contexts)))
 }
 
-// shellFlags repeats the flags that were given, each after a space, but for credentials.
-func (c *connection) shellFlags(given []setting) (text string) {
-	names := c.contextNames()
-	if len(names) > 1 { // advice on one object must not reach its namesakes in other clusters
-		names = []string{"CLUSTER"}
-	}
-	kubectls := slices.DeleteFunc(slices.Clone(given), func(s setting) bool { return !s.kubectls || s.isCredential() })
-	for _, flag := range append([]setting{{name: "kubeconfig", value: c.kubeconfig}, {name: "context", value: names[0]}}, kubectls...) {
-		if flag.value != "" {
-			text += " --" + flag.name + "='" + strings.ReplaceAll(flag.value, "'", `'\''`) + "'"
+// hintArgs let a suggested command reach some contexts as this one did, from any directory. They hold no credential.
+func (c *connection) hintArgs(given []setting, contexts ...string) (args []string) {
+	for _, s := range given {
+		if s.kubectls && !s.isCredential() {
+			args = append(args, s.arg())
 		}
 	}
-	return text
+	if c.kubeconfig != "" {
+		args = append(args, "--kubeconfig", absolute(c.kubeconfig))
+	}
+	for _, name := range contexts {
+		if name != "" {
+			args = append(args, "--context", name)
+		}
+	}
+	return args
+}
+
+// shellFlags are the hintArgs for advice on one object, after a space.
+func (c *connection) shellFlags(given []setting) string {
+	names := c.contextNames()
+	if len(names) > 1 { // it must not reach its namesakes in other clusters
+		names = []string{"CLUSTER"}
+	}
+	return strings.TrimSuffix(" "+phrase.Shell(c.hintArgs(given, names...)...), " ")
+}
+
+func absolute(file string) string {
+	if whole, err := filepath.Abs(file); err == nil {
+		return whole
+	}
+	return file
 }
 
 func (c *connection) loadingRules() *clientcmd.ClientConfigLoadingRules {

@@ -5,10 +5,12 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubesweep/kubesweep/cleanup"
 	"github.com/kubesweep/kubesweep/cleanup/backup"
@@ -65,20 +67,23 @@ func withCommands(product, path string, isFile bool, runs []backup.Run) []pastRu
 			}
 			return product + " " + phrase.Shell(words...)
 		}
-		listed := pastRun{Name: run.Name, Time: run.Changes[0].Time, Restore: command(run.Changes[0])}
+		listed := pastRun{Name: run.Name, Time: run.Changes[0].Time}
+		ofClusters := sets.New[string]()
 		for _, change := range run.Changes {
 			object := []string{string(change.Resource) + "/" + change.Name}
 			if change.Namespace != "" {
 				object = append(object, "-n", change.Namespace)
 			}
 			listed.Changes = append(listed.Changes, pastChange{change, command(change, object...)})
+			ofClusters.Insert(command(change))
 		}
+		listed.Restore = strings.Join(sets.List(ofClusters), " && ")
 		past = append(past, listed)
 	}
 	return past
 }
 
-func writeRuns(out io.Writer, command string, runs []pastRun) {
+func writeRuns(out *bufio.Writer, command string, runs []pastRun) {
 	rows := [][]string{{"RUN", "TIME", "DELETED", "DEPENDANTS", "PATCHED", "RULES", "OBJECTS"}}
 	for _, run := range runs {
 		counts := map[backup.Action]int{}
@@ -100,7 +105,7 @@ func writeRuns(out io.Writer, command string, runs []pastRun) {
 	fmt.Fprintf(out, "For the reasons, and the commands that restore: %s --run RUN\n", Escape(command))
 }
 
-func writeChanges(out io.Writer, runs []pastRun) {
+func writeChanges(out *bufio.Writer, runs []pastRun) {
 	rows, encrypted := [][]string{{"TIME", "ACTION", "KIND", "NAMESPACE", "NAME", "RULE", "USER", "REASON", "RESTORE"}}, false
 	for _, run := range runs {
 		for _, c := range run.Changes {

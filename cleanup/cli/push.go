@@ -17,13 +17,14 @@ import (
 type pushFlags struct {
 	address secretAddress
 	gateway metrics.Pushgateway
+	period  time.Duration
 }
 
 func (f *pushFlags) declare(common *pflag.FlagSet, p Program) {
 	flags := newFlagSet()
-	f.gateway.Period = 24 * time.Hour
+	f.period = 24 * time.Hour
 	flags.StringVar(&f.gateway.Job, "push-metrics", "", "push metrics to the Pushgateway at $KUBESWEEP_PUSHGATEWAY_URL, under this `job` name; each command line needs its own")
-	flags.Var(durationValue{&f.gateway.Period}, "push-period", "the longest time between runs, from which alerts know that one is overdue; a printed CronJob gets that of its schedule")
+	flags.Var(durationValue{&f.period}, "push-period", "the longest time between runs, from which alerts know that one is overdue; a printed CronJob gets that of its schedule")
 	f.address.declare(flags, "Pushgateway")
 	flags.VisitAll(func(flag *pflag.Flag) { flag.Hidden = p.Serve })
 	common.AddFlagSet(flags)
@@ -37,7 +38,7 @@ func (f *pushFlags) validate(common *commonFlags, p Program) error {
 		return Usagef("a server does not push its metrics: have Prometheus scrape /metrics at the address of --listen")
 	case f.gateway.Job == "":
 		return Usagef("say under which job name to push: --push-metrics JOB")
-	case f.gateway.Period <= 0:
+	case f.period <= 0:
 		return Usagef("--push-period must be positive")
 	}
 	return f.address.validate(common.manifest.requested())
@@ -74,6 +75,7 @@ func (f *pushFlags) measure(common *commonFlags, task cleanup.Task, name string)
 	for _, cluster := range common.clusterNames() {
 		each := &measuredCluster{gateway: f.gateway, collector: metrics.New()}
 		each.gateway.Cluster = cluster
+		each.collector.SetPeriod(f.period)
 		observed := func(observers []cleanup.Observer) []cleanup.Observer {
 			return append(slices.Clip(observers), each.collector.Observer(name))
 		}

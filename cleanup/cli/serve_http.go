@@ -35,7 +35,7 @@ func (s *server) register() *prometheus.Registry {
 		}
 		return 0
 	}))
-	gauge("kubesweep_period_seconds", "The time between full runs.").Set(s.flags.serving.every.Seconds())
+	s.collector.SetPeriod(s.flags.serving.every)
 	registry.MustRegister(s.collector, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return registry
 }

@@ -33,7 +33,7 @@ type Section struct {
 func (i Invocation) Sibling(repeat []string, words ...string) string {
 	for _, given := range i.flags.given {
 		switch {
-		case !slices.Contains(repeat, given.name) && given.name != "ignore-api-group" && (!given.connects() || given.isCredential()):
+		case !slices.Contains(repeat, given.name) && given.name != "ignore-api-group":
 		case given.name == "all-namespaces" && i.AllNamespaces:
 			words = append(words, "-A")
 		case given.name == "namespace":
@@ -42,7 +42,7 @@ func (i Invocation) Sibling(repeat []string, words ...string) string {
 			words = append(words, given.arg())
 		}
 	}
-	return route{name: i.name}.product() + " " + phrase.Shell(words...)
+	return route{name: i.name}.product() + " " + phrase.Shell(append(words, i.flags.hintArgs(i.flags.given, i.flags.contextNames()...)...)...)
 }
 
 // PrintSurvey is [Invocation.Print] for a plan that is read for its findings. Totals come first, and then each
@@ -102,7 +102,7 @@ func (t tableStyle) writeSurvey(to io.Writer, report *cleanup.Report, sections [
 	return out.Flush()
 }
 
-func writeSums(out io.Writer, heading, unnamed string, sums []tally.Sum) {
+func writeSums(out *bufio.Writer, heading, unnamed string, sums []tally.Sum) {
 	if !slices.ContainsFunc(sums, func(sum tally.Sum) bool { return sum.Name != "" }) {
 		return
 	}
@@ -115,10 +115,10 @@ func writeSums(out io.Writer, heading, unnamed string, sums []tally.Sum) {
 		rows = append(rows, dashed([]string{cmp.Or(sum.Name, unnamed), strconv.Itoa(sum.Objects), tally.Size(sum.Bytes), meaning}))
 	}
 	fmt.Fprintln(out)
-	writeAligned(out, withoutEmptyColumns(rows))
+	writeAligned(out, rows)
 }
 
-func (t tableStyle) writeFindings(out io.Writer, entries []cleanup.Entry) {
+func (t tableStyle) writeFindings(out *bufio.Writer, entries []cleanup.Entry) {
 	listed, counted := t.split(entries)
 	shown := listed
 	if !t.listDoubtful {
@@ -126,10 +126,10 @@ func (t tableStyle) writeFindings(out io.Writer, entries []cleanup.Entry) {
 	}
 	rows := [][]string{{"CLUSTER", "GRADE", "KIND", "NAMESPACE", "NAME", "OWNER", "AGE", "SIZE", "REASON"}}
 	for _, entry := range shown {
-		rows = append(rows, dashed(append([]string{entry.Cluster, tally.Standing(entry)}, t.describe(entry)...)))
+		rows = append(rows, dashed(t.describe([]string{entry.Cluster, tally.Standing(entry)}, entry)))
 	}
 	if len(shown) > 0 {
-		writeAligned(out, withoutEmptyColumns(rows))
+		writeAligned(out, rows)
 	}
 	if rest := slices.Concat(listed[len(shown):], counted); len(rest) > 0 {
 		fmt.Fprintf(out, "Not listed: %s. --show-doubtful and -o html list everything.\n", tally.Of(rest))

@@ -10,7 +10,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/kubesweep/kubesweep/cleanup"
 	"github.com/kubesweep/kubesweep/cleanup/cli/internal/tally"
@@ -88,64 +87,50 @@ func (t tableStyle) write(out io.Writer, report *cleanup.Report) error {
 }
 
 // writeEntries returns how many of the dependants that it drew would go.
-func (t tableStyle) writeEntries(out io.Writer, entries []cleanup.Entry) (dependants int) {
+func (t tableStyle) writeEntries(out *bufio.Writer, entries []cleanup.Entry) (dependants int) {
 	if len(entries) == 0 {
 		return 0
 	}
-	rows := [][]string{{"CLUSTER", "RULE", "STEP", "OUTCOME", "GRADE", "KIND", "NAMESPACE", "NAME", "OWNER", "AGE", "SIZE", "REASON"}}
-	var drawTree func(indent string, owner cleanup.Ref, branches []cleanup.Dependant, goes bool)
-	drawTree = func(indent string, owner cleanup.Ref, branches []cleanup.Dependant, goes bool) {
-		for i, branch := range branches {
-			fork, trunk := "├─ ", "│  "
-			if i == len(branches)-1 {
-				fork, trunk = "└─ ", "   "
+	heading := []string{"CLUSTER", "RULE", "STEP", "OUTCOME", "GRADE", "KIND", "NAMESPACE", "NAME", "OWNER", "AGE", "SIZE", "REASON"}
+	writeRows(out, heading, func(write func([]string)) {
+		dependants = 0
+		var row []string
+		for _, entry := range entries {
+			row = append(row[:0], entry.Cluster, entry.Rule, entry.Step, string(entry.Outcome), tally.Grade(entry))
+			row = t.describe(row, entry)
+			write(dashed(row))
+			if entry.Outcome != cleanup.Protected {
+				dependants += drawTree(write, "", "goes with ", entry.Ref, entry.Dependants)
+			} else {
+				drawTree(write, "", "would go with ", entry.Ref, entry.Dependants)
 			}
-			reason := cmp.Or(branch.Reason, "would go with "+owner.Kind+" "+owner.Name)
-			if goes {
-				dependants, reason = dependants+1, "goes with "+owner.Kind+" "+owner.Name
-			}
-			rows = append(rows, []string{"", "", "", "", "", indent + fork + branch.Kind, cmp.Or(branch.Namespace, "-"), branch.Name, "", "", "", reason})
-			drawTree(indent+trunk, branch.Ref, branch.Dependants, goes)
 		}
-	}
-
-	for _, entry := range entries {
-		row := []string{entry.Cluster, entry.Rule, entry.Step, string(entry.Outcome), tally.Grade(entry)}
-		rows = append(rows, dashed(slices.Concat(row, t.describe(entry))))
-		drawTree("", entry.Ref, entry.Dependants, entry.Outcome != cleanup.Protected)
-	}
-	writeAligned(out, withoutEmptyColumns(rows))
+	})
 	return dependants
 }
 
-// describe has an entry's kind, namespace, name, owner, age, size and reason.
-func (t tableStyle) describe(entry cleanup.Entry) []string {
-	if t.now.IsZero() {
-		return []string{entry.Kind, entry.Namespace, entry.Name, "", "", "", entry.Reason}
-	}
-	return []string{entry.Kind, entry.Namespace, entry.Name, entry.Owner, tally.Age(entry, t.now), tally.Size(entry.Bytes), entry.Reason}
-}
-
-func dashed(cells []string) []string {
-	for i, cell := range cells {
-		cells[i] = cmp.Or(cell, "-")
-	}
-	return cells
-}
-
-// withoutEmptyColumns always keeps the namespace, as kubectl does.
-func withoutEmptyColumns(rows [][]string) [][]string {
-	for column, heading := range slices.Backward(slices.Clone(rows[0])) {
-		if heading != "NAMESPACE" && !slices.ContainsFunc(rows[1:], func(row []string) bool { return row[column] != "" && row[column] != "-" }) {
-			for i, row := range rows {
-				rows[i] = slices.Delete(row, column, column+1)
-			}
+func drawTree(write func([]string), indent, fate string, owner cleanup.Ref, branches []cleanup.Dependant) (drawn int) {
+	for i, branch := range branches {
+		fork, trunk := "├─ ", "│  "
+		if i == len(branches)-1 {
+			fork, trunk = "└─ ", "   "
 		}
+		reason := cmp.Or(branch.Reason, fate+owner.Kind+" "+owner.Name)
+		write([]string{"", "", "", "", "", indent + fork + branch.Kind, cmp.Or(branch.Namespace, "-"), branch.Name, "", "", "", reason})
+		drawn += 1 + drawTree(write, indent+trunk, fate, branch.Ref, branch.Dependants)
 	}
-	return rows
+	return drawn
 }
 
-func writeDoubtful(out io.Writer, entries []cleanup.Entry) {
+// describe adds an entry's kind, namespace, name, owner, age, size and reason to a row.
+func (t tableStyle) describe(row []string, entry cleanup.Entry) []string {
+	if t.now.IsZero() {
+		return append(row, entry.Kind, entry.Namespace, entry.Name, "", "", "", entry.Reason)
+	}
+	return append(row, entry.Kind, entry.Namespace, entry.Name, entry.Owner, tally.Age(entry, t.now), tally.Size(entry.Bytes), entry.Reason)
+}
+
+func writeDoubtful(out *bufio.Writer, entries []cleanup.Entry) {
 	counts := map[[2]string]int{}
 	for _, entry := range entries {
 		if entry.Rank == cleanup.Unlikely {
@@ -159,29 +144,6 @@ func writeDoubtful(out io.Writer, entries []cleanup.Entry) {
 	}
 	writeAligned(out, rows)
 	fmt.Fprint(out, "Doubtful objects are kept. --show-doubtful lists them.\n\n")
-}
-
-// writeAligned lets a cell that is far longer than most of its column push only its own row aside.
-func writeAligned(out io.Writer, rows [][]string) {
-	const slack = 24
-	widths := make([]int, len(rows[0]))
-	for column := range widths {
-		var lengths []int
-		for _, cells := range rows {
-			cells[column] = Escape(cells[column])
-			lengths = append(lengths, utf8.RuneCountInString(cells[column]))
-		}
-		heading, lengths := lengths[0], slices.Sorted(slices.Values(lengths[1:]))
-		fitting, _ := slices.BinarySearch(lengths, lengths[(len(lengths)-1)/2]+slack+1)
-		widths[column] = max(heading, lengths[fitting-1])
-	}
-	for _, cells := range rows {
-		last := len(cells) - 1
-		for column, cell := range cells[:last] {
-			fmt.Fprintf(out, "%-*s  ", widths[column], cell)
-		}
-		fmt.Fprintln(out, cells[last])
-	}
 }
 
 func summarize(counts map[cleanup.Outcome]int) string {

@@ -10,11 +10,13 @@
 //	kubesweep_run_duration_seconds{task}            a histogram of the full runs
 //	kubesweep_objects_due{task}                     objects with a due time ahead
 //	kubesweep_storage_held_bytes{task}              volumes that are retained for a backup
+//	kubesweep_period_seconds                        the time between full runs, once it is set
 package metrics
 
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -30,6 +32,7 @@ type Collector struct {
 
 	objects, runs          *prometheus.CounterVec
 	lastSuccess, due, held *prometheus.GaugeVec
+	period                 *prometheus.GaugeVec
 	duration               *prometheus.HistogramVec
 }
 
@@ -51,11 +54,12 @@ func New() *Collector {
 		lastSuccess: gauge("kubesweep_last_success_timestamp_seconds", "When a cleanup run last ended without an error; zero if none has."),
 		due:         gauge("kubesweep_objects_due", "Objects with a due time ahead: not expired yet, warned, or waiting for a time window."),
 		held:        gauge("kubesweep_storage_held_bytes", "The capacity of the volumes that are retained for a backup."),
+		period:      prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: "kubesweep_period_seconds", Help: "The time between full runs."}, nil),
 	}
 }
 
 func (c *Collector) vectors() []*prometheus.MetricVec {
-	return []*prometheus.MetricVec{c.objects.MetricVec, c.runs.MetricVec, c.duration.MetricVec, c.lastSuccess.MetricVec, c.due.MetricVec, c.held.MetricVec}
+	return []*prometheus.MetricVec{c.objects.MetricVec, c.runs.MetricVec, c.duration.MetricVec, c.lastSuccess.MetricVec, c.due.MetricVec, c.held.MetricVec, c.period.MetricVec}
 }
 
 // Describe implements prometheus.Collector.
@@ -71,6 +75,9 @@ func (c *Collector) Collect(metrics chan<- prometheus.Metric) {
 		vector.Collect(metrics)
 	}
 }
+
+// SetPeriod gives the time between full runs, from which an alert knows that one is overdue.
+func (c *Collector) SetPeriod(period time.Duration) { c.period.WithLabelValues().Set(period.Seconds()) }
 
 // Observer counts the runs of one task, whose name should be a constant, and its pipelines' Name. Its series exist from now
 // on, so that an alert also fires for a task that has never succeeded.

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/push"
@@ -21,8 +20,6 @@ type Pushgateway struct {
 	URL string
 	// Job and Cluster are the labels of the group that a push replaces. Cluster may be empty.
 	Job, Cluster string
-	// Period is the time between runs, from which an alert knows that one is overdue.
-	Period time.Duration
 }
 
 // Format hides the address.
@@ -47,13 +44,8 @@ func (g Pushgateway) Push(ctx context.Context, collector *Collector, succeeded b
 	if g.Cluster != "" {
 		pusher.Grouping("cluster", g.Cluster)
 	}
-	gauge := func(name, help string) prometheus.Gauge {
-		gauge := prometheus.NewGauge(prometheus.GaugeOpts{Name: name, Help: help})
-		pusher.Collector(gauge)
-		return gauge
-	}
-	gauge("kubesweep_period_seconds", "The time between full runs.").Set(g.Period.Seconds())
-	result, send := gauge("kubesweep_last_run_successful", "1 if the run that pushed last ended without an error."), pusher.AddContext
+	result := prometheus.NewGauge(prometheus.GaugeOpts{Name: "kubesweep_last_run_successful", Help: "1 if the run that pushed last ended without an error."})
+	send := pusher.Collector(result).AddContext
 	if succeeded {
 		result.Set(1)
 		send = pusher.PushContext // which also drops the tasks that are no more

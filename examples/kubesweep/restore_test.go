@@ -1,6 +1,10 @@
 package main
 
 import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -59,7 +63,7 @@ func TestAManifestsBackupNeedsAClaim(t *testing.T) {
 func TestABackupOfEachVersionIsRestored(t *testing.T) {
 	t.Parallel()
 	env := shared.Env(t)
-	for version, namespace := range map[string]string{"v1": "sample", "v2": "sample-2"} {
+	for version, namespace := range map[string]string{"v1": "sample", "v2": "sample-2", "v2-passphrase": "sample-3"} {
 		result := kubesweep(t, env.Config, "restore --other-cluster --identity testdata/v1-key.txt testdata/"+version)
 		require.Zero(t, result.Code, result.Stderr)
 		owner, dependant := &corev1.ConfigMap{}, &corev1.Secret{}
@@ -183,4 +187,20 @@ func TestAnUninstallWithItsNamespaceAndClaimIsUndoneAndDoneAgain(t *testing.T) {
 		require.Zero(t, restored.Code, restored.Stderr)
 		assert.Equal(t, outcomes{ns: backup.Restored, "data": backup.Restored}, kubetest.Outcomes(restored.Entries(t)))
 	}
+}
+
+func TestHistoryRestoresARunInEachOfItsClusters(t *testing.T) {
+	t.Parallel()
+	folder := t.TempDir()
+	var lines strings.Builder
+	for _, cluster := range []string{"east", "west"} {
+		record := `{"apiVersion":"v1","kind":"ConfigMap","namespace":"shop","name":"settings","uid":"` + cluster + `","resource":"configmaps","action":"delete","cluster":"` + cluster + `"}`
+		fmt.Fprintf(&lines, `{"version":2,"record":%s,"sha256":"%x"}`+"\n", record, sha256.Sum256([]byte(record)))
+	}
+	require.NoError(t, os.WriteFile(filepath.Join(folder, "20260101T000000Z-abc.jsonl"), []byte(lines.String()), 0o600))
+
+	var history struct{ Runs []struct{ Restore string } }
+	require.NoError(t, json.Unmarshal([]byte(kubesweep(t, nil, "history", folder, "-o json").Stdout), &history))
+
+	assert.Regexp(t, `^kubesweep restore .* --cluster east && kubesweep restore .* --cluster west$`, history.Runs[0].Restore)
 }

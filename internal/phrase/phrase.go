@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"k8s.io/apimachinery/pkg/util/duration"
 )
@@ -39,6 +40,9 @@ func Sample(names []string, total int) string {
 
 // Printable spells control characters, line breaks among them, as Go escapes.
 func Printable(text string) string {
+	if !strings.ContainsFunc(text, func(r rune) bool { return r == utf8.RuneError || !strconv.IsPrint(r) }) {
+		return text
+	}
 	var escaped strings.Builder
 	for _, r := range text {
 		if strconv.IsPrint(r) {
