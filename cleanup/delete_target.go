@@ -108,7 +108,7 @@ func (t *Target) remove(ctx context.Context, send func() (Object, error)) (Objec
 		return t.item.object, nil
 	}
 	if !t.dryRun {
-		t.pass.deleting.Store(t.item.ref.UID, true)
+		t.pass.noteDeleting(t.item.ref.UID)
 	}
 	held, err := send()
 	if errors.Is(err, kubeapi.ErrUncertain) {

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/utils/clock"
 
@@ -45,12 +46,16 @@ type Pass struct {
 // passState is what passes can share, if they have the same scope and ignore the same.
 type passState struct {
 	evidence     sync.Map // the caller's key → *evidence[T]
-	deleting     sync.Map // types.UID → true
 	readingAhead sync.Map // kubeapi.Listing → *readAhead
 	dependants   *dependantsState
+
+	mu       sync.Mutex
+	deleting sets.Set[types.UID] // a sync.Map would take three times the memory
 }
 
-func newPassState() *passState { return &passState{dependants: &dependantsState{}} }
+func newPassState() *passState {
+	return &passState{dependants: &dependantsState{}, deleting: sets.New[types.UID]()}
+}
 
 // passSettings is what a pass needs to know of the run that opens it.
 type passSettings struct {
@@ -114,8 +119,15 @@ func (p *Pass) OpenAPI(ctx context.Context, version schema.GroupVersion) ([]byte
 // Deleting reports whether this pass has sent a DELETE for the object. Its dependants may then
 // look orphaned, although its cascade is about to take them.
 func (p *Pass) Deleting(uid types.UID) bool {
-	_, sent := p.deleting.Load(uid)
-	return sent
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.deleting.Has(uid)
+}
+
+func (p *Pass) noteDeleting(uid types.UID) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.deleting.Insert(uid)
 }
 
 // List reads evidence, page by page. Keep marks and exclusions do not narrow it. It ends at its

@@ -17,9 +17,8 @@ import (
 
 // variantKey says how a second look differs. Those that differ alike share their evidence.
 type variantKey struct {
-	ahead    time.Duration
-	glimpsed bool
-	cacheOf  *Pass
+	ahead   time.Duration
+	cacheOf *Pass
 }
 
 // variant is a second look at the cluster, whose evidence never mixes with this one's.
@@ -29,6 +28,13 @@ func (p *Pass) variant(key variantKey) *Pass {
 	other := &Pass{passSettings: p.passSettings, api: p.api, grants: p.grants, optional: p.optional, now: p.now, readingContents: p.readingContents, passState: state}
 	other.discovered.Store(p.catalog())
 	return other
+}
+
+// ahead looks at the cluster as it is, and judges as at a later time.
+func (p *Pass) ahead(by time.Duration) *Pass {
+	future := p.variant(variantKey{ahead: by})
+	future.now = func() time.Time { return p.now().Add(by) }
+	return future
 }
 
 type cacheKey struct{}

@@ -74,7 +74,7 @@ func (s *sweep) isApproved(res *result) bool {
 func (s *sweep) reportMissedApprovals(ctx context.Context) {
 	var missed []Ref
 	for uid := range s.approved {
-		if ref, planned := s.approved.inStep(uid, s.step); planned && !s.again && s.plan == nil && s.record.results[uid] == nil {
+		if ref, planned := s.approved.inStep(uid, s.step); planned && !s.again && s.plan == nil && !s.record.tracks(uid) {
 			missed = append(missed, ref)
 		}
 	}

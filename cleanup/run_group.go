@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 
@@ -130,7 +131,7 @@ func (g Group) execute(ctx context.Context, cluster *Cluster, dryRun bool) *Repo
 	}
 	lists.run(ctx, nil)
 	for _, s := range sweeps {
-		if s.Limit.check(len(s.toCount())) != nil {
+		if s.Limit.set && s.Limit.check(len(s.toCount())) != nil {
 			lists.after(s).run(ctx, s.pending().Intersection(s.claimed))
 		}
 	}
@@ -138,14 +139,8 @@ func (g Group) execute(ctx context.Context, cluster *Cluster, dryRun bool) *Repo
 		s.firstPass(ctx)
 	}
 
-	pending := sets.New[types.UID]()
-	for i, s := range sweeps {
-		if own := s.toCount(); errs[i] == nil && s.Limit.check(len(own)) == nil {
-			pending = pending.Union(own)
-		}
-	}
 	report := newReport(!slices.ContainsFunc(sweeps, func(s *sweep) bool { return !s.record.dryRun }))
-	overLimit := g.Limit.check(len(pending))
+	overLimit := g.checkLimit(sweeps)
 	if overLimit != nil {
 		report.Errors = []error{refused(overLimit)}
 		g.round.refuseAll()
@@ -166,6 +161,20 @@ func (g Group) execute(ctx context.Context, cluster *Cluster, dryRun bool) *Repo
 		report.Partial = own.Partial
 	}
 	return report
+}
+
+// checkLimit leaves out the rules that their own limits refuse.
+func (g Group) checkLimit(sweeps []*sweep) error {
+	if !g.Limit.set {
+		return nil
+	}
+	pending := sets.New[types.UID]()
+	for _, s := range sweeps {
+		if own := s.toCount(); s.Limit.check(len(own)) == nil {
+			maps.Copy(pending, own)
+		}
+	}
+	return g.Limit.check(len(pending))
 }
 
 func (g Group) prepare(ctx context.Context, cluster *Cluster, dryRun bool) (sweeps []*sweep, _ error) {

@@ -16,16 +16,38 @@ func (s *sweep) judge(ctx context.Context, item Item) Verdict {
 		s.record.fail(err)
 		return Unknown("%v", err)
 	}
-	if s.screen != nil && (s.Cache != nil || s.round.wasGlimpsed(item.ref.UID)) && ctx.Value(judgementKey{}) == nil {
-		if verdict := judge(ctx, s.screen, s.predicate(), item); verdict.IsKeep() {
-			return verdict
-		}
-	}
-	verdict := judge(ctx, s.pass, s.predicate(), item)
+	verdict := s.ask(ctx, s.present, item)
 	if overlooked && verdict.IsMatch() {
 		return Protect("%s; is in a system namespace, which the scope neither includes nor excludes", verdict.Reason())
 	}
 	return verdict
+}
+
+// outlook is the evidence at one time. Its screen, if it has one, takes that from the Cache and adds the glimpses.
+type outlook struct{ pass, screen *Pass }
+
+func (s *sweep) outlookOf(pass *Pass) outlook {
+	glimpses := s.round.glimpses()
+	if s.Cache == nil && len(glimpses) == 0 {
+		return outlook{pass: pass}
+	}
+	var key variantKey // the rules without a Cache share theirs
+	if s.Cache != nil {
+		key.cacheOf = pass
+	}
+	screen := pass.variant(key)
+	screen.cache, screen.glimpses = s.Cache, glimpses
+	return outlook{pass, screen}
+}
+
+// ask takes only a Keep from the screen. An explanation shows the server's evidence alone.
+func (s *sweep) ask(ctx context.Context, by outlook, item Item) Verdict {
+	if (s.Cache != nil || s.round.wasGlimpsed(item.ref.UID)) && ctx.Value(judgementKey{}) == nil {
+		if verdict := judge(ctx, by.screen, s.predicate(), item); verdict.IsKeep() {
+			return verdict
+		}
+	}
+	return judge(ctx, by.pass, s.predicate(), item)
 }
 
 func (s *sweep) predicate() Predicate {

@@ -80,10 +80,10 @@ func (r *recorder) announceParts(ctx context.Context, res *result) {
 func (r *recorder) addParts(report *Report) {
 	for i, entry := range slices.Backward(report.Entries) { // an insertion leaves the earlier ones in place
 		res := r.results[entry.UID]
-		parts := res.partsReport()
-		if parts == nil {
+		if res == nil || res.partsReport() == nil {
 			continue
 		}
+		parts := res.partsReport()
 		report.Entries = slices.Insert(report.Entries, i, r.partEntries(res)...)
 		totals := *parts
 		totals.Counts, totals.Errors, totals.handled = map[Outcome]int{}, nil, nil

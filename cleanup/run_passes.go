@@ -47,10 +47,10 @@ type sweep struct {
 	needs  Needs
 	record *recorder
 	pass   *Pass // the latest
-	// screen is that pass with the Cache for its evidence, and future that of a warning given ahead.
-	screen, future *Pass
-	approved       approvals
-	self           *self.Objects
+	// present goes by that pass, and future is for a warning given ahead.
+	present, future outlook
+	approved        approvals
+	self            *self.Objects
 }
 
 func (s sweep) run(ctx context.Context) *Report {
@@ -180,14 +180,6 @@ func (s *sweep) adoptPlan() {
 	}
 }
 
-// screenKey lets the rules without a Cache share their second look.
-func (s *sweep) screenKey() variantKey {
-	if s.Cache == nil {
-		return variantKey{}
-	}
-	return variantKey{cacheOf: s.pass}
-}
-
 func (s *sweep) nextPass(ctx context.Context) error {
 	pass, err := s.openPass(ctx, s.cluster, s.needs, s.record, s.namesChecked, s.shared)
 	s.shared = nil
@@ -195,12 +187,8 @@ func (s *sweep) nextPass(ctx context.Context) error {
 		if s.pass, s.namesChecked = pass, true; s.step == "" { // a later step counts on this one having seen everything
 			pass.tenancy = s.record.tenancy
 		}
-		if glimpses := s.round.glimpses(); s.Cache != nil || len(glimpses) > 0 {
-			s.screen = pass.variant(s.screenKey())
-			s.screen.cache, s.screen.glimpses = s.Cache, glimpses
-		}
-		if s.needs.Warn != nil && s.needs.Warn.Ahead {
-			s.future = s.futurePass(nil)
+		if s.present = s.outlookOf(pass); s.needs.Warn != nil && s.needs.Warn.Ahead {
+			s.future = s.outlookOf(pass.ahead(s.needs.Warn.Period))
 		}
 		s.kindsWereServed = s.kindsWereServed || len(pass.notServed(s.needs.Selects)) == 0
 	}

@@ -42,9 +42,10 @@ type recorder struct {
 	// decided is true once a candidate had a verdict, and incomplete once more than a write has failed.
 	decided, incomplete atomic.Bool
 
-	mu      *sync.Mutex // shared in a Group, whose observers must not be called concurrently either
-	results map[types.UID]*result
-	// sofar has the objects that are gone, and counts those that get no entry.
+	mu       *sync.Mutex // shared in a Group, whose observers must not be called concurrently either
+	results  map[types.UID]*result
+	departed map[types.UID]departed
+	// sofar counts the objects that get no entry.
 	sofar       *Report
 	doubts, due int
 	nextDue     time.Time
@@ -67,7 +68,7 @@ func newRecorder(ctx context.Context, origin origin, dryRun bool, observers []Ob
 	}
 	return &recorder{
 		started: time.Now(), now: time.Now, origin: origin, mu: &sync.Mutex{}, dryRun: dryRun, observers: observers, log: log,
-		results: map[types.UID]*result{}, sofar: newReport(dryRun), tenancy: &tenancy{},
+		results: map[types.UID]*result{}, departed: map[types.UID]departed{}, sofar: newReport(dryRun), tenancy: &tenancy{},
 	}
 }
 
@@ -79,11 +80,16 @@ func (r *recorder) entryOf(res *result) Entry {
 	return entry
 }
 
+func (r *recorder) tracks(uid types.UID) bool {
+	_, isGone := r.departed[uid]
+	return isGone || r.results[uid] != nil
+}
+
 // track gives a result an entry. It reports false if the object has one, having been selected twice.
 func (r *recorder) track(res *result) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.results[res.ref.UID] != nil {
+	if r.tracks(res.ref.UID) {
 		return false
 	}
 	r.results[res.ref.UID] = res
@@ -95,7 +101,7 @@ func (r *recorder) recordNonMatch(ctx context.Context, res result) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	switch {
-	case r.results[res.ref.UID] != nil:
+	case r.tracks(res.ref.UID):
 		return
 	case res.outcome == Undecided && r.doubts < maxUndecidedEntries:
 		r.doubts++

@@ -2,26 +2,15 @@ package cleanup
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"time"
-	"unique"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 )
-
-// retired stands in for the result of an object that is in the report already.
-var retired = &result{outcome: Deleted}
-
-// retire moves an object that is gone into the report, since an entry is far smaller than a result.
-func (r *recorder) retire(res *result) {
-	if (res.outcome == Deleted || res.outcome == AlreadyGone) && res.partsReport() == nil && r.results[res.ref.UID] == res {
-		r.add(res)
-		r.results[res.ref.UID] = retired
-	}
-}
 
 func (r *recorder) add(res *result) {
 	report, uid, entry := r.sofar, res.ref.UID, r.entryOf(res)
-	entry.Namespace, entry.Reason = unique.Make(entry.Namespace).Value(), unique.Make(entry.Reason).Value()
 	report.Entries = append(report.Entries, entry)
 	report.Counts[res.outcome]++
 	report.addVolumes(res.write.retained)
@@ -63,9 +52,8 @@ func (r *recorder) cascadeOf(res *result) Cascade {
 
 // eachGoing visits what the run deletes or plans to, with its cascade.
 func (r *recorder) eachGoing(visit func(Entry, Cascade)) {
-	r.sofar.eachGoing(visit)
-	for _, res := range r.results {
-		if cascade := r.cascadeOf(res); res != retired && cascade != "" {
+	for res := range r.all() {
+		if cascade := r.cascadeOf(res); cascade != "" {
 			visit(r.entryOf(res), cascade)
 		}
 		if parts := res.partsReport(); parts != nil {
@@ -86,11 +74,10 @@ func (r *Report) eachGoing(visit func(Entry, Cascade)) {
 func (r *recorder) report() *Report {
 	report := r.sofar
 	report.Due, report.incomplete, report.Warnings = r.due, r.incomplete.Load(), slices.Clone(r.warnings)
-	report.Entries = slices.Grow(report.Entries, len(r.results)-len(report.Entries))
-	for res := range maps.Values(r.results) {
-		if res != retired {
-			r.add(res)
-		}
+	report.Entries = slices.Grow(report.Entries, len(r.results)+len(r.departed))
+	report.written, report.cascades = make(sets.Set[types.UID], len(r.departed)), make(map[types.UID]Cascade, len(r.departed))
+	for res := range r.all() {
+		r.add(res)
 	}
 	slices.SortFunc(report.Entries, func(a, b Entry) int { return a.compare(b.Ref) })
 	r.addParts(report)

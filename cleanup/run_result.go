@@ -54,18 +54,21 @@ func (r *result) actionFor(cascade Cascade) Action {
 	return changes
 }
 
-func (r *result) entry(origin origin) Entry {
+func (r *result) reason() string {
 	notes := []string{r.verdict.Reason(), r.goesWith, r.note, r.aside}
 	if r.action == giveWarning && r.outcome == Planned {
 		notes = append(notes, "it gets a warning first")
 	}
+	return joinNotes(append(notes, r.write.notes...)...)
+}
+
+func (r *result) entry(origin origin) Entry {
 	var causes []Dependant
 	if r.outcome == Protected && r.verdict.causes != nil {
 		causes = *r.verdict.causes
 	}
-	reason := joinNotes(append(notes, r.write.notes...)...)
 	return Entry{
-		Ref: r.ref, Outcome: r.outcome, Reason: reason, Grade: r.verdict.grade, Reader: r.verdict.reader, Rank: r.verdict.rank,
+		Ref: r.ref, Outcome: r.outcome, Reason: r.reason(), Grade: r.verdict.grade, Reader: r.verdict.reader, Rank: r.verdict.rank,
 		Step: origin.step, Rule: origin.rule, Cluster: origin.cluster, Dependants: causes, Created: r.created, Bytes: r.bytes, Owner: r.owner,
 	}
 }

@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-// foretell returns the result of an object that a fixed expiry is about to make a match, if it is to be
+// foretell makes a match of an object that a fixed expiry is about to make one, if it is to be
 // warned of that now. The warning's due time keeps the Deleter from it until then.
 func (s *sweep) foretell(ctx context.Context, item Item, kept *result) (early bool) {
 	warn, expiry := s.needs.Warn, kept.verdict.until
@@ -20,24 +20,12 @@ func (s *sweep) foretell(ctx context.Context, item Item, kept *result) (early bo
 		kept.verdict.until = warnAt
 		return false
 	}
-	ctx = context.WithValue(ctx, judgementKey{}, nil)
-	if s.round.wasGlimpsed(item.ref.UID) && judge(ctx, s.futurePass(s.round.glimpses()), s.predicate(), item).IsKeep() {
-		return false
-	}
-	future := judge(ctx, s.future, s.predicate(), item)
+	future := s.ask(context.WithValue(ctx, judgementKey{}, nil), s.future, item)
 	if future.IsMatch() {
 		future.reason = kept.verdict.reason
 		kept.verdict, kept.notBefore = future, expiry
 	}
 	return future.IsMatch()
-}
-
-// futurePass looks one warning period ahead. The rules that have the same period share its evidence.
-func (s *sweep) futurePass(glimpses []Item) *Pass {
-	now, period := s.pass.now, s.needs.Warn.Period
-	future := s.pass.variant(variantKey{ahead: period, glimpsed: len(glimpses) > 0})
-	future.glimpses, future.now = glimpses, func() time.Time { return now().Add(period) }
-	return future
 }
 
 // considerWarning holds the Deleter back until the object's warning has run out.

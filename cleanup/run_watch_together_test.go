@@ -2,6 +2,7 @@ package cleanup_test
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"sync"
 	"sync/atomic"
@@ -33,6 +34,33 @@ func TestAWatchSeesAKeepMarkThatCameBeforeTheMatch(t *testing.T) {
 
 	w.Patch(t, child, `{"metadata":{"labels":{"kubesweep.io/keep":"true"}}}`)
 	w.Patch(t, owner, `{"metadata":{"labels":{"go":"now"}}}`)
+
+	assert.Equal(t, cleanup.Protected, <-judged)
+}
+
+func TestAWatchSeesAKeepMarkOfAKindThatItsCensusLacked(t *testing.T) {
+	w := newWorld(t)
+	const enoughForACensus = 6
+	for i := range enoughForACensus {
+		w.add(&corev1.Namespace{ObjectMeta: kubetest.Meta("", fmt.Sprint(w.ns, "-", i))}, labelled("of", w.ns), labelled("go", "now"))
+	}
+	last := &corev1.Namespace{ObjectMeta: kubetest.Meta("", w.ns+"-last")}
+	w.add(last, labelled("of", w.ns))
+	watch := cleanup.Watch{Pipeline: w.deleteAll(), Cluster: w.cluster, Every: time.Hour, DryRun: true}
+	watch.Pipeline.Scope, watch.Pipeline.Selector = cleanup.WholeCluster(), cleanup.Query{Resource: cleanup.Namespaces, Labels: "of=" + w.ns}
+	judged := make(chan cleanup.Outcome, 100)
+	watch.Pipeline.Predicate, watch.Pipeline.Observers = cleanup.Labels("go=now"), []cleanup.Observer{cleanup.ObserverFunc(func(_ context.Context, seen cleanup.Observation) {
+		if seen.Outcome != cleanup.Kept {
+			judged <- seen.Outcome
+		}
+	})}
+	w.startWatch(watch)
+	for range enoughForACensus {
+		require.Equal(t, cleanup.Planned, <-judged)
+	}
+
+	w.widget("marked", in(last.Name), labelled(cleanup.KeepMark, "true"))
+	w.Patch(t, last, `{"metadata":{"labels":{"go":"now"}}}`)
 
 	assert.Equal(t, cleanup.Protected, <-judged)
 }
