@@ -40,6 +40,15 @@ var otherKeepMarks = []keepMark{
 	{"kor/used", "true", true, false},
 }
 
+// keepMarkKeys are those that an Override can name.
+var keepMarkKeys = func() []string {
+	keys := []string{KeepMark, argoOptions}
+	for _, mark := range otherKeepMarks {
+		keys = append(keys, mark.key)
+	}
+	return keys
+}()
+
 // keeping is why an object's own metadata protects it. The zero keeping does not.
 type keeping struct {
 	mark string
@@ -63,6 +72,9 @@ func mayBeKept(object metav1.Object) bool {
 // keepingOf finds the keep mark that lasts longest.
 func keepingOf(object metav1.Object, override Override, now func() time.Time) (found keeping) {
 	labels, annotations := object.GetLabels(), object.GetAnnotations()
+	if !hasMarkKey(labels) && !hasMarkKey(annotations) {
+		return keeping{}
+	}
 	if mark := lastingMark(labels, annotations, override); mark != "" {
 		return keeping{mark: mark}
 	}
@@ -79,6 +91,16 @@ func keepingOf(object metav1.Object, override Override, now func() time.Time) (f
 		}
 	}
 	return found
+}
+
+// hasMarkKey is far quicker than looking each mark up, and false of nearly all objects.
+func hasMarkKey(metadata map[string]string) bool {
+	for key := range metadata {
+		if key == KeepUntilMark || slices.Contains(keepMarkKeys, key) {
+			return true
+		}
+	}
+	return false
 }
 
 func lastingMark(labels, annotations map[string]string, override Override) string {

@@ -39,11 +39,7 @@ func (o Override) ignores(key string) bool {
 
 // marksIgnoredBy has the keys that pass a test, which asks other overrides.
 func marksIgnoredBy(ignores func(key string) bool) []string {
-	keys := []string{KeepMark, argoOptions}
-	for _, mark := range otherKeepMarks {
-		keys = append(keys, mark.key)
-	}
-	return slices.DeleteFunc(keys, func(key string) bool { return !ignores(key) })
+	return slices.DeleteFunc(slices.Clone(keepMarkKeys), func(key string) bool { return !ignores(key) })
 }
 
 func (o Override) widen(scope Scope) Scope {
@@ -54,9 +50,8 @@ func (o Override) widen(scope Scope) Scope {
 }
 
 func (o Override) validate() error {
-	known := marksIgnoredBy(func(string) bool { return true })
 	for i, key := range slices.Concat(o.KeepMarks, o.Except) {
-		if !slices.Contains(known, key) && (key != AnyKeepMark || i >= len(o.KeepMarks)) {
+		if !slices.Contains(keepMarkKeys, key) && (key != AnyKeepMark || i >= len(o.KeepMarks)) {
 			return fmt.Errorf("the Override names %q, which is not the key of a keep mark such as helm.sh/resource-policy", key)
 		}
 	}

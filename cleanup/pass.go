@@ -15,10 +15,10 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/utils/clock"
 
+	"github.com/kubesweep/kubesweep/internal/hashset"
 	"github.com/kubesweep/kubesweep/internal/kubeapi"
 )
 
@@ -36,6 +36,8 @@ type Pass struct {
 	resolved   sync.Map    // Resource → *kubeapi.Resource
 	// readingContents bounds how many Namespaces and CRDs are looked into at once.
 	readingContents chan struct{}
+	// explains is true if the context of its predicates may have a Judgement to fill in.
+	explains bool
 	// cache, if set, answers for the server. Only a Keep rests on a pass that has it, or glimpses.
 	cache Selector
 	// glimpses are objects that may be gone by now, and that its lists have all the same.
@@ -50,12 +52,10 @@ type passState struct {
 	dependants   *dependantsState
 
 	mu       sync.Mutex
-	deleting sets.Set[types.UID] // a sync.Map would take three times the memory
+	deleting hashset.Set[types.UID]
 }
 
-func newPassState() *passState {
-	return &passState{dependants: &dependantsState{}, deleting: sets.New[types.UID]()}
-}
+func newPassState() *passState { return &passState{dependants: &dependantsState{}} }
 
 // passSettings is what a pass needs to know of the run that opens it.
 type passSettings struct {

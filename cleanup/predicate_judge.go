@@ -10,7 +10,7 @@ import (
 
 // judge asks a predicate, taking its panic as Unknown and as a failure of the run.
 func judge(ctx context.Context, pass *Pass, predicate Predicate, item Item) (verdict Verdict) {
-	if parent, _ := ctx.Value(judgementKey{}).(*Judgement); parent != nil {
+	if parent := pass.judgementIn(ctx); parent != nil {
 		node := &Judgement{Predicate: predicateName(predicate)}
 		ctx = context.WithValue(ctx, judgementKey{}, node)
 		defer func() { parent.add(ctx, pass, predicate, item, node, verdict) }()
@@ -28,6 +28,14 @@ type Judgement struct {
 	Predicate string
 	Verdict   Verdict
 	Parts     []Judgement
+}
+
+// judgementIn is nil outside an explanation.
+func (p *Pass) judgementIn(ctx context.Context) (filling *Judgement) {
+	if p != nil && p.explains {
+		filling, _ = ctx.Value(judgementKey{}).(*Judgement)
+	}
+	return filling
 }
 
 // add also asks the parts that an All or Any had no need to ask.
@@ -109,7 +117,7 @@ type named struct {
 func (n named) Needs() (Needs, error) { return NeedsOf(n.predicate) }
 
 func (n named) Judge(ctx context.Context, pass *Pass, item Item) Verdict {
-	if node, _ := ctx.Value(judgementKey{}).(*Judgement); node != nil {
+	if node := pass.judgementIn(ctx); node != nil {
 		node.Predicate, ctx = n.name, context.WithValue(ctx, judgementKey{}, nil)
 	}
 	return n.predicate.Judge(ctx, pass, item)

@@ -51,7 +51,7 @@ type Report struct {
 	excused int
 	// written holds the objects that the run changed, and toWrite those that a plan would.
 	written, toWrite sets.Set[types.UID]
-	// cascades holds the objects that the run deletes or plans to.
+	// cascades holds the objects that a sequence deletes or plans to.
 	cascades map[types.UID]Cascade
 	// handled holds what a step need not do again: for good, or while it has that resourceVersion.
 	handled map[stepObject]string

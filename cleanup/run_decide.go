@@ -52,7 +52,7 @@ func (s *sweep) decide(ctx context.Context, item Item) result {
 	if s.needs.Warn != nil && res.action == callDeleter && s.Scope.covers(item) && !closed {
 		s.considerWarning(item, &res)
 	}
-	if res.outcome != Undecided && res.stays != Undecided && !res.verdict.unselected {
+	if res.outcome != Undecided && res.stays != Undecided && !res.verdict.unselected && s.MustDecide {
 		s.record.decided.Store(true)
 	}
 	if s.holdToPlan(&res); res.verdict.IsKeep() && !res.verdict.isNotableKeep() {

@@ -74,6 +74,7 @@ func (p Pipeline) Explain(ctx context.Context, cluster *Cluster, resource Resour
 	}
 
 	var root Judgement
+	s.pass.explains = true
 	tracing := context.WithValue(ctx, judgementKey{}, &root)
 	res := result{ref: item.ref, outcome: Kept, verdict: Keep("the selector does not select it")}
 	if !s.Scope.covers(item) {

@@ -42,7 +42,7 @@ func (s *sweep) outlookOf(pass *Pass) outlook {
 
 // ask takes only a Keep from the screen. An explanation shows the server's evidence alone.
 func (s *sweep) ask(ctx context.Context, by outlook, item Item) Verdict {
-	if (s.Cache != nil || s.round.wasGlimpsed(item.ref.UID)) && ctx.Value(judgementKey{}) == nil {
+	if (s.Cache != nil || s.round.wasGlimpsed(item.ref.UID)) && !by.pass.explains {
 		if verdict := judge(ctx, by.screen, s.predicate(), item); verdict.IsKeep() {
 			return verdict
 		}

@@ -13,6 +13,8 @@ import (
 	"github.com/go-logr/logr"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kubesweep/kubesweep/internal/hashset"
 )
 
 const (
@@ -44,7 +46,9 @@ type recorder struct {
 
 	mu       *sync.Mutex // shared in a Group, whose observers must not be called concurrently either
 	results  map[types.UID]*result
-	departed map[types.UID]departed
+	departed []departed
+	// gone has the UIDs of the departed.
+	gone hashset.Set[types.UID]
 	// sofar counts the objects that get no entry.
 	sofar       *Report
 	doubts, due int
@@ -68,7 +72,7 @@ func newRecorder(ctx context.Context, origin origin, dryRun bool, observers []Ob
 	}
 	return &recorder{
 		started: time.Now(), now: time.Now, origin: origin, mu: &sync.Mutex{}, dryRun: dryRun, observers: observers, log: log,
-		results: map[types.UID]*result{}, departed: map[types.UID]departed{}, sofar: newReport(dryRun), tenancy: &tenancy{},
+		results: map[types.UID]*result{}, sofar: newReport(dryRun), tenancy: &tenancy{},
 	}
 }
 
@@ -80,10 +84,7 @@ func (r *recorder) entryOf(res *result) Entry {
 	return entry
 }
 
-func (r *recorder) tracks(uid types.UID) bool {
-	_, isGone := r.departed[uid]
-	return isGone || r.results[uid] != nil
-}
+func (r *recorder) tracks(uid types.UID) bool { return r.results[uid] != nil || r.gone.Has(uid) }
 
 // track gives a result an entry. It reports false if the object has one, having been selected twice.
 func (r *recorder) track(res *result) bool {

@@ -17,7 +17,7 @@ func (r *recorder) add(res *result) {
 	if res.write.changed || res.write.uncertain || res.outcome == Handled {
 		report.written.Insert(uid)
 	}
-	if cascade := r.cascadeOf(res); cascade != "" {
+	if cascade := r.cascadeOf(res); cascade != "" && r.step != "" {
 		report.cascades[uid] = cascade
 	}
 	if (res.outcome == Planned && res.goesWith == "" && !r.onlyWaits) || res.stays != "" {
@@ -75,7 +75,7 @@ func (r *recorder) report() *Report {
 	report := r.sofar
 	report.Due, report.incomplete, report.Warnings = r.due, r.incomplete.Load(), slices.Clone(r.warnings)
 	report.Entries = slices.Grow(report.Entries, len(r.results)+len(r.departed))
-	report.written, report.cascades = make(sets.Set[types.UID], len(r.departed)), make(map[types.UID]Cascade, len(r.departed))
+	report.written = make(sets.Set[types.UID], len(r.departed))
 	for res := range r.all() {
 		r.add(res)
 	}

@@ -20,7 +20,7 @@ func (s *sweep) foretell(ctx context.Context, item Item, kept *result) (early bo
 		kept.verdict.until = warnAt
 		return false
 	}
-	future := s.ask(context.WithValue(ctx, judgementKey{}, nil), s.future, item)
+	future := s.ask(ctx, s.future, item)
 	if future.IsMatch() {
 		future.reason = kept.verdict.reason
 		kept.verdict, kept.notBefore = future, expiry

@@ -243,9 +243,12 @@ func (r *restorer) howToRead(s *saved) string {
 	}
 	line := fmt.Sprintf("sed -n %dp %s | ", s.line, phrase.Shell(file))
 	decrypted := func(field string) string { return line + "jq -r .record." + field + " | base64 -d | age -d" }
-	return "get the saved one with: " + map[encryption]string{
-		unencrypted:  line + "jq .record.object",
-		toRecipients: decrypted("encrypted") + " -i KEY_FILE | jq .object",
-		byPassphrase: decrypted("encrypted") + " | jq .object, which asks for the passphrase from: " + decrypted("passphrase") + " -i KEY_FILE",
-	}[s.encryption]
+	switch get := "get the saved one with: "; s.encryption {
+	case byPassphrase:
+		return "get its passphrase with: " + decrypted("passphrase") + " -i KEY_FILE; then " + get + decrypted("encrypted") + " | jq .object"
+	case toRecipients:
+		return get + decrypted("encrypted") + " -i KEY_FILE | jq .object"
+	default:
+		return get + line + "jq .record.object"
+	}
 }

@@ -48,7 +48,7 @@ func (p Program) serve(ctx context.Context, name string, flags *commonFlags, std
 	}
 	ctx = logr.NewContext(ctx, logr.FromSlogHandler(slog.NewJSONHandler(stderr, options)))
 	s := &server{Program: p, name: name, flags: flags, collector: metrics.New()}
-	s.board, s.collector.DryRuns = &board{flags: flags}, flags.dryRun != dryRunOff
+	s.board, s.collector.DryRuns = &board{flags: flags, logged: map[string]bool{}}, flags.dryRun != dryRunOff
 	registry := s.register()
 
 	to := p.connect(ctx, flags, flags.contextNames()[0], &sync.Mutex{})

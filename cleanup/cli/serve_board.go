@@ -101,7 +101,7 @@ func (b *board) Observe(_ context.Context, seen cleanup.Observation) {
 
 func (b *board) Finish(ctx context.Context, report *cleanup.Report) {
 	if !report.Partial {
-		b.logged = map[string]bool{}
+		clear(b.logged)
 	}
 	for _, warning := range report.Warnings {
 		if !b.logged[warning] {

@@ -110,7 +110,7 @@ func isSupport(name string) bool {
 
 func TestInternalImportsRunOneWay(t *testing.T) {
 	dependencies := listed(t, "Deps")
-	foundations := []string{"internal/kubeapi", "internal/phrase", "internal/apistatus", "internal/managed"}
+	foundations := []string{"internal/kubeapi", "internal/phrase", "internal/apistatus", "internal/managed", "internal/hashset"}
 	for _, name := range foundations {
 		require.Contains(t, dependencies, name)
 	}

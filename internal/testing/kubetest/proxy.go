@@ -28,8 +28,7 @@ type Request struct {
 // IsWrite reports whether the request was anything but a read.
 func (r Request) IsWrite() bool { return r.Verb != "get" && r.Verb != "list" && r.Verb != "watch" }
 
-// ParseRequest classifies an HTTP request to an API server.
-func ParseRequest(r *http.Request) Request {
+func parseRequest(r *http.Request) Request {
 	request := Request{Query: r.URL.Query(), Accept: r.Header.Get("Accept")}
 	parts := strings.Split(strings.Trim(r.URL.Path, "/"), "/")
 	parts = parts[min(len(parts), map[bool]int{true: 2, false: 3}[parts[0] == "api"]):]
@@ -73,7 +72,7 @@ func NewProxy(t testing.TB, config *rest.Config, intercept Intercept) *Proxy {
 
 	proxy := &Proxy{}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		request := ParseRequest(r)
+		request := parseRequest(r)
 		proxy.mu.Lock()
 		proxy.requests = append(proxy.requests, request)
 		proxy.mu.Unlock()

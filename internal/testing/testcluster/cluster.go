@@ -69,7 +69,7 @@ func Start(ctx context.Context, options Options) (_ *Cluster, err error) {
 	}
 	defer func() {
 		if err != nil {
-			err = errors.Join(fmt.Errorf("start the test cluster: %w\n%s", err, cluster.Logs()), cluster.Stop())
+			err = errors.Join(fmt.Errorf("start the test cluster: %w\n%s", err, cluster.logs()), cluster.Stop())
 		}
 	}()
 	if err := cluster.startAPIServer(options); err != nil {
@@ -143,8 +143,8 @@ func (c *Cluster) User(name string, groups ...string) (*rest.Config, error) {
 	return user.Config(), nil
 }
 
-// Logs returns the end of what the control plane has logged.
-func (c *Cluster) Logs() string {
+// logs returns the end of what the control plane has logged.
+func (c *Cluster) logs() string {
 	const tail = 4096
 	logs, err := os.ReadFile(c.supervisor.log.Name())
 	if err != nil {

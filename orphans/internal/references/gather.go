@@ -48,14 +48,14 @@ func Gather(ctx context.Context, pass *cleanup.Pass, namespace string) (*Index, 
 
 	var sought, dependent, others []cleanup.Resource
 	for _, resource := range resources {
-		if !resource.Stored || (x.IsPartial() && !resource.Namespaced) {
+		if !resource.Stored || (x.isPartial() && !resource.Namespaced) {
 			continue
 		}
 		if resource.BuiltIn {
 			x.builtInKinds++
 		} else {
 			x.customKinds++
-			x.releases.served[resource.Kind.GroupKind()], sources[resource.Resource] = !x.IsPartial(), typed(User.customResource)
+			x.releases.served[resource.Kind.GroupKind()], sources[resource.Resource] = !x.isPartial(), typed(User.customResource)
 		}
 		switch {
 		case isSought(resource.Resource):

@@ -140,7 +140,7 @@ func fits(glob, name string) bool {
 
 // Coverage says what was checked.
 func (x *Index) Coverage() string {
-	if x.IsPartial() {
+	if x.isPartial() {
 		return "what may be listed of its namespace"
 	}
 	return fmt.Sprintf("Pods, templates, history, ConfigMaps, storage, Ingresses or RBAC (checked %d built-in and %d custom kinds)", x.builtInKinds, x.customKinds)

@@ -68,7 +68,7 @@ func (x *Index) resolveAccess() {
 	var others []func() // a workload is the better reader to name, so it goes first
 	for _, b := range x.access.bindings {
 		r := x.access.roleAt[b.role]
-		if r == nil && b.role.namespace == "" && x.IsPartial() {
+		if r == nil && b.role.namespace == "" && x.isPartial() {
 			r = &role{abilities: ^abilities(0)} // a ClusterRole that is out of sight may allow anything
 		}
 		if r == nil {

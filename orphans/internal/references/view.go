@@ -33,8 +33,8 @@ func (v *view) list(ctx context.Context, pass *cleanup.Pass, read cleanup.Read) 
 	}
 }
 
-// IsPartial reports whether the index is a tenant's, and so knows nothing of other namespaces.
-func (x *Index) IsPartial() bool { return x.view.namespace != "" }
+// isPartial reports whether the index is a tenant's, and so knows nothing of other namespaces.
+func (x *Index) isPartial() bool { return x.view.namespace != "" }
 
 // Unseen is the doubt that a tenant's index leaves. Even a tenant who trusts the namespace's own
 // evidence must have seen the usual users, and the given resources.
@@ -47,7 +47,7 @@ func (x *Index) Unseen(trusted bool, needed ...cleanup.Resource) Doubt {
 			return Doubt{string(resource) + ", which may not be listed", "it looks unused, but " + string(resource) + " may not be listed"}
 		}
 	}
-	if x.IsPartial() && !trusted {
+	if x.isPartial() && !trusted {
 		return Doubt{OutOfSight, "nothing that may be listed in its namespace uses it, but something else may"}
 	}
 	return Doubt{}
