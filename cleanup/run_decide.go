@@ -3,6 +3,7 @@ package cleanup
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -150,10 +151,21 @@ func (s *sweep) spare(ctx context.Context, item Item, res *result, mark Verdict)
 	case parent == nil:
 		res.outcome, res.note, res.verdict.until = Protected, mark.Reason(), mark.until
 	case OwnedBy(parent).Judge(ctx, s.pass, item).IsMatch():
-		res.action, res.aside = releaseFromOwner, mark.Reason()+", so it only loses its owner reference"
-		s.foresee(ctx, item, res, impact{})
+		s.decideRelease(ctx, item, res, mark)
 	default:
 		res.outcome, res.note = Kept, mark.Reason()
+	}
+}
+
+// decideRelease fails if a Saver objects, since a step may go on past a protected object, which would then go with its owner.
+func (s *sweep) decideRelease(ctx context.Context, item Item, res *result, mark Verdict) {
+	res.action = releaseFromOwner
+	switch s.foresee(ctx, item, res, impact{}); res.outcome {
+	case "":
+		res.aside = joinNotes(mark.Reason()+", so it only loses its owner reference", res.aside)
+	case Protected, Kept:
+		res.outcome, res.note = Failed, mark.Reason()+", and cannot lose its owner reference: "+res.note
+		s.record.failWrite(item.ref, fmt.Errorf("%s: %s", item.ref, res.note))
 	}
 }
 

@@ -207,6 +207,25 @@ func TestSecretsAreEncryptedOrLeftAlone(t *testing.T) {
 	assert.Equal(t, reread(w, owner).UID, reread(w, secret).OwnerReferences[0].UID)
 }
 
+func TestAMarkedSecretThatCannotLeaveItsParentIsAFailure(t *testing.T) {
+	w := newWorld(t)
+	parent, secret := w.configMap("parent"), &corev1.Secret{ObjectMeta: kubetest.Meta(w.ns, "login")}
+	secret.Labels = map[string]string{cleanup.KeepMark: "true"}
+	w.Own(t, parent, secret)
+	w.Create(t, secret)
+	pipeline := w.deleting(cleanup.Secrets, "*")
+	pipeline.Override = cleanup.Override{Parent: parent, Leave: true}
+	byItsUser := w.deleting(cleanup.ConfigMaps, "parent")
+	byItsUser.SkipCascadeGuard = true
+	teardown := cleanup.Sequence{Steps: []cleanup.Step{{Name: "children", Pipeline: w.backup.Wrap(pipeline)}, {Name: "parent", Pipeline: byItsUser}}}
+
+	report, err := teardown.Run(patiently(t), kubetest.Connect(t, w.Config))
+
+	require.ErrorContains(t, err, "cannot lose its owner reference: a Secret is not saved unencrypted")
+	assert.Equal(t, map[string]cleanup.Outcome{"login": cleanup.Failed}, kubetest.Outcomes(report.Entries))
+	w.AssertKept(t, parent, secret)
+}
+
 func TestADryRunSavesNothingAndSaysWhatWouldBeLost(t *testing.T) {
 	w := newWorld(t)
 	w.Create(t, claimOf(w.ns))

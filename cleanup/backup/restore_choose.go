@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"filippo.io/age"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -251,5 +252,18 @@ func (sel *selection) learn(objects []*saved, selector labels.Selector) {
 			s.edits, s.err = append(s.edits, lessons[e].edits...), cmp.Or(s.err, lessons[e].err)
 		}
 		s.facts = lessons[s.entry].facts
+		for _, e := range s.records { // the garbage collector takes a deleted owner's reference off a dependant that has others
+			for _, owner := range lessons[e].owners {
+				if sel.wentWith(owner.UID, e) && !slices.ContainsFunc(s.owners, func(known metav1.OwnerReference) bool { return known.UID == owner.UID }) {
+					s.owners = append(slices.Clip(s.owners), owner)
+				}
+			}
+		}
 	}
+}
+
+// wentWith reports whether an object was taken by the write that a dependant was saved for.
+func (sel *selection) wentWith(uid types.UID, dependant *entry) bool {
+	object := sel.byUID[uid]
+	return dependant.Cause != "" && (uid == dependant.Cause || (object != nil && slices.Contains(object.causes(), dependant.Cause)))
 }

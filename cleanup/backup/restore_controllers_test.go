@@ -295,3 +295,25 @@ func TestTheOriginalComesBackAndNotWhatWasMadeInItsPlace(t *testing.T) {
 	assert.Contains(t, w.restore(backup.Restore{}).Entries[0].Reason, "the first of its name")
 	assert.Equal(t, original.Data, reread(w, original).Data)
 }
+
+func TestADependantGetsBackEachOwnerThatWasDeletedInTurn(t *testing.T) {
+	w := newWorld(t)
+	root, last := w.configMap("root"), w.configMap("last")
+	direct, indirect := w.configMap("direct"), w.configMap("indirect", root)
+	shared := w.configMap("shared", direct, indirect, last)
+	for left, owner := range []string{"direct", "root"} {
+		w.sweep(w.deleting(cleanup.ConfigMaps, owner))
+		kubetest.Eventually(t, "the collector drops the reference", func() bool { return len(w.Live(t, shared).OwnerReferences) == 2-left })
+	}
+	w.sweep(w.deleting(cleanup.ConfigMaps, "last"))
+	w.AwaitGone(t, shared)
+
+	w.restore(backup.Restore{RunName: backup.AllRuns})
+
+	require.NoError(t, w.Client.Get(t.Context(), client.ObjectKeyFromObject(shared), shared))
+	var owners []string
+	for _, owner := range shared.OwnerReferences {
+		owners = append(owners, owner.Name)
+	}
+	assert.ElementsMatch(t, []string{"direct", "indirect", "last"}, owners)
+}
