@@ -9,8 +9,8 @@ import (
 	"time"
 )
 
-// foretell makes a match of an object that a fixed expiry is about to make one, if it is to be
-// warned of that now. The warning's due time keeps the Deleter from it until then.
+// foretell turns a Keep into a Match if a fixed expiry is near enough to warn of now.
+// The warning's due time keeps the Deleter from the object until then.
 func (s *sweep) foretell(ctx context.Context, item Item, kept *result) (early bool) {
 	warn, expiry := s.needs.Warn, kept.verdict.until
 	if warn == nil || !warn.Ahead || !kept.verdict.IsKeep() || expiry.IsZero() {
