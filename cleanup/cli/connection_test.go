@@ -52,7 +52,7 @@ func TestHintsReachTheSameServerWithoutItsCredentials(t *testing.T) {
 
 	suggesting := cli.Program{Name: "suggest", Build: func(options cli.Options) (cleanup.Task, error) { return nil, errors.New(options.Command) }}
 	hint := kubetest.Run(t, suggesting, nil, append(args, "--proxy-url", "http://me:"+kubetest.SecretValue+"@proxy.example")...)
-	assert.Regexp(t, `--server=`+server+`'? --as=me '?--as-group=system:masters'? --kubeconfig \S+\n`, hint.Stderr)
+	assert.Regexp(t, `--server=`+server+` --as=me --as-group=system:masters --kubeconfig \S+\n`, hint.Stderr)
 
 	manifest := kubetest.Run(t, sweeper(), nil, slices.Concat(args, []string{"--print-manifest", "job", "--image", "sweeper:v1"})...)
 	require.Zero(t, manifest.Code, manifest.Stderr)
