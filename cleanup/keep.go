@@ -40,21 +40,34 @@ var otherKeepMarks = []keepMark{
 	{"kor/used", "true", true, false},
 }
 
-// keepMarkKeys are those that an Override can name.
+// keepMarkKeys are those that an Override can name. Of several marks on one object, the first is reported.
 var keepMarkKeys = func() []string {
-	keys := []string{KeepMark, argoOptions}
+	keys := []string{KeepMark}
 	for _, mark := range otherKeepMarks {
 		keys = append(keys, mark.key)
 	}
-	return keys
+	return append(keys, argoOptions)
 }()
 
 // keeping is why an object's own metadata protects it. The zero keeping does not.
 type keeping struct {
-	mark string
+	// key is the one by which an Override names the mark.
+	key, mark string
 	// until is when a [KeepUntilMark] ends, and unreadable is true if that is not known.
 	until      time.Time
 	unreadable bool
+}
+
+func (k keeping) outlasts(other keeping) bool {
+	switch {
+	case other.mark == "":
+		return true
+	case k.until.IsZero() != other.until.IsZero():
+		return k.until.IsZero()
+	case k.unreadable != other.unreadable:
+		return other.unreadable
+	}
+	return k.until.After(other.until) || slices.Index(keepMarkKeys, k.key) < slices.Index(keepMarkKeys, other.key)
 }
 
 // IsKeepMark reports whether a label or an annotation may protect its object. It is for metadata
@@ -71,59 +84,41 @@ func mayBeKept(object metav1.Object) bool {
 
 // keepingOf finds the keep mark that lasts longest.
 func keepingOf(object metav1.Object, override Override, now func() time.Time) (found keeping) {
-	labels, annotations := object.GetLabels(), object.GetAnnotations()
-	if !hasMarkKey(labels) && !hasMarkKey(annotations) {
-		return keeping{}
-	}
-	if mark := lastingMark(labels, annotations, override); mark != "" {
-		return keeping{mark: mark}
-	}
-	for _, metadata := range [...]map[string]string{labels, annotations} {
-		text, present := metadata[KeepUntilMark]
-		if !present || override.ignores(KeepMark) {
-			continue
-		}
-		switch until, err := kubeapi.ParseEnd(text); {
-		case err != nil:
-			return keeping{mark: KeepUntilMark + ", whose value is " + err.Error(), unreadable: true}
-		case now().Before(until) && until.After(found.until):
-			found = keeping{mark: KeepUntilMark + ", which ends at " + until.UTC().Format(time.RFC3339), until: until}
+	for i, metadata := range [...]map[string]string{object.GetLabels(), object.GetAnnotations()} {
+		for key, value := range metadata {
+			k := readKeepMark(key, value, i == 0)
+			if k.mark != "" && !override.ignores(k.key) && (k.until.IsZero() || now().Before(k.until)) && k.outlasts(found) {
+				found = k
+			}
 		}
 	}
 	return found
 }
 
-// hasMarkKey is far quicker than looking each mark up, and false of nearly all objects.
-func hasMarkKey(metadata map[string]string) bool {
-	for key := range metadata {
-		if key == KeepUntilMark || slices.Contains(keepMarkKeys, key) {
-			return true
+func readKeepMark(key, value string, isLabel bool) keeping {
+	switch {
+	case key == KeepMark && value != "false":
+		return keeping{key: key, mark: key}
+	case key == KeepUntilMark:
+		until, err := kubeapi.ParseEnd(value)
+		if err != nil {
+			return keeping{key: KeepMark, mark: key + ", whose value is " + err.Error(), unreadable: true}
 		}
-	}
-	return false
-}
-
-func lastingMark(labels, annotations map[string]string, override Override) string {
-	for _, metadata := range [...]map[string]string{labels, annotations} {
-		if value, present := metadata[KeepMark]; present && value != "false" && !override.ignores(KeepMark) {
-			return KeepMark
+		return keeping{key: KeepMark, mark: key + ", which ends at " + until.UTC().Format(time.RFC3339), until: until}
+	case key == argoOptions && !isLabel:
+		for option := range strings.SplitSeq(value, ",") {
+			option = strings.TrimSpace(option)
+			if slices.Contains([]string{"prune=false", "prune=confirm", "delete=false", "delete=confirm"}, strings.ToLower(option)) {
+				return keeping{key: key, mark: key + ": " + option}
+			}
 		}
 	}
 	for _, mark := range otherKeepMarks {
-		in := func(metadata map[string]string) bool {
-			return strings.EqualFold(strings.TrimSpace(metadata[mark.key]), mark.value)
-		}
-		if ((mark.asLabel && in(labels)) || (mark.asAnnotation && in(annotations))) && !override.ignores(mark.key) {
-			return mark.key + "=" + mark.value
+		if mark.key == key && ((isLabel && mark.asLabel) || (!isLabel && mark.asAnnotation)) && strings.EqualFold(strings.TrimSpace(value), mark.value) {
+			return keeping{key: key, mark: key + "=" + mark.value}
 		}
 	}
-	for option := range strings.SplitSeq(annotations[argoOptions], ",") {
-		option = strings.TrimSpace(option)
-		if slices.Contains([]string{"prune=false", "prune=confirm", "delete=false", "delete=confirm"}, strings.ToLower(option)) && !override.ignores(argoOptions) {
-			return argoOptions + ": " + option
-		}
-	}
-	return ""
+	return keeping{}
 }
 
 func isVitalNamespace(item Item) bool {
