@@ -28,13 +28,13 @@ const (
 
 // decide is all that a run and its plan have in common: the scope, the predicate, the protections, the window,
 // what the Savers foresee, the warning and the approval. The outcome is left empty if the object is to be written.
-func (s *sweep) decide(ctx context.Context, item Item) result {
+func (s *sweep) decide(ctx context.Context, item Item) (res result) {
 	// Read before any stage sees the object, so that none can take a keep mark off it.
 	protection := s.protectionOf(item)
 	item.modified = s.round.modifiedAt(item.ref.UID)
 
 	judging, deadline := trackExpiry(ctx)
-	res := result{ref: item.ref, outages: s.pass.api.Outages()}
+	res.ref, res.outages = item.ref, s.pass.api.Outages()
 	res.verdict = s.judge(judging, item)
 	kept := res.verdict
 	early := s.foretell(judging, item, &res)

@@ -175,7 +175,7 @@ func (l *sharedList) judge(ctx context.Context, item Item, reported bool) {
 			continue
 		}
 		reported = true
-		reader.accept(ctx, item, res)
+		reader.accept(ctx, item, &res)
 		onlyDeletes := reader.needs.Deletes != "" && !reader.needs.Patches && res.action == callDeleter
 		if (onlyDeletes && (res.outcome == "" || res.outcome == Terminating)) || reader.pass.Deleting(item.ref.UID) {
 			if reader.Limit.set {
@@ -189,6 +189,6 @@ func (l *sharedList) judge(ctx context.Context, item Item, reported bool) {
 	if keeper != nil && reported {
 		keeper.record.noteDue(kept.verdict.until)
 	} else if keeper != nil {
-		keeper.accept(ctx, item, kept)
+		keeper.accept(ctx, item, &kept)
 	}
 }

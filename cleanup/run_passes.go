@@ -91,19 +91,20 @@ func (s *sweep) prepare(ctx context.Context) (err error) {
 func (s *sweep) firstPass(ctx context.Context) {
 	s.each(ctx, func() iter.Seq2[Item, error] { return s.Selector.Select(ctx, s.pass) }, func(item Item) {
 		if !s.again || !s.wasHandled(item) {
-			s.accept(ctx, item, s.decide(ctx, item))
+			res := s.decide(ctx, item)
+			s.accept(ctx, item, &res)
 		}
 	})
 }
 
 // accept records a first verdict and, unless a plan or a limit holds it back, acts on it.
-func (s *sweep) accept(ctx context.Context, item Item, res result) {
+func (s *sweep) accept(ctx context.Context, item Item, res *result) {
 	switch {
 	case s.again && res.outcome == Kept:
 	case !res.verdict.IsMatch() && !res.verdict.isNotableKeep() && res.action == callDeleter:
 		s.record.recordNonMatch(ctx, res)
 	default:
-		if res := new(res); s.record.track(res) {
+		if res := new(*res); s.record.track(res) {
 			s.act(ctx, item, res, s.dryRun || s.Limit.set || s.sharedLimit.set || (res.action == giveWarning && s.needs.Warn.Notify != nil))
 		}
 	}

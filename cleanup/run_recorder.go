@@ -98,7 +98,7 @@ func (r *recorder) track(res *result) bool {
 }
 
 // recordNonMatch records an object that did not match.
-func (r *recorder) recordNonMatch(ctx context.Context, res result) {
+func (r *recorder) recordNonMatch(ctx context.Context, res *result) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	switch {
@@ -106,11 +106,11 @@ func (r *recorder) recordNonMatch(ctx context.Context, res result) {
 		return
 	case res.outcome == Undecided && r.doubts < maxUndecidedEntries:
 		r.doubts++
-		r.results[res.ref.UID] = new(res)
+		r.results[res.ref.UID] = new(*res)
 	default:
 		r.sofar.Counts[res.outcome]++
 	}
-	r.announce(ctx, &res)
+	r.announce(ctx, res)
 }
 
 // settle sets a tracked object's outcome.

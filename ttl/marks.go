@@ -67,6 +67,9 @@ func (m Marks) Needs() (cleanup.Needs, error) {
 	return needs, err
 }
 
+// unmarked is the verdict on nearly all objects.
+var unmarked = cleanup.Keep("has no TTL label or annotation")
+
 // Judge implements [cleanup.Predicate].
 func (m Marks) Judge(ctx context.Context, pass *cleanup.Pass, item cleanup.Item) cleanup.Verdict {
 	dialects := m.Dialects
@@ -91,7 +94,7 @@ func (m Marks) Judge(ctx context.Context, pass *cleanup.Pass, item cleanup.Item)
 		verdicts = append(verdicts, own...)
 	}
 	if len(verdicts) == 0 {
-		return cleanup.Keep("has no TTL label or annotation")
+		return unmarked
 	}
 	due := allExpired(verdicts)
 	if !due.IsMatch() {

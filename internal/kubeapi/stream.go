@@ -1,7 +1,6 @@
 package kubeapi
 
 import (
-	"bufio"
 	"context"
 	"hash/maphash"
 	"slices"
@@ -21,6 +20,8 @@ const (
 	// A stream holds a seat in the server's flow control. So it is only opened for a quick reader,
 	// and dropped for one that turns slow.
 	quickPage, slowPage = 100 * time.Millisecond, 500 * time.Millisecond
+	// cachePatience is how long the paging waits for the cache's answer, which would save it a page.
+	cachePatience = 20 * time.Millisecond
 )
 
 // shortcut finishes a long listing with one unpaged list from the server's watch cache, which costs
@@ -32,9 +33,11 @@ type shortcut struct {
 	version string
 	// cacheIsCurrent is set once the cache has shown that it has reached that version.
 	cacheIsCurrent atomic.Bool
+	// answerIsDue is nil until the cache is asked.
+	answerIsDue <-chan struct{}
 	// pagesLeft come before the stream is tried.
-	pagesLeft    int
-	asked, tried bool
+	pagesLeft int
+	tried     bool
 
 	// yielded holds hashes of names. Those of the earlier source are sorted, and come first.
 	seed    maphash.Seed
@@ -51,10 +54,10 @@ func (c *Client) newShortcut(l Listing, first Page) *shortcut {
 	isProtobuf := !l.Unstructured && (!l.Whole || scheme.Scheme.Recognizes(l.Resource.GroupVersionKind()))
 	isLong := first.Remaining == 0 || first.Remaining >= streamFromObjects // a selector hides the count
 	isCached := l.Resource.Plural != "events"
-	if !isProtobuf || !isLong || !isCached || objectBytes > maxStreamedObjectBytes || first.Remaining*objectBytes > maxStreamBytes {
+	if !isProtobuf || !isLong || !isCached || objectBytes > maxStreamedObjectBytes || first.Remaining > maxStreamBytes/max(objectBytes, 1) {
 		return nil
 	}
-	s := &shortcut{client: c, listing: l, version: first.version, seed: maphash.MakeSeed()}
+	s := &shortcut{client: c, listing: l, version: first.version, seed: maphash.MakeSeed(), yielded: make([]uint64, 0, PageSize+first.Remaining)}
 	if first.Remaining == 0 {
 		s.pagesLeft = longAfterPages
 	}
@@ -65,7 +68,19 @@ func (c *Client) newShortcut(l Listing, first Page) *shortcut {
 // the version, and the server then lets a request hang for three seconds.
 func (s *shortcut) askCache(ctx context.Context, about Object) {
 	one := Listing{Resource: s.listing.Resource, Namespace: about.GetNamespace(), Name: about.GetName()}
-	go func() { s.cacheIsCurrent.Store(s.request(one).Do(ctx).Error() == nil) }()
+	patience, answered := context.WithTimeout(ctx, cachePatience)
+	s.answerIsDue = patience.Done()
+	go func() {
+		defer answered()
+		s.cacheIsCurrent.Store(s.request(one).Do(ctx).Error() == nil)
+	}()
+}
+
+func (s *shortcut) awaitCache() (isCurrent bool) {
+	if s.answerIsDue != nil {
+		<-s.answerIsDue
+	}
+	return s.cacheIsCurrent.Load()
 }
 
 func (s *shortcut) request(l Listing) *rest.Request {
@@ -75,22 +90,23 @@ func (s *shortcut) request(l Listing) *rest.Request {
 
 // offer yields a page and, if the time has come, all the rest. It reports whether to go on paging.
 func (s *shortcut) offer(ctx context.Context, page Page, yield func(Page, error) bool) bool {
-	if s.pagesLeft--; !s.asked && s.pagesLeft <= 1 && page.next != "" && len(page.Objects) > 0 {
-		s.asked = true
+	if s.pagesLeft--; s.answerIsDue == nil && s.pagesLeft <= 1 && page.next != "" && len(page.Objects) > 0 {
 		s.askCache(ctx, page.Objects[0])
 	}
 	took, more := s.yieldNew(page, yield)
-	if !more || s.tried || page.next == "" || s.pagesLeft > 0 || took > quickPage || !s.cacheIsCurrent.Load() {
+	if !more || s.tried || page.next == "" || s.pagesLeft > 0 || took > quickPage || !s.awaitCache() {
 		return more
 	}
 	s.tried = true
+	ctx, abort := context.WithCancel(ctx)
+	defer abort()
 	body, err := s.request(s.listing).Stream(ctx)
 	if err != nil {
 		return true
 	}
 	defer body.Close()
 	s.changeSource()
-	complete := decodeStream(s.listing, bufio.NewReaderSize(body, 64<<10), func(page Page) bool {
+	complete := decodeAhead(s.listing, body, abort, func(page Page) bool {
 		took, more = s.yieldNew(page, yield)
 		return more && took < slowPage
 	})

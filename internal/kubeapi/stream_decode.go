@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"encoding/binary"
 	"io"
+	"reflect"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -11,8 +12,12 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 )
 
-// streamPage is how many of a stream's objects are handed on at once.
-const streamPage = 250
+const (
+	// streamPage is how many of a stream's objects are handed on at once.
+	streamPage = 250
+	// streamBuffer is large since HTTP/2 acknowledges each read.
+	streamBuffer = 512 << 10
+)
 
 // A list in protobuf is a prefix, its type as the first field and the list as the second, whose own
 // first field is its metadata and whose second repeats for each item.
@@ -21,6 +26,30 @@ const firstField, secondField = 1<<3 | 2, 2<<3 | 2
 type message interface {
 	Object
 	Unmarshal([]byte) error
+}
+
+// decodeAhead is decodeStream on another core than its caller's. abort must end the body.
+func decodeAhead(l Listing, body io.Reader, abort func(), each func(Page) bool) (complete bool) {
+	pages := make(chan Page, 1)
+	var decodedAll bool
+	go func() {
+		defer close(pages)
+		decodedAll = decodeStream(l, bufio.NewReaderSize(body, streamBuffer), func(page Page) bool {
+			pages <- page
+			return true
+		})
+	}()
+	defer func() {
+		abort()
+		for range pages { //nolint:revive // draining lets the decoder end
+		}
+	}()
+	for page := range pages {
+		if !each(page) {
+			return false
+		}
+	}
+	return decodedAll
 }
 
 // decodeStream hands on a list in short pages, and reports whether it got through all of it.
@@ -34,6 +63,7 @@ func decodeStream(l Listing, body *bufio.Reader, each func(Page) bool) (complete
 	if _, isMessage := blank.(message); !ok || !isMessage {
 		return false
 	}
+	itemType := reflect.TypeOf(blank).Elem()
 	var page Page
 	var next field
 	for left > 0 {
@@ -41,7 +71,7 @@ func decodeStream(l Listing, body *bufio.Reader, each func(Page) bool) (complete
 			return false
 		}
 		if left -= next.size(); next.tag == secondField {
-			item, _ := blank.DeepCopyObject().(message)
+			item, _ := reflect.TypeAssert[message](reflect.New(itemType))
 			if item.Unmarshal(next.value) != nil {
 				return false
 			}

@@ -3,7 +3,9 @@ package kubeapi
 import (
 	"bufio"
 	"bytes"
+	"context"
 	"fmt"
+	"io"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -63,6 +65,20 @@ func TestAStreamOfSomethingElseIsNotComplete(t *testing.T) {
 		_, _, complete := streamed(configMapsInProtobuf(t, 3, change))
 		assert.False(t, complete, name)
 	}
+}
+
+func TestAStreamThatIsDroppedDoesNotWaitForItsRest(t *testing.T) {
+	list := configMapsInProtobuf(t, 4*streamPage, func(*corev1.ConfigMapList) {})
+	silent, server := io.Pipe()
+	body, pages := io.MultiReader(bytes.NewReader(list[:len(list)-100]), silent), 0
+
+	complete := decodeAhead(wholeConfigMaps(), body, func() { server.CloseWithError(context.Canceled) }, func(Page) bool {
+		pages++
+		return false
+	})
+
+	assert.False(t, complete)
+	assert.Equal(t, 1, pages)
 }
 
 func FuzzACutStreamIsNeverComplete(f *testing.F) {

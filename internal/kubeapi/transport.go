@@ -105,7 +105,8 @@ func (t *pacedTransport) pace(request *http.Request) (*http.Response, error) {
 	}
 	if request.Method == http.MethodGet {
 		ctx, cancel := context.WithTimeout(ctx, t.timeout)
-		if request = request.Clone(ctx); t.isNear.Load() {
+		if request = request.WithContext(ctx); t.isNear.Load() {
+			request.Header = request.Header.Clone()
 			request.Header.Set("Accept-Encoding", "identity")
 		}
 		return t.send(request, cancel)
