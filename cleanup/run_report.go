@@ -2,6 +2,7 @@ package cleanup
 
 import (
 	"fmt"
+	"runtime"
 	"slices"
 	"time"
 
@@ -74,6 +75,10 @@ func (r *Report) eachGoing(visit func(Entry, Cascade)) {
 func (r *recorder) report() *Report {
 	report := r.sofar
 	report.Due, report.incomplete, report.Warnings = r.due, r.incomplete.Load(), slices.Clone(r.warnings)
+	const many = 10_000
+	if len(r.departed) >= many { // their entries are most of the run's memory, and need not come on top of its garbage
+		runtime.GC()
+	}
 	report.Entries = slices.Grow(report.Entries, len(r.results)+len(r.departed))
 	report.written = make(sets.Set[types.UID], len(r.departed))
 	for res := range r.all() {
