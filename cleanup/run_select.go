@@ -57,10 +57,13 @@ func (s *sweep) excuses(ctx context.Context, err error) bool {
 }
 
 // workers are few under a rate limit, where more would only queue while their evidence ages. By
-// default there are more while some sleep on a Retry-After.
+// default there are more while some wait for a Saver, or sleep on a Retry-After.
 func (s *sweep) workers() int {
 	const queueSeconds = 1
 	wanted := cmp.Or(s.Workers, defaultWorkers)
+	if s.Workers == 0 && len(s.needs.Savers) > 0 {
+		wanted = savingWorkers
+	}
 	if qps := float64(s.cluster.api.QPS()); qps > 0 {
 		return int(min(float64(wanted), math.Ceil(queueSeconds*qps)))
 	}

@@ -146,7 +146,7 @@ func (b *Backup) headerOf(item cleanup.Item, write cleanup.Write, action Action)
 // Cancel is not synced, and may fail: without it the write only counts as one that may have been made.
 func (s saving) Cancel(write cleanup.Write, object cleanup.Item) {
 	if data, err := (record{header: s.headerOf(object, write, cancelled)}).encode(); err == nil {
-		_, _ = s.journal.append(s.Store, data)
+		_ = s.journal.note(s.Store, data)
 	}
 }
 

@@ -82,8 +82,9 @@ func (e *encrypter) forget() {
 }
 
 func seal(data []byte, recipients []age.Recipient) ([]byte, error) {
-	var sealed bytes.Buffer
-	writer, err := age.Encrypt(&sealed, recipients...)
+	const usualHeader = 256
+	sealed := bytes.NewBuffer(make([]byte, 0, usualHeader+len(data)))
+	writer, err := age.Encrypt(sealed, recipients...)
 	if err != nil {
 		return nil, err
 	}
@@ -97,19 +98,30 @@ func goTogether(recipients []age.Recipient) bool {
 	return err == nil
 }
 
-func (s sealedContent) open(identities []age.Identity) ([]byte, error) {
+// keyring opens the records of a backup. It is safe for concurrent use.
+type keyring struct {
+	identities []age.Identity
+	// passphrases has the identity in each sealed passphrase that was opened.
+	passphrases sync.Map
+}
+
+func (k *keyring) open(s sealedContent) ([]byte, error) {
 	if s.Passphrase == nil {
-		return decrypt(s.Encrypted, identities)
+		return decrypt(s.Encrypted, k.identities)
 	}
-	text, err := decrypt(s.Passphrase, identities)
-	if err != nil {
-		return nil, err
+	known, _ := k.passphrases.Load(string(s.Passphrase))
+	passphrase, isKnown := known.(*age.ScryptIdentity)
+	if !isKnown {
+		text, err := decrypt(s.Passphrase, k.identities)
+		if err != nil {
+			return nil, err
+		}
+		if passphrase, err = age.NewScryptIdentity(string(text)); err != nil {
+			return nil, fmt.Errorf("it cannot be decrypted: %w", err)
+		}
+		passphrase.SetMaxWorkFactor(leastWork)
+		k.passphrases.Store(string(s.Passphrase), passphrase)
 	}
-	passphrase, err := age.NewScryptIdentity(string(text))
-	if err != nil {
-		return nil, fmt.Errorf("it cannot be decrypted: %w", err)
-	}
-	passphrase.SetMaxWorkFactor(leastWork)
 	return decrypt(s.Encrypted, []age.Identity{passphrase})
 }
 

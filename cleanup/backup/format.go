@@ -8,9 +8,9 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"sync"
 	"time"
 
-	"filippo.io/age"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
@@ -97,7 +97,9 @@ func (r record) encode() ([]byte, error) {
 }
 
 // namedInLine finds the object that a damaged line was about. A record starts with these fields.
-var namedInLine = regexp.MustCompile(`"kind":"(\w{1,99})","namespace":"([\w-]{0,63})","name":"([^"]{1,253})"`)
+var namedInLine = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`"kind":"(\w{1,99})","namespace":"([\w-]{0,63})","name":"([^"]{1,253})"`)
+})
 
 // recordIn returns a line's record, if its checksum holds.
 func recordIn(text []byte) (json.RawMessage, error) {
@@ -112,7 +114,7 @@ func recordIn(text []byte) (json.RawMessage, error) {
 }
 
 func damaged(text []byte) error {
-	if parts := namedInLine.FindSubmatch(text); parts != nil {
+	if parts := namedInLine().FindSubmatch(text); parts != nil {
 		return fmt.Errorf("the record of %s is damaged, edited or cut short", cleanup.Ref{Kind: string(parts[1]), Namespace: string(parts[2]), Name: string(parts[3])})
 	}
 	return errors.New("it is damaged, or not a line of a backup")
@@ -141,7 +143,7 @@ func decodeHeader(text []byte) (h header, how encryption, _ error) {
 }
 
 // decodeContent is for a line whose header has been decoded.
-func decodeContent(text []byte, h header, identities []age.Identity) (content, error) {
+func decodeContent(text []byte, h header, keys *keyring) (content, error) {
 	var l struct {
 		Record struct {
 			plainContent
@@ -152,7 +154,7 @@ func decodeContent(text []byte, h header, identities []age.Identity) (content, e
 		return content{}, damaged(text)
 	}
 	if l.Record.Encrypted != nil {
-		data, err := l.Record.open(identities)
+		data, err := keys.open(l.Record.sealedContent)
 		if err != nil {
 			return content{}, err
 		}

@@ -13,7 +13,6 @@ import (
 	"slices"
 	"time"
 
-	"filippo.io/age"
 	"golang.org/x/sync/semaphore"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -189,7 +188,7 @@ func (f folder) scan(name string, visit func(number int, text []byte) bool) erro
 const parallel = 32
 
 // eachContent reads some entries again, and calls work concurrently with each one's content or why there is none.
-func (f folder) eachContent(entries []*entry, identities []age.Identity, work func(*entry, content, error)) {
+func (f folder) eachContent(entries []*entry, keys *keyring, work func(*entry, content, error)) {
 	const bytesAtOnce = 2 << 20
 	type job struct {
 		*entry
@@ -224,7 +223,7 @@ func (f folder) eachContent(entries []*entry, identities []age.Identity, work fu
 		defer room.Release(weight(j))
 		var c content
 		if j.text != nil && crc32.ChecksumIEEE(j.text) == j.crc {
-			c, j.err = decodeContent(j.text, j.header, identities)
+			c, j.err = decodeContent(j.text, j.header, keys)
 		} else {
 			j.err = cmp.Or(j.err, errors.New(j.file+" has changed"))
 		}

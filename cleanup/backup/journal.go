@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/rand"
 	"fmt"
+	"io/fs"
 	"strings"
 	"sync"
 	"time"
@@ -20,12 +21,13 @@ type journal struct {
 
 // part is one file. After a failure nothing more goes into it, so a cut line is always its last.
 type part struct {
-	file    File
-	written int // guarded by the journal's lock
+	file File
+	// The journal's lock guards these. pending has whole lines, which share a write as they do a sync.
+	appended int
+	pending  []byte
 
 	syncing sync.Mutex
 	synced  int
-	failure error
 }
 
 // position is where a record ends.
@@ -55,12 +57,36 @@ func (j *journal) append(store Store, data []byte) (position, error) {
 		}
 		j.part = &part{file: file}
 	}
-	if _, err := j.part.file.Write(data); err != nil {
-		j.abandon(j.part, err)
-		return position{}, err
+	p := j.part
+	p.appended, p.pending = p.appended+1, append(p.pending, data...)
+	if len(p.pending) < maxPending {
+		return position{p, p.appended}, nil
 	}
-	j.part.written++
-	return position{j.part, j.part.written}, nil
+	return position{p, p.appended}, j.flush(p)
+}
+
+const maxPending = 64 << 10
+
+func (j *journal) flush(p *part) error {
+	if j.part != p {
+		return cmp.Or(j.lastFailure, fs.ErrClosed)
+	}
+	_, err := p.file.Write(p.pending)
+	if p.pending = p.pending[:0]; err != nil {
+		j.abandon(p, err)
+	}
+	return err
+}
+
+// note appends a line that need not survive a crash of the machine.
+func (j *journal) note(store Store, data []byte) error {
+	end, err := j.append(store, data)
+	if err != nil {
+		return err
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.flush(end.part)
 }
 
 // maxParts keeps a full disk from getting a file for each object.
@@ -82,17 +108,20 @@ func (j *journal) sync(to position) error {
 		return nil
 	}
 	j.mu.Lock()
-	written := p.written
+	written, err := p.appended, j.flush(p)
 	j.mu.Unlock()
-	// A second Sync can succeed although the data of the first was dropped, so a failure stays.
-	if p.failure = cmp.Or(p.failure, p.file.Sync()); p.failure == nil {
+	if err != nil {
+		return err
+	}
+	if err = p.file.Sync(); err == nil {
 		p.synced = written
 		return nil
 	}
+	// A second Sync can succeed although the data of the first was dropped, so there is none.
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.abandon(p, p.failure)
-	return p.failure
+	j.abandon(p, err)
+	return err
 }
 
 func (j *journal) name() string {

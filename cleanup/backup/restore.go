@@ -160,7 +160,7 @@ func (r *restorer) eachObject(objects []*saved, work func(*saved, *unstructured.
 			s.reached.Store(true)
 		}
 	}
-	r.eachContent(entries, r.identities, func(e *entry, c content, err error) {
+	r.eachContent(entries, r.keys, func(e *entry, c content, err error) {
 		s := r.byUID[e.UID]
 		if err == nil {
 			reverse(s.edits, c.Object)

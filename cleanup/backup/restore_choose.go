@@ -10,7 +10,6 @@ import (
 	"sync"
 	"time"
 
-	"filippo.io/age"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
@@ -23,7 +22,7 @@ import (
 // selection is what a restore has read of a backup.
 type selection struct {
 	folder
-	identities []age.Identity
+	keys *keyring
 	// byUID and byName have all the objects of the chosen runs; by name, the last that was no remake.
 	byUID    map[types.UID]*saved
 	byName   map[nameKey]*saved
@@ -52,7 +51,7 @@ func (r Restore) choose(target *cleanup.Origin) (*selection, []error) {
 	if err != nil {
 		return nil, []error{invalid("label selector %q: %w", r.Labels, err)}
 	}
-	sel := &selection{identities: r.Identities, byUID: map[types.UID]*saved{}, byName: map[nameKey]*saved{}}
+	sel := &selection{keys: &keyring{identities: r.Identities}, byUID: map[types.UID]*saved{}, byName: map[nameKey]*saved{}}
 	entries, errs := r.readEntries(sel)
 	if len(entries) == 0 {
 		return nil, append(errs, invalid("the backup is empty, or none of its runs changed anything"))[:max(1, len(errs))]
@@ -227,7 +226,7 @@ func (sel *selection) learn(objects []*saved, selector labels.Selector) {
 	}
 	var mu sync.Mutex
 	lessons := make(map[*entry]lesson, len(entries))
-	sel.eachContent(entries, sel.identities, func(e *entry, c content, err error) {
+	sel.eachContent(entries, sel.keys, func(e *entry, c content, err error) {
 		l := lesson{err: err}
 		if err == nil {
 			l.facts = sel.factsOf(e, c.Object)
@@ -265,5 +264,5 @@ func (sel *selection) learn(objects []*saved, selector labels.Selector) {
 // wentWith reports whether an object was taken by the write that a dependant was saved for.
 func (sel *selection) wentWith(uid types.UID, dependant *entry) bool {
 	object := sel.byUID[uid]
-	return dependant.Cause != "" && (uid == dependant.Cause || (object != nil && slices.Contains(object.causes(), dependant.Cause)))
+	return dependant.Cause != "" && (uid == dependant.Cause || (object != nil && slices.ContainsFunc(object.records, func(e *entry) bool { return e.Cause == dependant.Cause })))
 }
