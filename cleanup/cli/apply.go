@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -110,6 +111,9 @@ func bareGroup(text string) string {
 
 // confine holds a pipeline to -n, also in a program that has ignored Options.Scope.
 func (f *commonFlags) confine(p cleanup.Pipeline) cleanup.Pipeline {
+	if reflect.DeepEqual(p.Scope, cleanup.In(f.namespaces...)) {
+		return p
+	}
 	inside, outside := cleanup.Match(""), cleanup.Skip("outside the namespaces that were given")
 	p.Predicate = cleanup.All(cleanup.PredicateFunc(func(_ context.Context, _ *cleanup.Pass, item cleanup.Item) cleanup.Verdict {
 		if !slices.Contains(f.namespaces, item.Ref().Namespace) {

@@ -50,11 +50,13 @@ type race struct {
 	extraRounds int
 }
 
-func (r race) prepare(ctx context.Context) error {
-	if r.before == nil {
-		return nil
+func (a arena) prepare(ctx context.Context, r race) error {
+	if r.before != nil {
+		if err := r.before(ctx); err != nil {
+			return err
+		}
 	}
-	return r.before(ctx)
+	return a.servers.settle(ctx)
 }
 
 func (a arena) race(ctx context.Context, r race) error {
@@ -62,7 +64,7 @@ func (a arena) race(ctx context.Context, r race) error {
 	for round := range a.rounds * max(r.extraRounds, 1) {
 		for turn := range r.contenders {
 			i := (turn + round) % len(r.contenders) // nobody always goes first
-			if err := r.prepare(ctx); err != nil {
+			if err := a.prepare(ctx, r); err != nil {
 				return err
 			}
 			run, err := a.measure(ctx, r.contenders[i])
@@ -83,7 +85,7 @@ func (a arena) race(ctx context.Context, r race) error {
 
 // profile has a run of its own, since profiling slows the servers down.
 func (a arena) profile(ctx context.Context, r race, seconds float64) error {
-	if err := r.prepare(ctx); err != nil {
+	if err := a.prepare(ctx, r); err != nil {
 		return err
 	}
 	group, ctx := errgroup.WithContext(ctx)

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"k8s.io/client-go/rest"
 
@@ -36,6 +37,21 @@ func (s servers) cpuSeconds(ctx context.Context) (apiServer, etcd float64, err e
 		etcd, err = s.etcd.cpuSeconds(ctx)
 	}
 	return apiServer, etcd, err
+}
+
+// settle waits for the work that a contender has left behind, such as a garbage collection, or the next would pay for it.
+func (s servers) settle(ctx context.Context) error {
+	const interval, mostTries = 250 * time.Millisecond, 40
+	before, err := s.apiServer.cpuSeconds(ctx)
+	for try := 0; err == nil && try < mostTries; try++ {
+		time.Sleep(interval)
+		var now float64
+		if now, err = s.apiServer.cpuSeconds(ctx); math.IsNaN(now) || now-before < interval.Seconds()/2 {
+			break
+		}
+		before = now
+	}
+	return err
 }
 
 // cpuSeconds is NaN on a system where the server does not tell.
