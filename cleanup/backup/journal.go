@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"io/fs"
+	"runtime"
 	"strings"
 	"sync"
 	"time"
@@ -107,6 +108,7 @@ func (j *journal) sync(to position) error {
 	if p.synced >= to.records {
 		return nil
 	}
+	runtime.Gosched() // replies come in bursts, and the workers that they have woken can share this sync
 	j.mu.Lock()
 	written, err := p.appended, j.flush(p)
 	j.mu.Unlock()
