@@ -119,7 +119,7 @@ func (j *journal) sync(to position) error {
 		p.synced = written
 		return nil
 	}
-	// A second Sync can succeed although the data of the first was dropped, so there is none.
+	// A second Sync can succeed although the data of the first was dropped, so the file is given up.
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.abandon(p, err)

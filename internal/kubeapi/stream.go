@@ -39,7 +39,7 @@ type shortcut struct {
 	pagesLeft int
 	tried     bool
 
-	// yielded holds hashes of names. Those of the earlier source are sorted, and come first.
+	// yielded holds hashes of names. Only those of the earlier source are searched, so they alone are sorted, and come first.
 	seed    maphash.Seed
 	yielded []uint64
 	earlier int
