@@ -1,6 +1,7 @@
 package kubeapi
 
 import (
+	"bufio"
 	"context"
 	"hash/maphash"
 	"slices"
@@ -106,7 +107,7 @@ func (s *shortcut) offer(ctx context.Context, page Page, yield func(Page, error)
 	}
 	defer body.Close()
 	s.changeSource()
-	complete := decodeAhead(s.listing, body, abort, func(page Page) bool {
+	complete := decodeAhead(s.listing, bufio.NewReaderSize(body, bufferFor(page)), abort, func(page Page) bool {
 		took, more = s.yieldNew(page, yield)
 		return more && took < slowPage
 	})
@@ -115,6 +116,12 @@ func (s *shortcut) offer(ctx context.Context, page Page, yield func(Page, error)
 	}
 	s.changeSource()
 	return true
+}
+
+// bufferFor grows with the rest of a list, since HTTP/2 acknowledges each read.
+func bufferFor(last Page) int {
+	const least, most, bytesPerObject = 64 << 10, 512 << 10, 3
+	return int(min(max(last.Remaining*bytesPerObject, least), most))
 }
 
 func (s *shortcut) changeSource() {

@@ -12,12 +12,8 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 )
 
-const (
-	// streamPage is how many of a stream's objects are handed on at once.
-	streamPage = 250
-	// streamBuffer is large since HTTP/2 acknowledges each read.
-	streamBuffer = 512 << 10
-)
+// streamPage is how many of a stream's objects are handed on at once.
+const streamPage = 250
 
 // A list in protobuf is a prefix, its type as the first field and the list as the second, whose own
 // first field is its metadata and whose second repeats for each item.
@@ -29,12 +25,12 @@ type message interface {
 }
 
 // decodeAhead is decodeStream on another core than its caller's. abort must end the body.
-func decodeAhead(l Listing, body io.Reader, abort func(), each func(Page) bool) (complete bool) {
+func decodeAhead(l Listing, body *bufio.Reader, abort func(), each func(Page) bool) (complete bool) {
 	pages := make(chan Page, 1)
 	var decodedAll bool
 	go func() {
 		defer close(pages)
-		decodedAll = decodeStream(l, bufio.NewReaderSize(body, streamBuffer), func(page Page) bool {
+		decodedAll = decodeStream(l, body, func(page Page) bool {
 			pages <- page
 			return true
 		})

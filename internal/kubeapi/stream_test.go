@@ -70,7 +70,7 @@ func TestAStreamOfSomethingElseIsNotComplete(t *testing.T) {
 func TestAStreamThatIsDroppedDoesNotWaitForItsRest(t *testing.T) {
 	list := configMapsInProtobuf(t, 4*streamPage, func(*corev1.ConfigMapList) {})
 	silent, server := io.Pipe()
-	body, pages := io.MultiReader(bytes.NewReader(list[:len(list)-100]), silent), 0
+	body, pages := bufio.NewReader(io.MultiReader(bytes.NewReader(list[:len(list)-100]), silent)), 0
 
 	complete := decodeAhead(wholeConfigMaps(), body, func() { server.CloseWithError(context.Canceled) }, func(Page) bool {
 		pages++
