@@ -38,14 +38,18 @@ func Is(resources ...Resource) Predicate {
 // Labels matches by a label selector such as "app=web,tier!=db". An empty one is an error.
 func Labels(selector string) Predicate {
 	parsed, err := parseLabels(selector)
-	matches, yes := func(object Object) bool { return parsed.Matches(labels.Set(object.GetLabels())) }, Match("labels match %s", selector)
-	return selecting(err, Skip("labels do not match %s", selector), matches, func(Object) Verdict { return yes })
+	if err != nil {
+		parsed = labels.Nothing()
+	}
+	test := quickTest{label: requiredLabel(parsed), passes: func(object Object) bool { return parsed.Matches(labels.Set(object.GetLabels())) }}
+	yes := Match("labels match %s", selector)
+	return selecting(err, Skip("labels do not match %s", selector), test, func(Object) Verdict { return yes })
 }
 
 // selecting is a rule that skips all but what a quick test passes.
-func selecting(err error, skipped Verdict, selects func(Object) bool, selected func(Object) Verdict) rule {
-	return rule{err: err, selects: selects, judge: func(_ context.Context, _ *Pass, item Item) Verdict {
-		if !selects(item.object) {
+func selecting(err error, skipped Verdict, test quickTest, selected func(Object) Verdict) rule {
+	return rule{err: err, selects: &test, judge: func(_ context.Context, _ *Pass, item Item) Verdict {
+		if !test.passes(item.object) {
 			return skipped
 		}
 		return selected(item.object)
@@ -116,8 +120,12 @@ func Name(globs ...string) Predicate {
 		}
 		return ""
 	}
+	test := quickTest{passes: func(object Object) bool { return matching(object) != "" }}
+	if len(globs) == 1 {
+		test.prefix, test.suffix = ends[0][0], ends[0][1]
+	}
 	byName := selecting(validateEach("Name", globs, validateGlob), Skip("name matches none of %q", globs),
-		func(object Object) bool { return matching(object) != "" }, func(object Object) Verdict { return Match("name matches %s", matching(object)) })
+		test, func(object Object) Verdict { return Match("name matches %s", matching(object)) })
 	byName.fixed = true
 	return byName
 }

@@ -74,8 +74,8 @@ type rule struct {
 	needs Needs
 	err   error
 	judge PredicateFunc
-	// selects, if set, is false exactly where judge skips.
-	selects func(Object) bool
+	// selects, if set, fails exactly where judge skips.
+	selects *quickTest
 	// fixed is true if no change to an object alters its verdict.
 	fixed bool
 }

@@ -89,23 +89,6 @@ func restsOnIdentity(predicate Predicate) bool {
 	return !slices.ContainsFunc(parts, func(part Predicate) bool { return !restsOnIdentity(part) })
 }
 
-// quickTests are those of which any failure makes the predicate skip an object.
-func quickTests(predicate Predicate) (tests []func(Object) bool) {
-	switch predicate := predicate.(type) {
-	case allOf:
-		for _, part := range predicate {
-			tests = append(tests, quickTests(part)...)
-		}
-	case named:
-		return quickTests(predicate.predicate)
-	case rule:
-		if predicate.selects != nil {
-			tests = append(tests, predicate.selects)
-		}
-	}
-	return tests
-}
-
 // Named gives a predicate one line of an [Explanation], under a name that its reader knows.
 func Named(name string, predicate Predicate) Predicate { return named{name, predicate} }
 

@@ -27,7 +27,7 @@ type listReader struct {
 	namespace string
 	labels    labels.Selector
 	// quickTests come from its predicate, and warningKey is set if it warns.
-	quickTests []func(Object) bool
+	quickTests []quickTest
 	warningKey string
 }
 
@@ -135,10 +135,10 @@ func (r *listReader) selects(object Object) bool {
 }
 
 // skips reports whether the rule would plainly keep an object, and has no warning to take off it.
-func (r *listReader) skips(object Object) bool {
-	for _, passes := range r.quickTests {
-		if !passes(object) {
-			return r.warningKey == "" || object.GetAnnotations()[r.warningKey] == ""
+func (r *listReader) skips(at *glance) bool {
+	for i := range r.quickTests {
+		if r.quickTests[i].fails(at) {
+			return r.warningKey == "" || at.object.GetAnnotations()[r.warningKey] == ""
 		}
 	}
 	return false
@@ -149,11 +149,12 @@ func (r *listReader) skips(object Object) bool {
 func (l *sharedList) judge(ctx context.Context, item Item, reported bool) {
 	var keeper, last *sweep
 	var kept result
+	at := glanceAt(item.object)
 	item.hasNoKeepMark = !mayBeKept(item.object)
 	l.readers[0].round.noteWarnings(item)
 	for i := range l.readers {
 		reader := &l.readers[i]
-		if reader.sweep == last || ((keeper != nil || reported) && reader.skips(item.object)) || !reader.selects(item.object) {
+		if reader.sweep == last || ((keeper != nil || reported) && reader.skips(&at)) || !reader.selects(item.object) {
 			continue
 		}
 		if ctx.Err() != nil {
