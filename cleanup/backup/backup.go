@@ -1,6 +1,7 @@
 package backup
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -9,6 +10,7 @@ import (
 	"iter"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"filippo.io/age"
@@ -145,10 +147,14 @@ func (b *Backup) headerOf(item cleanup.Item, write cleanup.Write, action Action)
 
 // Cancel is not synced, and may fail: without it the write only counts as one that may have been made.
 func (s saving) Cancel(write cleanup.Write, object cleanup.Item) {
-	if data, err := (record{header: s.headerOf(object, write, cancelled)}).encode(); err == nil {
-		_ = s.journal.note(s.Store, data)
+	var line bytes.Buffer
+	if (record{header: s.headerOf(object, write, cancelled)}).encodeTo(&line) == nil {
+		_ = s.journal.note(s.Store, line.Bytes())
 	}
 }
+
+// buffers spare each record three copies that the garbage collector would have to free.
+var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
 // Save writes the object last, so that a record of it proves that its dependants were saved.
 func (s saving) Save(_ context.Context, write cleanup.Write, object cleanup.Item, dependants iter.Seq2[cleanup.Item, error]) error {
@@ -161,16 +167,17 @@ func (s saving) Save(_ context.Context, write cleanup.Write, object cleanup.Item
 		if err != nil {
 			return err
 		}
+		buffer, _ := buffers.Get().(*bytes.Buffer)
+		defer buffers.Put(buffer)
 		if r.Object = whole.Object; len(s.Recipients) > 0 {
-			if err := s.encrypter.encrypt(&r, s.Recipients); err != nil {
+			if err := s.encrypter.encrypt(&r, s.Recipients, buffer); err != nil {
 				return err
 			}
 		}
-		data, err := r.encode()
-		if err != nil {
+		if err := r.encodeTo(buffer); err != nil {
 			return err
 		}
-		end, err := s.journal.append(s.Store, data)
+		end, err := s.journal.append(s.Store, buffer.Bytes())
 		ends[end.part] = end
 		return err
 	}

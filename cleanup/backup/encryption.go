@@ -44,8 +44,9 @@ type encrypter struct {
 }
 
 // encrypt always gives a Secret an exchange of its own, so that not even the running program can read it back.
-func (e *encrypter) encrypt(r *record, recipients []age.Recipient) error {
-	data, err := json.Marshal(r.plainContent)
+func (e *encrypter) encrypt(r *record, recipients []age.Recipient, scratch *bytes.Buffer) error {
+	scratch.Reset()
+	err := json.NewEncoder(scratch).Encode(r.plainContent)
 	if err != nil {
 		return err
 	}
@@ -54,7 +55,7 @@ func (e *encrypter) encrypt(r *record, recipients []age.Recipient) error {
 			return err
 		}
 	}
-	r.Encrypted, err = seal(data, recipients)
+	r.Encrypted, err = seal(scratch.Bytes(), recipients)
 	return err
 }
 

@@ -91,9 +91,16 @@ func checksum(data []byte) string {
 	return hex.EncodeToString(sum[:])
 }
 
-func (r record) encode() ([]byte, error) {
-	data, err := json.Marshal(r)
-	return fmt.Appendf(nil, `{"version":%d,"record":%s,"sha256":%q}`+"\n", formatVersion, data, checksum(data)), err
+// encodeTo replaces a buffer's text by the record's line.
+func (r record) encodeTo(line *bytes.Buffer) error {
+	line.Reset()
+	start, _ := fmt.Fprintf(line, `{"version":%d,"record":`, formatVersion)
+	if err := json.NewEncoder(line).Encode(r); err != nil {
+		return err
+	}
+	line.Truncate(line.Len() - len("\n"))
+	fmt.Fprintf(line, `,"sha256":%q}`+"\n", checksum(line.Bytes()[start:]))
+	return nil
 }
 
 // namedInLine finds the object that a damaged line was about. A record starts with these fields.
