@@ -25,14 +25,12 @@ func ParseTime(text string) (time.Time, error) {
 	if !strings.Contains(text, "T") {
 		text = strings.Replace(text, " ", "T", 1)
 	}
-	for _, sign := range []string{"Z", "+", "-"} {
-		text = strings.Replace(text, " "+sign, sign, 1)
+	for _, sign := range []string{" Z", " +", " -"} {
+		text = strings.Replace(text, sign, sign[1:], 1)
 	}
-	layouts := []string{"2006-1-2", LabelTime}
-	for _, clock := range []string{"2006-1-2T15:04:05", "2006-1-2T15:04"} {
-		layouts = append(layouts, clock, clock+"Z07:00", clock+"Z0700", clock+"Z07")
-	}
-	return ParseAs(text, "2026-01-02 or 2026-01-02T15:04:05+01:00", layouts...)
+	return ParseAs(text, "2026-01-02 or 2026-01-02T15:04:05+01:00", "2006-1-2", LabelTime,
+		"2006-1-2T15:04:05", "2006-1-2T15:04:05Z07:00", "2006-1-2T15:04:05Z0700", "2006-1-2T15:04:05Z07",
+		"2006-1-2T15:04", "2006-1-2T15:04Z07:00", "2006-1-2T15:04Z0700", "2006-1-2T15:04Z07")
 }
 
 // ParseAs tries layouts in turn. It refuses what a template or a script writes for "unset".
