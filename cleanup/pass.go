@@ -50,12 +50,17 @@ type passState struct {
 	evidence     sync.Map // the caller's key → *evidence[T]
 	readingAhead sync.Map // kubeapi.Listing → *readAhead
 	dependants   *dependantsState
+	// readingWhole bounds the whole objects that are read by name at once, since each takes several times its size.
+	readingWhole chan struct{}
 
 	mu       sync.Mutex
 	deleting hashset.Set[types.UID]
 }
 
-func newPassState() *passState { return &passState{dependants: &dependantsState{}} }
+func newPassState() *passState {
+	const parallelWhole = 32
+	return &passState{dependants: &dependantsState{}, readingWhole: make(chan struct{}, parallelWhole)}
+}
 
 // passSettings is what a pass needs to know of the run that opens it.
 type passSettings struct {

@@ -149,6 +149,8 @@ func (p *Pass) readWhole(ctx context.Context, item Item) (Item, error) {
 	if object := p.fullFromPage(ctx, item); object != nil {
 		return newItem(item.resource, object), nil
 	}
+	p.readingWhole <- struct{}{}
+	defer func() { <-p.readingWhole }()
 	found := slices.Collect(p.lookUp(ctx, kubeapi.Listing{Resource: item.resource, Whole: true, Unstructured: true}, []Ref{item.ref}))[0]
 	if found.err == nil && found.item.resourceVersion != item.resourceVersion {
 		return Item{}, kubeapi.ErrChanged

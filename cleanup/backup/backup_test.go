@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"io/fs"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -18,6 +20,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	clocktest "k8s.io/utils/clock/testing"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -270,6 +273,37 @@ func TestManyObjectsAreReadInPages(t *testing.T) {
 	saved, err := fs.ReadFile(w.dir, run+".jsonl")
 	require.NoError(t, err)
 	assert.Equal(t, objects, strings.Count(string(saved), `"of":"data-`))
+}
+
+func TestObjectsThatAreNotInPagesAreReadAFewAtATime(t *testing.T) {
+	w := newWorld(t)
+	const objects, atOnce = 150, 32
+	w.CreateMany(t, objects, func(i int) client.Object {
+		return &corev1.ConfigMap{ObjectMeta: kubetest.Meta(w.ns, fmt.Sprint("cm-", i))}
+	})
+	var arrived, reading atomic.Int64
+	enoughArrived := make(chan struct{})
+	proxy := kubetest.NewProxy(t, w.Config, func(request kubetest.Request, reply http.ResponseWriter, r *http.Request, forward http.Handler) {
+		switch {
+		case request.Verb != "list" || request.Resource != "configmaps" || strings.Contains(request.Accept, "Metadata"):
+			forward.ServeHTTP(reply, r)
+		case !request.Query.Has("fieldSelector"):
+			kubetest.WriteStatus(reply, apierrors.NewBadRequest("a page would be too large"))
+		default:
+			assert.LessOrEqual(t, reading.Add(1), int64(atOnce))
+			if arrived.Add(1) == atOnce {
+				close(enoughArrived)
+			}
+			<-enoughArrived
+			answer := httptest.NewRecorder()
+			forward.ServeHTTP(answer, r)
+			reading.Add(-1) // before the client can know
+			_, _ = answer.Body.WriteTo(reply)
+		}
+	})
+	report, err := w.backup.Wrap(w.deleting(cleanup.ConfigMaps, "*")).Run(t.Context(), kubetest.Connect(t, proxy.Config))
+	require.NoError(t, err)
+	assert.Equal(t, objects, report.Counts[cleanup.Deleted])
 }
 
 func TestALargeRunSharesAPassphraseButNotWithItsSecrets(t *testing.T) {
