@@ -91,7 +91,7 @@ func (l sharedLists) run(ctx context.Context, only sets.Set[types.UID]) {
 		read = round.readChanged
 	}
 	fewest := slices.MinFunc(readers, func(a, b listReader) int { return a.workers() - b.workers() })
-	workers.Growing(fewest.workers, func(yield func(listedItem) bool) {
+	workOn(fewest.sweep, func(yield func(listedItem) bool) {
 		for next := range workers.Merge(ctx, l, read) {
 			if only == nil || only.Has(next.ref.UID) {
 				yield(next)

@@ -17,9 +17,9 @@ import (
 
 const (
 	// defaultWorkers is where more stop paying, and only slow other clients; see docs/performance.md.
-	defaultWorkers = 48
-	// savingWorkers keep about as many writes in flight, since some of them wait for the disk.
-	savingWorkers = 64
+	defaultWorkers = 64
+	// savingWorkers keep about as many writes in flight, since some of them wait for their wave or the disk.
+	savingWorkers = 96
 	maxWorkers    = 1024
 )
 
@@ -53,7 +53,7 @@ type Pipeline struct {
 	// Wait is how long to wait for terminating objects to go, and for those that are [NotYet] due.
 	// The context's deadline bounds it too. Zero does not wait.
 	Wait time.Duration
-	// Workers is how many objects are judged and written at once: up to 1,024. Zero is 48, or 64 with a [Saver].
+	// Workers is how many objects are judged and written at once: up to 1,024. Zero is 64, or 96 with a [Saver].
 	Workers int
 	// IgnoreMissing makes a selected resource that the cluster does not serve a warning, not an error.
 	IgnoreMissing bool

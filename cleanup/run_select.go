@@ -28,7 +28,7 @@ func (s *sweep) each(ctx context.Context, selection func() iter.Seq2[Item, error
 		}
 	}
 	if err := recovered("selector", func() {
-		workers.Growing(s.workers, items, func(item Item) {
+		workOn(s, items, func(item Item) {
 			if ctx.Err() == nil {
 				work(item)
 			}
@@ -56,12 +56,22 @@ func (s *sweep) excuses(ctx context.Context, err error) bool {
 	return false
 }
 
+// workOn has the workers start in waves if they save, since those that save together share a sync.
+func workOn[T any](s *sweep, values iter.Seq[T], work func(T)) {
+	if s.waitsForSavers() {
+		work = workers.InWaves(func() int { return max(s.workers(), savingWorkers) / 2 }, work)
+	}
+	workers.Growing(s.workers, values, work)
+}
+
+func (s *sweep) waitsForSavers() bool { return len(s.needs.Savers) > 0 && !s.record.dryRun }
+
 // workers are few under a rate limit, where more would only queue while their evidence ages. By
 // default there are more while some wait for a Saver, or sleep on a Retry-After.
 func (s *sweep) workers() int {
 	const queueSeconds = 1
 	wanted := cmp.Or(s.Workers, defaultWorkers)
-	if s.Workers == 0 && len(s.needs.Savers) > 0 {
+	if s.Workers == 0 && s.waitsForSavers() {
 		wanted = savingWorkers
 	}
 	if qps := float64(s.cluster.api.QPS()); qps > 0 {

@@ -64,7 +64,7 @@ func (f *commonFlags) declare(flags *pflag.FlagSet, p Program) {
 	flags.BoolVar(&f.ignoreMissing, "ignore-missing", false, "only warn of a resource that the cluster does not serve")
 
 	f.timeout = declareTimeout(flags, p.Timeout)
-	flags.IntVar(&f.workers, "workers", 0, "work on `N` objects at once (default 48, or 64 with --backup)")
+	flags.IntVar(&f.workers, "workers", 0, "work on `N` objects at once (default 64, or 96 with --backup)")
 	flags.Float32Var(&f.qps, "qps", 0, "send at most `N` requests a second (default: as the server allows)")
 	f.connection.declare(flags, "; repeats, to work on several clusters")
 

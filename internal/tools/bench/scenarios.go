@@ -177,7 +177,7 @@ func reaping(ctx context.Context, a arena) error {
 
 func bystander(ctx context.Context, a arena) error {
 	const n = 3000
-	choices := []string{"--gentle", "--workers=8", "--workers=48", "--workers=128"}
+	choices := []string{"--gentle", "--workers=8", "--workers=48", "--workers=64", "--workers=128"}
 	rates, latencies := map[string][]float64{"idle": {0}}, map[string][]float64{}
 	for range a.rounds {
 		for _, flag := range choices {
