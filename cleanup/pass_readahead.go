@@ -54,12 +54,16 @@ func (p *Pass) fullFromPage(ctx context.Context, item Item) Object {
 	}
 	defer r.reading.Unlock()
 
-	const pageSize, worthReadingPerObject = 200, 16
+	const leastPage, worthReadingPerObject = 200, 16
 	pages := r.pages.Load()
-	for position > pages.middle && !pages.stopped && pages.read < pageSize+asked*worthReadingPerObject {
-		next, err := p.api.PageAfter(ctx, listing, pages.page, pageSize)
+	for position > pages.middle && !pages.stopped && pages.read < leastPage+asked*worthReadingPerObject {
+		size := leastPage
+		if pages.read > 0 {
+			size = max(size, min(pages.page.Fitting(), kubeapi.PageSize))
+		}
+		next, err := p.api.PageAfter(ctx, listing, pages.page, size)
 		pages = pages.followedBy(next)
-		pages.read, pages.stopped = pages.read+pageSize, err != nil || next.IsLast() // large objects are an error too
+		pages.read, pages.stopped = pages.read+int64(size), err != nil || next.IsLast() // large objects are an error too
 		r.pages.Store(pages)
 	}
 	return pages.find(item)

@@ -257,7 +257,7 @@ func TestExpireRemovesOnlyOldBackups(t *testing.T) {
 
 func TestManyObjectsAreReadInPages(t *testing.T) {
 	w := newWorld(t)
-	const objects = 450
+	const objects = 750
 	w.CreateMany(t, objects, func(i int) client.Object {
 		return &corev1.ConfigMap{ObjectMeta: kubetest.Meta(w.ns, fmt.Sprint("cm-", i)), Data: map[string]string{"of": fmt.Sprint("data-", i)}}
 	})
@@ -266,7 +266,7 @@ func TestManyObjectsAreReadInPages(t *testing.T) {
 	pipeline.Workers, pipeline.Clock = 1, clocktest.NewFakePassiveClock(time.Now()) // dependants are read again as they age
 	_, err := pipeline.Run(t.Context(), kubetest.Connect(t, proxy.Config))
 	require.NoError(t, err)
-	assert.Equal(t, 2+16+3, proxy.Counts()["list configmaps"], "candidates and dependants, the first few by name, and pages")
+	assert.Equal(t, 2+2+16+3, proxy.Counts()["list configmaps"], "candidates, dependants, the first few by name, and pages of 200, 500 and the rest")
 
 	run, err := w.backup.Close()
 	require.NoError(t, err)

@@ -59,6 +59,11 @@ type Page struct {
 // IsLast reports whether a listing's first page is all of it.
 func (p Page) IsLast() bool { return p.next == "" }
 
+func (p Page) objectBytes() int { return max(p.bytes/max(len(p.Objects), 1), 1) }
+
+// Fitting is how many objects like these the next page can hold, with room for larger ones.
+func (p Page) Fitting() int { return maxReplyBytes / 3 / p.objectBytes() }
+
 // Pages lists lazily, and nothing older than the call. An object that exists all along is in exactly
 // one page. Nothing follows an error.
 func (c *Client) Pages(ctx context.Context, l Listing) iter.Seq2[Page, error] {
@@ -113,10 +118,9 @@ func (c *Client) pages(ctx context.Context, l Listing) iter.Seq2[Page, error] {
 // nextPageSize shrinks the pages of large objects. It grows those of a huge collection of small ones:
 // etcd walks all the remaining keys for each page, so with a fixed size the time grows with the count squared.
 func nextPageSize(size int, last Page) int {
-	objectBytes := max(last.bytes/max(len(last.Objects), 1), 1)
 	wanted := max(size, int(min(last.Remaining/fewPages, maxPageSize)))
-	grown := max(PageSize, min(wanted, maxPageBytes/objectBytes))
-	return max(1, min(grown, 8*size, maxReplyBytes/3/objectBytes))
+	grown := max(PageSize, min(wanted, maxPageBytes/last.objectBytes()))
+	return max(1, min(grown, 8*size, last.Fitting()))
 }
 
 var (

@@ -51,11 +51,11 @@ func (c *Client) newShortcut(l Listing, first Page) *shortcut {
 	if first.next == "" || len(first.Objects) == 0 || c.transport.writes.gentle {
 		return nil
 	}
-	objectBytes := int64(first.bytes / len(first.Objects))
+	objectBytes := int64(first.objectBytes())
 	isProtobuf := !l.Unstructured && (!l.Whole || scheme.Scheme.Recognizes(l.Resource.GroupVersionKind()))
 	isLong := first.Remaining == 0 || first.Remaining >= streamFromObjects // a selector hides the count
 	isCached := l.Resource.Plural != "events"
-	if !isProtobuf || !isLong || !isCached || objectBytes > maxStreamedObjectBytes || first.Remaining > maxStreamBytes/max(objectBytes, 1) {
+	if !isProtobuf || !isLong || !isCached || objectBytes > maxStreamedObjectBytes || first.Remaining > maxStreamBytes/objectBytes {
 		return nil
 	}
 	s := &shortcut{client: c, listing: l, version: first.version, seed: maphash.MakeSeed(), yielded: make([]uint64, 0, PageSize+first.Remaining)}
