@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"fmt"
 	"io/fs"
-	"runtime"
 	"strings"
 	"sync"
 	"time"
@@ -108,7 +107,7 @@ func (j *journal) sync(to position) error {
 	if p.synced >= to.records {
 		return nil
 	}
-	runtime.Gosched() // replies come in bursts, and the workers that they have woken can share this sync
+	j.awaitLull(p)
 	j.mu.Lock()
 	written, err := p.appended, j.flush(p)
 	j.mu.Unlock()
@@ -124,6 +123,23 @@ func (j *journal) sync(to position) error {
 	defer j.mu.Unlock()
 	j.abandon(p, err)
 	return err
+}
+
+// awaitLull lets the workers that started together add their records, so that they share one sync.
+func (j *journal) awaitLull(p *part) {
+	const lull, mostTries = time.Millisecond, 10
+	appended := func() int {
+		j.mu.Lock()
+		defer j.mu.Unlock()
+		return p.appended
+	}
+	for range mostTries {
+		before := appended()
+		time.Sleep(lull)
+		if appended() == before {
+			return
+		}
+	}
 }
 
 func (j *journal) name() string {
