@@ -64,6 +64,12 @@ func TestRealHelmRendersTheChart(t *testing.T) {
 				assert.Subset(t, granted.Namespaces[ns], needed.Namespaces[ns])
 			}
 		}
+		for values, want := range map[string]string{"mode=serve": `"resource":"limits.memory"`, "env[0].name=GOMEMLIMIT,env[0].value=1GiB": `"value":"1GiB"`} {
+			rendered, err := render(values)
+			require.NoError(t, err, rendered)
+			assert.Contains(t, rendered, want)
+			assert.Equal(t, 1, strings.Count(rendered, "GOMEMLIMIT"), values)
+		}
 		for values, want := range map[string]string{
 			"mode=daemon": "mode is cronjob or serve", "mode=serve,args={-A}": "Run: kubesweep serve -f RULES -A --print-rbac",
 			"mode=serve,roles=kind: Role\nmetadata: {}": "not those of a server", "mode=serve,pushgateway.secret=a": "a server is scraped",

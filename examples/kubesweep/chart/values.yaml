@@ -19,7 +19,7 @@ roles: ""
 serviceAccount: ""
 # The cluster's name in messages and pushed metrics.
 clusterName: ""
-# The container's variables, such as KUBESWEEP_WEBHOOK_URL from a Secret.
+# The container's variables, such as KUBESWEEP_WEBHOOK_URL from a Secret. GOMEMLIMIT is the memory limit, unless you set it.
 env: []
 
 backup:

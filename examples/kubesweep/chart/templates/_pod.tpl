@@ -1,6 +1,10 @@
 {{/* A Pod's spec. It takes the chart's root, an account, args, more env, the source of /input, and whether it serves. */}}
 {{- define "kubesweep.pod" -}}
 {{- $values := .root.Values -}}
+{{- $env := concat ($values.env | default list) (.env | default list) -}}
+{{- if not (contains `"name":"GOMEMLIMIT"` (toJson $env)) -}}
+{{- $env = append ($env | default list) (dict "name" "GOMEMLIMIT" "valueFrom" (dict "resourceFieldRef" (dict "resource" "limits.memory" "divisor" "1"))) -}}
+{{- end -}}
 serviceAccountName: {{ .account | quote }}
 restartPolicy: {{ if .serves }}Always{{ else }}Never{{ end }}
 securityContext: {{ toJson $values.podSecurityContext }}
@@ -18,7 +22,7 @@ containers:
   - name: kubesweep
     image: {{ required "image is required: build one with make images" $values.image | quote }}
     args: {{ toStrings .args | toJson | replace "$" "$$" }}
-    env: {{ concat ($values.env | default list) (.env | default list) | default list | toJson }}
+    env: {{ toJson $env }}
     resources: {{ toJson $values.resources }}
     securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
     {{- if .serves }}
