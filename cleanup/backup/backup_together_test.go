@@ -59,11 +59,14 @@ func TestMoreMatchesThanWorkersAreRightWithAWarningALimitAndARival(t *testing.T)
 		}
 	})
 	clock := clocktest.NewFakePassiveClock(time.Now())
-	run := func(limit int) (*cleanup.Report, error) {
+	task := func(limit int) cleanup.Pipeline {
 		pipeline := w.deleting(cleanup.ConfigMaps, "cm-*")
 		pipeline.Clock, pipeline.Limit = clock, cleanup.AtMost(limit)
 		pipeline.Deleter = cleanup.Warn{Name: "stale", Period: time.Hour, Deleter: pipeline.Deleter}
-		report, err := w.backup.Wrap(pipeline).Run(t.Context(), kubetest.Connect(t, proxy.Config))
+		return w.backup.Wrap(pipeline)
+	}
+	run := func(limit int) (*cleanup.Report, error) {
+		report, err := task(limit).Run(t.Context(), kubetest.Connect(t, proxy.Config))
 		_, closeErr := w.backup.Close()
 		require.NoError(t, closeErr)
 		return report, err
@@ -74,6 +77,12 @@ func TestMoreMatchesThanWorkersAreRightWithAWarningALimitAndARival(t *testing.T)
 	require.Equal(t, objects, report.Counts[cleanup.Warned])
 
 	clock.SetTime(clock.Now().Add(2 * time.Hour))
+	writes := len(proxy.Writes())
+	report, err = task(objects).Plan(t.Context(), kubetest.Connect(t, proxy.Config))
+	require.NoError(t, err)
+	require.Equal(t, objects, report.Counts[cleanup.Planned])
+	require.Len(t, proxy.Writes(), writes)
+
 	_, err = run(objects - 1)
 	require.ErrorIs(t, err, cleanup.ErrRefused)
 	require.Zero(t, proxy.Counts()["delete configmaps"])
